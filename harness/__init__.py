@@ -1,0 +1,1 @@
+"""Run one bug report across framework, Python and CUDA versions, in containers."""

@@ -1,0 +1,48 @@
+"""Options that several commands share. Commands import the rest late, so `--help` is quick."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+DEFAULT_MATRIX = Path("matrix.yaml")
+DEFAULT_OUTPUT = Path("results")
+
+MatrixFile = Annotated[Path, Option("--matrix", metavar="FILE", help="The matrix file.")]
+EnvironmentGlobs = Annotated[
+    list[str] | None,
+    Option("--environment", "-e", metavar="GLOB", help="Only these environments. Repeatable."),
+]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON document; progress goes to stderr.")]
+OutputFolder = Annotated[
+    Path, Option("--output", metavar="DIR", help="Where results, logs and reports go.")
+]
+DeviceChoice = Annotated[
+    Literal["auto", "cpu", "gpu"],
+    Option("--device", help="With no GPU, auto skips CUDA environments and gpu is an error."),
+]
+Gpus = Annotated[str | None, Option("--gpus", metavar="0,2", help="The cards to use.")]
+Jobs = Annotated[
+    int | None,
+    Option("--jobs", "-j", min=1, help="Cells side by side. By default, what fits the machine."),
+]
+Script = Annotated[
+    Path | None, Option("--script", metavar="FILE", help="Run this script, with no matrix file.")
+]
+Packages = Annotated[
+    list[str] | None,
+    Option("--package", metavar="NAME=V1,V2", help="With --script: a package and its versions."),
+]
+Python = Annotated[
+    str | None, Option("--python", metavar="3.11,3.12", help="With --script: Python versions.")
+]
+AsOf = Annotated[
+    str | None, Option("--as-of", metavar="DATE", help="With --script: resolve as of this day.")
+]
+Variables = Annotated[
+    list[str] | None,
+    Option("--env", metavar="NAME=VALUE", help="With --script: an environment variable."),
+]
+Symptom = Annotated[
+    str | None, Option("--symptom", metavar="REGEX", help="With --script: what the bug prints.")
+]

@@ -1,0 +1,31 @@
+"""How library code reports progress without printing."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Event:
+    """`started` and `stopped` bracket work on a subject; the other kinds are lines to keep."""
+
+    kind: Literal["started", "stopped", "note", "warning"]
+    subject: str
+    message: str = ""
+
+
+Listener = Callable[[Event], None]
+
+
+def ignore(event: Event) -> None:
+    """The listener of a caller that wants no progress."""
+
+
+@contextmanager
+def activity(listener: Listener, subject: str, doing: str) -> Iterator[None]:
+    listener(Event("started", subject, doing))
+    try:
+        yield
+    finally:
+        listener(Event("stopped", subject, doing))

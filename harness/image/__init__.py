@@ -1,0 +1,1 @@
+"""From a lock to a Dockerfile to an image."""

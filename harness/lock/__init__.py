@@ -1,0 +1,1 @@
+"""From an environment to the exact packages that it holds."""

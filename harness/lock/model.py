@@ -1,0 +1,70 @@
+"""A lock: every package of an environment, by name, version and hash, and no address."""
+
+from datetime import date
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import StringConstraints
+
+from harness.stored import Document, Record
+
+# Locks are committed and shared, and these values reach a Dockerfile.
+Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9._+!=:~-]*$")]
+Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+
+
+class CondaPackage(Record):
+    name: Word
+    version: Word
+    subdir: Word
+    file: Word
+    sha256: Sha256
+    size: int
+
+
+class Distribution(Record):
+    """A release on a Python index, with the hashes of its files that fit this environment."""
+
+    name: Word
+    version: Word
+    hashes: tuple[Sha256, ...]
+    size: int = 0
+    from_source: bool = False
+    requires: tuple[str, ...] = ()
+    index: Word | None = None
+    """A name under the environment's `indexes`; None for the default index."""
+
+
+class CudaStack(Record):
+    cuda: Word
+    cudnn: Word | None
+    provider: Literal["conda", "wheels", "framework"]
+    """`framework` where the framework's own wheels bring CUDA, and nothing is added."""
+    conda: tuple[CondaPackage, ...] = ()
+    wheels: tuple[Distribution, ...] = ()
+    omit: tuple[Word, ...] = ()
+
+
+class Lock(Document):
+    REMEDY: ClassVar[str] = "Restore it from version control, or run `harness lock --upgrade`."
+
+    request: str
+    """A digest of what was asked for. The lock is stale when the environment's differs."""
+    as_of: date
+    platform: str
+    python: Word
+    interpreter: tuple[CondaPackage, ...]
+    conda: tuple[CondaPackage, ...] = ()
+    """What the `conda` key adds to the interpreter."""
+    cuda: CudaStack | None = None
+    named: tuple[str, ...] = ()
+    """The packages that the environment names itself, under `packages` or `overrides`."""
+    packages: tuple[Distribution, ...] = ()
+    build_tools: tuple[Distribution, ...] = ()
+    """What source releases and the project are built with. They do not stay in the image."""
+    apt: tuple[Word, ...] = ()
+    env: dict[str, str] = {}
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {package.name: package.version for package in self.packages}

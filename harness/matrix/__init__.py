@@ -1,0 +1,1 @@
+"""From matrix.yaml to environments, scenarios and cells."""

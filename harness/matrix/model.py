@@ -1,0 +1,175 @@
+"""What a matrix file means. Everything after the reader sees only these values."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Literal
+
+from harness.errors import Location
+
+DEFAULT_BASE = "debian:12-slim"
+DEFAULT_PLATFORM = "linux/amd64"
+LATEST = "latest"
+GAP = "FILL-ME"
+"""Stands for a version or a script that nobody has supplied yet."""
+
+Expectation = Literal["pass", "fail", "timeout", "any"]
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """A PyPI name, normalised, and a PEP 440 `specifier`: empty for any version, or `LATEST`."""
+
+    name: str
+    specifier: str = ""
+    extras: tuple[str, ...] = ()
+    marker: str = ""
+    where: Location | None = field(default=None, compare=False)
+
+    @property
+    def exact(self) -> str | None:
+        """The one version that the specifier allows, if it is a pin."""
+        pin = re.fullmatch(r"===?([^,*]+)", self.specifier)
+        return pin[1] if pin else None
+
+    def __str__(self) -> str:
+        extras = f"[{','.join(self.extras)}]" if self.extras else ""
+        specifier = " (latest)" if self.specifier == LATEST else self.specifier
+        return f"{self.name}{extras}{specifier}" + (f" ; {self.marker}" if self.marker else "")
+
+
+@dataclass(frozen=True)
+class Project:
+    """The user's own package, installed from source in the last layer."""
+
+    path: Path
+    extras: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Index:
+    name: str
+    url: str
+    packages: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Environment:
+    name: str
+    python: str | None = None
+    packages: tuple[Requirement, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
+    constraints: tuple[Requirement, ...] = ()
+    """From `-c` lines of the requirements file: they bound a package without asking for it."""
+    project: Project | None = None
+    overrides: tuple[Requirement, ...] = ()
+    omit: tuple[str, ...] = ()
+    as_of: date | Literal["today"] | None = None
+    cuda: str | None = None
+    """A version or `auto`; None where the file says `none`."""
+    cudnn: str | None = None
+    """A version, `auto` or `none`; None where the file leaves it out."""
+    conda: tuple[str, ...] = ()
+    """Match specs, such as `pygpu=0.7.6`."""
+    apt: tuple[str, ...] = ()
+    indexes: tuple[Index, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    base: str = DEFAULT_BASE
+    platform: str = DEFAULT_PLATFORM
+    gaps: tuple[str, ...] = ()
+    """One sentence for each `GAP` left in it, with its file and line."""
+    where: Location | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A file or folder on the host, and its relative POSIX path in the working folder."""
+
+    source: Path
+    target: str
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    abs: float = 0.0
+    rel: float = 0.0
+
+
+@dataclass(frozen=True)
+class MetricRule:
+    name: str
+    max: float | None = None
+    min: float | None = None
+    max_ratio: float | None = None
+    min_ratio: float | None = None
+    tolerance: Tolerance | None = None
+    pattern: str | None = None
+
+    @property
+    def is_ratio(self) -> bool:
+        return self.max_ratio is not None or self.min_ratio is not None
+
+    @property
+    def needs_baseline(self) -> bool:
+        return self.is_ratio or self.tolerance is not None
+
+
+@dataclass(frozen=True, order=True)
+class Cell:
+    scenario: str
+    environment: str
+
+    def __str__(self) -> str:
+        return f"{self.scenario} in {self.environment}"
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    command: tuple[str, ...]
+    """The whole argument list: `python SCRIPT ARGS...`, `sh -c TEXT`, or a list as given."""
+    script: Attachment | None = None
+    files: tuple[Attachment, ...] = ()
+    data: tuple[Attachment, ...] = ()
+    environments: tuple[str, ...] = ()
+    """Names, with globs expanded and the baseline included, in the matrix's order."""
+    gpus: int = 0
+    timeout: float = 600.0
+    memory: int | None = None
+    """Bytes; None leaves the bound to the scheduler."""
+    network: bool = False
+    env: Mapping[str, str] = field(default_factory=dict)
+    symptom: str | None = None
+    metrics: tuple[MetricRule, ...] = ()
+    baseline: str | None = None
+    repeat: int = 1
+    max_pairs: int = 30
+    input: Cell | None = None
+    expect: Mapping[str, Expectation] = field(default_factory=dict)
+    """By environment name, with globs expanded."""
+    gaps: tuple[str, ...] = ()
+    where: Location | None = field(default=None, compare=False)
+
+    def expected(self, environment: str) -> Expectation:
+        return self.expect.get(environment, "pass")
+
+    @property
+    def needs_baseline(self) -> bool:
+        return any(rule.needs_baseline for rule in self.metrics)
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether its cells are sampled in pairs with the baseline, alone on the machine."""
+        return any(rule.is_ratio for rule in self.metrics)
+
+
+@dataclass(frozen=True)
+class Matrix:
+    root: Path
+    """The folder that paths are relative to, and that holds `images/` and `pins/`."""
+    environments: Mapping[str, Environment]
+    scenarios: Mapping[str, Scenario]
+    path: Path | None = None
+    """None for a matrix made from command-line options."""

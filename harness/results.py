@@ -1,0 +1,106 @@
+"""`results.json`: all that a run found, and all that a report needs."""
+
+from datetime import date, datetime
+from typing import ClassVar, Literal
+
+from harness.matrix.model import Cell, Expectation, MetricRule
+from harness.run.observation import GpuRecord
+from harness.stored import Document, Record
+from harness.verdict.model import Verdict
+
+Device = Literal["cpu", "gpu"]
+
+
+class CellResult(Verdict):
+    scenario: str
+    environment: str
+    device: Device
+    expected: Expectation = "pass"
+    image: str | None = None
+    packages: dict[str, str] = {}
+    """What the image really holds."""
+    log: str | None = None
+    """Relative to the folder of `results.json`."""
+    excerpt: str = ""
+    """The telling lines of the log."""
+    runs: int = 0
+    gpu: GpuRecord | None = None
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.scenario, self.environment)
+
+    @property
+    def contradicts(self) -> bool:
+        """Whether it was tested, and came out otherwise than the matrix expects."""
+        if self.expected == "any" or self.status not in ("pass", "fail", "flaky"):
+            return False
+        if self.expected == "timeout":
+            return (self.status, self.cause) != ("fail", "timeout")
+        return self.status != self.expected
+
+    @property
+    def untested(self) -> bool:
+        return self.status == "error" or (self.status == "inconclusive" and self.expected != "any")
+
+
+class EnvironmentRecord(Record):
+    """An environment as it was locked and built; as it was asked for, where it was neither."""
+
+    python: str | None = None
+    cuda: str | None = None
+    cudnn: str | None = None
+    as_of: date | None = None
+    named: tuple[str, ...] = ()
+    conda: dict[str, str] = {}
+    debian: dict[str, str] = {}
+    """The installed versions of the packages under `apt`."""
+    env: dict[str, str] = {}
+    base: str | None = None
+    """Which base image it stands on, and whether that was pulled or bootstrapped."""
+    dockerfile: str | None = None
+    """It needs no build context, unless `has_project`."""
+    has_project: bool = False
+    warnings: tuple[str, ...] = ()
+
+
+class ScenarioRecord(Record):
+    command: tuple[str, ...] = ()
+    script: str | None = None
+    source: str | None = None
+    """The script's text, unless it is very long."""
+    attachments: tuple[str, ...] = ()
+    """The paths under `files` and `data`."""
+    env: dict[str, str] = {}
+    symptom: str | None = None
+    rules: tuple[MetricRule, ...] = ()
+    baseline: str | None = None
+    input: Cell | None = None
+    network: bool = False
+
+
+class Shard(Record):
+    index: int
+    """From 1 to `count`."""
+    count: int
+
+
+class Results(Document):
+    REMEDY: ClassVar[str] = "Name a results.json that `harness build-and-run` wrote."
+
+    host: dict[str, str | int | list[str]] = {}
+    started: datetime | None = None
+    seconds: float | None = None
+    selector: tuple[str, ...] = ()
+    """The options that name the matrix to a command: `--matrix FILE`, or `--script ...`."""
+    shard: Shard | None = None
+    cells: tuple[CellResult, ...]
+    environments: dict[str, EnvironmentRecord] = {}
+    scenarios: dict[str, ScenarioRecord] = {}
+
+    @property
+    def exit_code(self) -> int:
+        if any(cell.contradicts for cell in self.cells):
+            return 1
+        nothing_ran = all(cell.status == "skipped" for cell in self.cells)
+        return 3 if nothing_ran or any(cell.untested for cell in self.cells) else 0

@@ -1,0 +1,41 @@
+"""What one run of one scenario showed, before anyone judges it."""
+
+from datetime import datetime
+from typing import Literal
+
+from harness.stored import Document, Record
+
+Ending = Literal["exit", "signal", "timeout", "memory", "fault"]
+"""`fault` is the harness's or the host's: the scenario got no fair run."""
+
+
+class GpuRecord(Record):
+    """What a probe saw while the framework ran an operation on the GPU."""
+
+    cards: tuple[str, ...]
+    driver: str
+    libraries: tuple[str, ...] = ()
+    """The CUDA and cuDNN files that the process had loaded."""
+
+
+class Observation(Document):
+    ending: Ending
+    exit_code: int | None = None
+    signal: str | None = None
+    """Its name, such as `SIGSEGV`."""
+    fault: str | None = None
+    symptom: str | None = None
+    """The line in which the scenario's `symptom` first matched."""
+    metrics: dict[str, float] = {}
+    """Printed or matched values, and `wall_seconds`, `cpu_seconds` and `peak_memory_mb`."""
+    tail: str = ""
+    """The last few thousand characters of the output."""
+    emulated: bool = False
+    gpu: GpuRecord | None = None
+    started: datetime | None = None
+    id: str = ""
+    """Where the store keeps its log and output."""
+
+    @property
+    def exited_cleanly(self) -> bool:
+        return self.ending == "exit" and self.exit_code == 0

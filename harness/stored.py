@@ -1,0 +1,61 @@
+"""The JSON documents that outlive a run: locks, results, observations and pins."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from harness.errors import BadFile, Location, Problem
+from harness.files import write_text
+
+
+class Record(BaseModel):
+    """An immutable value that round-trips through strict JSON, NaN included."""
+
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings", defer_build=True)
+
+
+class Document(Record):
+    """A record that is a file of its own, and so carries the version of its format."""
+
+    FORMAT: ClassVar[int] = 1
+    REMEDY: ClassVar[str] = "Restore the file, or delete it and make it again."
+
+    version: int = 1
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        where = Location(str(path))
+        try:
+            content = json.loads(path.read_bytes())
+        except OSError as error:
+            raise BadFile.at(where, f"{error.strerror}.", "Check the path.") from error
+        except (ValueError, RecursionError) as error:
+            where = Location(str(path), getattr(error, "lineno", None))
+            raise BadFile.at(where, f"This is not JSON: {error}.", cls.REMEDY) from error
+        version = content.get("version") if isinstance(content, dict) else None
+        if not isinstance(version, int):
+            raise BadFile.at(where, "The file has no format `version`.", cls.REMEDY)
+        if version > cls.FORMAT:
+            cause = f"Format version {version} is newer than this harness reads ({cls.FORMAT})."
+            raise BadFile.at(where, cause, "Upgrade the harness.")
+        try:
+            return cls.model_validate(content)
+        except ValidationError as error:
+            raise BadFile(
+                Problem(where, f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}.", cls.REMEDY)
+                for fault in error.errors()[:10]
+            ) from error
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=2) + "\n"
+
+    def write(self, path: Path) -> None:
+        write_text(path, self.to_json())
+
+
+def digest(*parts: object) -> str:
+    """A SHA-256 of JSON-like values that is the same on every machine."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
