@@ -1,0 +1,79 @@
+"""The ratio of paired samples, its confidence interval, and where that lies against a rule."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.matrix.model import MetricRule
+from harness.verdict.finding import PASSED, Finding, broken, left_open, number
+from harness.verdict.looks import QUICK_PAIRS, Look
+
+_ROUNDING = 1e-9
+"""Logarithms round: without this, an exact 1.1x could break a limit of 1.1."""
+
+
+@dataclass(frozen=True)
+class Ratio:
+    value: float
+    interval: tuple[float, float] | None
+    pairs: int
+
+    def __str__(self) -> str:
+        return f"{number(self.value, 3)}x the baseline"
+
+
+def estimate(samples: Sequence[float], baseline: Sequence[float], look: Look) -> Ratio:
+    """A paired t interval on log ratios, where load that slows both sides of a pair cancels.
+
+    `samples` must be finite and not negative, and `baseline` finite and positive.
+    """
+    pairs = list(zip(samples, baseline, strict=True))
+    if all(samples):
+        mean, margin = _mean_and_margin([math.log(a) - math.log(b) for a, b in pairs], look)
+        value, low, high = _exp(mean), _exp(mean - margin), _exp(mean + margin)
+    else:  # Zero has no logarithm.
+        value, margin = _mean_and_margin([a / b for a, b in pairs], look)
+        low, high = max(0.0, value - margin), value + margin
+    return Ratio(value, (low, high) if math.isfinite(high) else None, len(pairs))
+
+
+def check_ratio(rule: MetricRule, ratio: Ratio) -> Finding:
+    """Fail or pass only when the whole interval is on one side of the limit."""
+    low, high = ratio.interval or (0.0, math.inf)
+    ceiling = math.inf if rule.max_ratio is None else rule.max_ratio * (1 + _ROUNDING)
+    floor = 0.0 if rule.min_ratio is None else rule.min_ratio * (1 - _ROUNDING)
+    if ratio.interval and floor <= low and high <= ceiling:
+        return PASSED
+    evidence = f"{ratio.pairs} pair{'s' * (ratio.pairs != 1)}"
+    if ratio.interval:
+        evidence = f"interval {number(low, 3)} to {number(high, 3)}, {evidence}"
+    summary = f"{rule.name} is {ratio} ({_limits(rule)}; {evidence})"
+    if low > ceiling or high < floor:
+        return broken(rule, summary)
+    return left_open(f"{summary}: too close to call; raise max_pairs or use a quieter machine")
+
+
+def _limits(rule: MetricRule) -> str:
+    labels = (("at least", rule.min_ratio), ("limit", rule.max_ratio))
+    return ", ".join(f"{label} {number(limit)}x" for label, limit in labels if limit is not None)
+
+
+def _mean_and_margin(values: Sequence[float], look: Look) -> tuple[float, float]:
+    from scipy.special import stdtrit
+
+    count = len(values)
+    mean = sum(values) / count
+    if count < 2:
+        return mean, math.inf
+    spread = math.hypot(*(value - mean for value in values)) / math.sqrt(count - 1)
+    if spread < _ROUNDING and count < QUICK_PAIRS and not look.is_last:
+        # A coarse clock gives three equal ratios by chance far too often.
+        return mean, math.inf
+    return mean, -float(stdtrit(count - 1, look.risk)) * spread / math.sqrt(count)
+
+
+def _exp(power: float) -> float:
+    try:
+        return math.exp(power)
+    except OverflowError:
+        return math.inf
