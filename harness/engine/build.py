@@ -1,0 +1,58 @@
+"""Building a Dockerfile. The only module that knows that the classic builder does it."""
+
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from harness.engine.archive import Files, archive_of
+from harness.engine.client import Engine, engine_errors
+from harness.errors import BuildError, EngineError
+
+_LOG_CHUNKS_KEPT = 2000
+
+
+@dataclass(frozen=True)
+class BuildRequest:
+    dockerfile: str
+    context: Files = field(default_factory=dict)
+    arguments: Mapping[str, str] = field(default_factory=dict)
+    network: str = "default"
+    tag: str | None = None
+
+
+def build_image(engine: Engine, request: BuildRequest) -> str:
+    """The id of the image. A step that fails raises `BuildError`, with the step's output."""
+    log: deque[str] = deque(maxlen=_LOG_CHUNKS_KEPT)
+    image = None
+    files = {**request.context, "Dockerfile": request.dockerfile.encode()}
+    with archive_of(files) as context, engine_errors("build an image"):
+        for item in engine.api.build(
+            fileobj=context,
+            custom_context=True,
+            tag=request.tag,
+            buildargs=dict(request.arguments),
+            network_mode=request.network,
+            rm=True,
+            forcerm=True,
+            decode=True,
+        ):
+            engine.containers.check()
+            if failure := item.get("errorDetail"):
+                raise _failure(failure.get("message", ""), "".join(log))
+            text = item.get("stream", "")
+            if text.startswith("Step "):
+                log.clear()
+            else:
+                log.append(text)
+            image = item.get("aux", {}).get("ID", image)
+    if image is None:
+        raise EngineError("Docker stopped in the middle of a build.", "Run it again.")
+    return str(image)
+
+
+def _failure(message: str, log: str) -> BuildError | EngineError:
+    if "returned a non-zero code" in message and not message.endswith(("137", "143")):
+        return BuildError("A build step failed.", details=log)
+    full = "no space left" in message.lower()
+    remedy = "Free some disk with `harness clean`." if full else "Run `harness doctor`."
+    return EngineError(f"Docker could not build the image: {message[-300:]}", remedy, details=log)

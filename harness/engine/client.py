@@ -1,0 +1,174 @@
+"""The connection to the engine, and its images."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any
+
+import docker
+import docker.errors
+import urllib3
+
+from harness.engine.ownership import OpenContainers
+from harness.errors import EngineError
+
+_TRANSPORT_FAULTS = (
+    docker.errors.DockerException,
+    docker.errors.StreamParseError,
+    urllib3.exceptions.HTTPError,
+    HTTPException,
+    OSError,
+)
+# Removing or committing a large image on a busy disk takes longer than the client's minute.
+_PATIENCE_SECONDS = 600
+
+
+@contextmanager
+def engine_errors(doing: str) -> Iterator[None]:
+    """Turn whatever the client raises while `doing` something into an `EngineError`."""
+    try:
+        yield
+    except docker.errors.APIError as error:
+        reason = str(error.explanation or error)
+        full = "no space left" in reason.lower()
+        remedy = "Free some disk with `harness clean`." if full else "Run `harness doctor`."
+        raise EngineError(f"Docker refused to {doing}: {reason}", remedy) from error
+    except _TRANSPORT_FAULTS as error:
+        if "Permission denied" in str(error):
+            raise EngineError(
+                "You have no permission to use Docker's socket.",
+                "Join the docker group (`sudo usermod -aG docker $USER`) and log in again.",
+                details=str(error),
+            ) from error
+        raise EngineError(
+            f"No Docker engine answered the request to {doing}.",
+            "Start Docker, or point DOCKER_HOST at an engine that runs.",
+            details=str(error),
+        ) from error
+
+
+@dataclass(frozen=True)
+class EngineFacts:
+    version: str
+    name: str
+    architecture: str
+    """As in a platform: `amd64` or `arm64`."""
+    cores: int
+    memory: int
+    storage_driver: str
+
+
+@dataclass(frozen=True)
+class StoredImage:
+    id: str
+    tags: tuple[str, ...]
+    size: int
+    platform: str
+    labels: dict[str, str]
+    created: datetime
+    parent: str
+
+
+class Engine:
+    """Connects on first use, and may be shared between threads."""
+
+    def __init__(self) -> None:
+        self._local = threading.local()
+        self.containers = OpenContainers()
+
+    @property
+    def api(self) -> docker.APIClient:
+        if not hasattr(self._local, "api"):
+            with engine_errors("connect"):
+                self._local.api = docker.from_env(timeout=_PATIENCE_SECONDS).api
+        api: docker.APIClient = self._local.api
+        return api
+
+    @cached_property
+    def facts(self) -> EngineFacts:
+        with engine_errors("describe itself"):
+            info = self.api.info()
+        machine = info["Architecture"]
+        return EngineFacts(
+            version=info["ServerVersion"],
+            name=info["Name"],
+            architecture={"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine),
+            cores=info["NCPU"],
+            memory=info["MemTotal"],
+            storage_driver=info["Driver"],
+        )
+
+    def find_image(self, reference: str) -> StoredImage | None:
+        with engine_errors(f"inspect {reference}"):
+            try:
+                return _stored_image(self.api.inspect_image(reference))
+            except docker.errors.NotFound:
+                return None
+
+    def labelled_images(self, label: str) -> list[StoredImage]:
+        """Every image with this label, the untagged ones between builds' steps included."""
+        with engine_errors("list images"):
+            ids = self.api.images(all=True, quiet=True, filters={"label": label})
+        return [image for id_ in ids if (image := self.find_image(id_))]
+
+    def pull(self, reference: str, platform: str) -> None:
+        with engine_errors(f"pull {reference}"):
+            for item in self.api.pull(reference, platform=platform, stream=True, decode=True):
+                if failure := item.get("errorDetail"):
+                    raise EngineError(f"Docker could not pull {reference}: {failure['message']}")
+
+    def import_root(self, archive: Path, tag: str, label: str) -> None:
+        repository, _, name = tag.partition(":")
+        with engine_errors("import a base image"):
+            reply = self.api.import_image_from_file(
+                str(archive), repository, name, changes=[f"LABEL {label}=true", 'CMD ["bash"]']
+            )
+        if not self.find_image(tag):
+            raise EngineError(f"Docker could not import {tag}: {reply}", "Run `harness doctor`.")
+
+    def tag(self, image: str, tag: str) -> None:
+        repository, _, name = tag.rpartition(":")
+        with engine_errors(f"tag {tag}"):
+            self.api.tag(image, repository, name, force=True)
+
+    def remove_image(self, reference: str) -> bool:
+        """Remove it with the layers that only it needs. False if it is in use, or gone."""
+        with engine_errors(f"remove {reference}"):
+            try:
+                self.api.remove_image(reference)
+            except docker.errors.APIError as error:
+                if error.status_code in (404, 409):
+                    return False
+                raise
+        return True
+
+    def remove_container(self, name: str) -> None:
+        with engine_errors("remove a container"):
+            try:
+                self.api.remove_container(name, v=True, force=True)
+            except docker.errors.APIError as error:
+                if error.status_code not in (404, 409):  # gone, or going
+                    raise
+
+    def labelled_containers(self, label: str) -> dict[str, dict[str, str]]:
+        """The labels of each container that has `label`, by id."""
+        with engine_errors("list containers"):
+            found = self.api.containers(all=True, filters={"label": label})
+        return {container["Id"]: container["Labels"] for container in found}
+
+
+def _stored_image(raw: dict[str, Any]) -> StoredImage:
+    return StoredImage(
+        id=raw["Id"],
+        tags=tuple(raw.get("RepoTags") or ()),
+        size=raw["Size"],
+        platform=f"{raw['Os']}/{raw['Architecture']}",
+        labels=(raw.get("Config") or {}).get("Labels") or {},
+        created=datetime.fromisoformat(raw.get("Created") or "1970-01-01T00:00:00Z"),
+        parent=raw.get("Parent") or "",
+    )

@@ -1,0 +1,192 @@
+"""A locked-down container that is removed however its block ends."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from docker.types import DeviceRequest, LogConfig, Mount
+
+from harness.engine.archive import Files, archive_of
+from harness.engine.client import Engine, engine_errors
+from harness.engine.ownership import OWNER, is_abandoned, owner_labels
+from harness.errors import EngineError
+
+UPLOADS = "/harness"
+"""Where `files` appear, read-only."""
+NOBODY = "65534:65534"
+MAX_PROCESSES = 4096
+MAX_CAPTURE = 1 << 30
+
+
+@dataclass(frozen=True)
+class GpuRequest:
+    """Cards by index or UUID, or by CDI name if `cdi`. No ids means all of them."""
+
+    device_ids: tuple[str, ...] = ()
+    cdi: bool = False
+
+    def for_docker(self) -> DeviceRequest:
+        if self.cdi:
+            return DeviceRequest(driver="cdi", device_ids=list(self.device_ids))
+        count = 0 if self.device_ids else -1
+        return DeviceRequest(count=count, device_ids=list(self.device_ids), capabilities=[["gpu"]])
+
+
+@dataclass(frozen=True)
+class ContainerSpec:
+    image: str
+    command: Sequence[str]
+    files: Files = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    lifetime: float = 300
+    """Seconds after which it is removed, whatever it is doing."""
+    network: str = "none"
+    memory: int | None = None
+    scratch: Mapping[str, int] = field(default_factory=dict)
+    """Folders in memory, with their sizes. With any, nothing else is writable."""
+    mounts: Mapping[str, Path] = field(default_factory=dict)
+    """Read-only, from the engine's own file system."""
+    gpus: GpuRequest | None = None
+    interactive: bool = False
+
+
+@dataclass(frozen=True)
+class Completed:
+    exit_code: int
+    stdout: bytes
+    stderr: bytes
+
+    @property
+    def output(self) -> str:
+        return (self.stdout + self.stderr).decode(errors="replace")
+
+
+class Container:
+    def __init__(self, engine: Engine, name: str) -> None:
+        self._engine = engine
+        self.name = name
+
+    def upload(self, files: Files) -> None:
+        with archive_of(files) as archive, engine_errors("copy files into a container"):
+            self._engine.api.put_archive(self.name, UPLOADS, archive)
+
+    def start(self) -> None:
+        with engine_errors("start a container"):
+            self._engine.api.start(self.name)
+
+    def stream(self) -> Iterator[tuple[bytes, bytes]]:
+        """Start it, and yield its standard output and error until it ends."""
+        with engine_errors("follow a container"):
+            chunks: Any = self._engine.api.attach(self.name, stream=True, demux=True)
+            try:
+                self.start()
+                for stdout, stderr in chunks:
+                    yield stdout or b"", stderr or b""
+            finally:
+                with suppress(Exception):  # the client cannot close streams over SSH
+                    chunks.close()
+        self._engine.containers.check()
+
+    def execute(self, command: Sequence[str], env: Mapping[str, str]) -> Completed:
+        """Run one more command in it, once started."""
+        api: Any = self._engine.api
+        with engine_errors("run a command in a container"):
+            handle = api.exec_create(self.name, list(command), environment=dict(env))
+            stdout, stderr = _collect(api.exec_start(handle, stream=True, demux=True))
+            self._engine.containers.check()
+            exit_code = api.exec_inspect(handle)["ExitCode"]
+        if exit_code is None:
+            raise EngineError("Docker lost track of a command.", "Run it again.")
+        return Completed(exit_code, stdout, stderr)
+
+    def wait(self) -> int:
+        with engine_errors("wait for a container"):
+            return int(self._engine.api.wait(self.name)["StatusCode"])
+
+    def ran_out_of_memory(self) -> bool:
+        with engine_errors("inspect a container"):
+            return bool(self._engine.api.inspect_container(self.name)["State"]["OOMKilled"])
+
+    def remove(self) -> None:
+        # What cannot be removed now carries its owner's label, and the next run reaps it.
+        with suppress(EngineError):
+            self._engine.remove_container(self.name)
+
+
+@contextmanager
+def created(engine: Engine, spec: ContainerSpec) -> Iterator[Container]:
+    with engine.containers.name() as name:
+        container = Container(engine, name)
+        watchdog = threading.Timer(min(spec.lifetime, threading.TIMEOUT_MAX), container.remove)
+        watchdog.daemon = True
+        try:
+            _create(engine, name, spec)
+            if spec.files:
+                container.upload(spec.files)
+            watchdog.start()
+            yield container
+        except EngineError:
+            engine.containers.check()
+            raise
+        finally:
+            watchdog.cancel()
+            container.remove()
+
+
+def run_once(engine: Engine, spec: ContainerSpec) -> Completed:
+    with created(engine, spec) as container:
+        stdout, stderr = _collect(container.stream())
+        return Completed(container.wait(), stdout, stderr)
+
+
+def abandoned_containers(engine: Engine) -> list[str]:
+    owned = engine.labelled_containers(OWNER)
+    return [container for container, labels in owned.items() if is_abandoned(labels)]
+
+
+def _collect(chunks: Iterator[tuple[bytes | None, bytes | None]]) -> tuple[bytes, bytes]:
+    stdout, stderr = bytearray(), bytearray()
+    for out, err in chunks:
+        stdout += out or b""
+        stderr += err or b""
+        if len(stdout) + len(stderr) > MAX_CAPTURE:
+            raise EngineError("A command in a container printed more than 1 GiB, and was stopped.")
+    return bytes(stdout), bytes(stderr)
+
+
+def _create(engine: Engine, name: str, spec: ContainerSpec) -> None:
+    api: Any = engine.api
+    # Uploads go to a volume because the engine cannot copy into a read-only root.
+    uploads = Mount(UPLOADS, None, type="volume", labels=owner_labels(spec.lifetime))
+    binds = [Mount(at, str(path), type="bind", read_only=True) for at, path in spec.mounts.items()]
+    host_config = api.create_host_config(
+        network_mode=spec.network,
+        cap_drop=["ALL"],
+        security_opt=["no-new-privileges"],
+        pids_limit=MAX_PROCESSES,
+        mem_limit=spec.memory,
+        memswap_limit=spec.memory,
+        shm_size=spec.memory,
+        read_only=bool(spec.scratch),
+        tmpfs={at: f"exec,mode=1777,size={size}" for at, size in spec.scratch.items()},
+        mounts=[uploads, *binds],
+        ulimits=[{"name": "core", "soft": 0, "hard": 0}],
+        log_config=LogConfig(type="none"),
+        device_requests=[spec.gpus.for_docker()] if spec.gpus else None,
+    )
+    with engine_errors("create a container"):
+        api.create_container(
+            spec.image,
+            entrypoint=list(spec.command),
+            name=name,
+            user=NOBODY,
+            environment=dict(spec.env),
+            labels=owner_labels(spec.lifetime),
+            host_config=host_config,
+            stdin_open=spec.interactive,
+            tty=False,
+            use_config_proxy=False,
+        )

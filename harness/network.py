@@ -1,0 +1,156 @@
+"""How this host reaches packages: its mirrors, proxies, certificate authorities and logins."""
+
+import configparser
+import netrc
+import os
+import re
+import ssl
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import certifi
+import platformdirs
+
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
+_CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT")
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
+_LOOPBACK = re.compile(r"(^|//|@)(localhost|127\.[\d.]+|\[::1\])(:|/|$)")
+
+
+@dataclass(frozen=True)
+class Login:
+    user: str
+    password: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class HostNetwork:
+    """Mirrors are None where each client's own default applies, and never hold a login."""
+
+    python_index: str | None = None
+    conda_mirror: str | None = None
+    debian_mirror: str | None = None
+    proxies: Mapping[str, str] = field(default_factory=dict, repr=False)
+    logins: Mapping[str, Login] = field(default_factory=dict)
+    """By host name."""
+
+    @classmethod
+    def detect(cls) -> "HostNetwork":
+        logins = _netrc_logins()
+        mirrors = [_split_login(url, logins) for url in (_pip_index(), _conda(), _debian())]
+        proxies = {
+            spelling: value
+            for name in _PROXY_VARIABLES
+            if (value := os.environ.get(name) or os.environ.get(name.upper()))
+            for spelling in (name, name.upper())
+        }
+        return cls(mirrors[0], mirrors[1], mirrors[2], proxies, logins)
+
+    @property
+    def mirrors(self) -> list[str]:
+        return [url for url in (self.python_index, self.conda_mirror, self.debian_mirror) if url]
+
+    @cached_property
+    def certificates(self) -> str:
+        """Every authority that the host's tools trust, as one PEM bundle with no keys."""
+        paths = [os.environ.get(name) for name in _CERTIFICATE_VARIABLES]
+        paths += [_pip_setting("cert"), ssl.get_default_verify_paths().cafile, certifi.where()]
+        texts = (_read(Path(path)) for path in paths if path)
+        return "\n".join(sorted({pem for text in texts for pem in _CERTIFICATE.findall(text)}))
+
+    def login_for(self, url: str) -> Login | None:
+        return self.logins.get(urlsplit(url).hostname or "")
+
+    def netrc_for(self, indexes: Iterable[str]) -> str:
+        """The logins of the mirrors and of `indexes`, and no others."""
+        return "".join(
+            f"machine {urlsplit(url).hostname} "
+            f"login {_netrc_word(login.user)} password {_netrc_word(login.password)}\n"
+            for url in (*self.mirrors, *indexes)
+            if (login := self.login_for(url))
+        )
+
+    def docker_network(self, indexes: Iterable[str] = ()) -> str:
+        """A mirror or proxy on this host's loopback is out of a bridge's reach."""
+        proxies = [url for name, url in self.proxies.items() if name.lower() != "no_proxy"]
+        is_local = any(_LOOPBACK.search(url) for url in (*self.mirrors, *proxies, *indexes))
+        return os.environ.get("HARNESS_NETWORK") or ("host" if is_local else "default")
+
+    @property
+    def secrets(self) -> list[str]:
+        """Passwords to mask. Masking a very short one would garble more than it hides."""
+        passwords = [login.password for login in self.logins.values()]
+        passwords += re.findall(r":([^:/@\s]+)@", " ".join(self.proxies.values()))
+        return [password for password in passwords if len(password) >= 6]
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _netrc_word(word: str) -> str:
+    plain = re.fullmatch(r'[^\s"\\#]+', word)
+    return word if plain else '"' + re.sub(r'(["\\])', r"\\\1", word) + '"'
+
+
+def _netrc_logins() -> dict[str, Login]:
+    try:
+        entries = netrc.netrc(os.environ.get("NETRC") or str(Path.home() / ".netrc")).hosts
+    except (OSError, UnicodeError, netrc.NetrcParseError):
+        return {}
+    return {host: Login(user, password) for host, (user, _, password) in entries.items()}
+
+
+def _split_login(url: str | None, logins: dict[str, Login]) -> str | None:
+    """Move a login that is written into `url` over to `logins`."""
+    if not url:
+        return None
+    parts = urlsplit(url)
+    if parts.username and parts.hostname:
+        logins[parts.hostname] = Login(unquote(parts.username), unquote(parts.password or ""))
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
+def _pip_setting(key: str) -> str | None:
+    chosen = os.environ.get("PIP_CONFIG_FILE", "")
+    if chosen == os.devnull:
+        return None
+    home = Path.home()
+    folders = ["/etc/xdg/pip", "/etc", home / ".pip", platformdirs.user_config_path("pip")]
+    files = [Path(folder, "pip.conf") for folder in (*folders, home / ".config/pip", sys.prefix)]
+    settings = configparser.RawConfigParser(strict=False)
+    with suppress(configparser.Error, UnicodeError):
+        settings.read([*files, chosen])
+    values = (settings.get(section, key, fallback=None) for section in ("install", "global"))
+    return next(filter(None, values), None)
+
+
+def _pip_index() -> str | None:
+    names = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")
+    return next(filter(None, map(os.environ.get, names)), None) or _pip_setting("index-url")
+
+
+def _conda() -> str | None:
+    settings = _read(Path(os.environ.get("CONDARC") or Path.home() / ".condarc"))
+    written = re.search(r"^channel_alias:\s*['\"]?([^\s'\"]+)", settings, re.MULTILINE)
+    alias = os.environ.get("CONDA_CHANNEL_ALIAS") or (written and written[1])
+    return f"{alias.rstrip('/')}/conda-forge/" if alias else None
+
+
+def _debian() -> str | None:
+    if chosen := os.environ.get("HARNESS_DEBIAN_MIRROR"):
+        return chosen
+    if not re.search(r"^ID=debian$", _read(Path("/etc/os-release")), re.MULTILINE):
+        return None
+    files = ("/etc/apt/sources.list.d/debian.sources", "/etc/apt/sources.list")
+    sources = "\n".join(_read(Path(file)) for file in files)
+    mirror = re.search(r"^(?:URIs:|deb) +(https?://\S+/debian)/?\s", sources, re.MULTILINE)
+    return mirror[1] if mirror else None
