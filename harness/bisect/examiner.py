@@ -1,0 +1,180 @@
+"""From single runs to marks: good, bad or skip, however flaky the bug."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+from harness.bisect.rate import PATIENCE, Rate
+from harness.stored import Record
+
+P = TypeVar("P", bound=Hashable)
+"""A point that can be run: to the search, anything at all."""
+
+Mark = Literal["good", "bad", "skip"]
+Purpose = Literal["end", "search", "confirm", "pair", "pin"]
+
+_SIGHTINGS_FOR_A_RATE = 3
+
+
+class Run(Record):
+    """One run of a point; for a timed scenario, one whole comparison with a baseline."""
+
+    ending: Literal["clean", "failed", "untested"]
+    signatures: tuple[str, ...] = ()
+    reason: str = ""
+    metrics: dict[str, float] = {}
+    ratios: dict[str, float] = {}
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Finding(Generic[P]):
+    """A mark, and the runs that were made just now to reach it."""
+
+    point: P
+    purpose: Purpose
+    mark: Mark
+    runs: tuple[Run, ...]
+
+
+class Examiner(Generic[P]):
+    """Runs points as often as it takes to mark them, and remembers what it saw.
+
+    `run(point, baseline)` makes a fresh run. `canonical` maps points that are really the same to
+    one of them. A `relative` scenario is judged against the first good point. A `timed` one does
+    its own sampling, so that one `Run` settles a point.
+    """
+
+    def __init__(
+        self,
+        run: Callable[[P, P | None], Run],
+        *,
+        canonical: Callable[[P], P] = lambda point: point,
+        on_finding: Callable[[Finding[P]], None] = lambda finding: None,
+        patience: int = PATIENCE,
+        relative: bool = False,
+        timed: bool = False,
+    ) -> None:
+        self._run, self._canonical, self._on_finding = run, canonical, on_finding
+        self._patience, self._timed = 1 if timed else patience, timed
+        self.relative = relative
+        self.baseline: P | None = None
+        self.bug: set[str] = set()
+        """The signatures of the bad end's failures."""
+        self.findings: list[Finding[P]] = []
+        self._bad_end: P | None = None
+        self._runs: dict[P, list[Run]] = defaultdict(list)
+        self._flukes: set[P] = set()
+        self._confirmed: set[P] = set()
+        self._pairs: dict[tuple[P, P], Mark] = {}
+
+    @property
+    def rate(self) -> Rate:
+        """Over the bad end's runs, and other bad points' but for the sighting that picked them."""
+        total = Rate()
+        for point, runs in self._runs.items():
+            if self._known(point) == "bad":
+                marks = [mark for mark in map(self._read, runs) if mark != "skip"]
+                picked = int(point != self._bad_end)
+                total += Rate(marks.count("bad") - picked, len(marks) - picked)
+        return total
+
+    def mark(self, point: P, purpose: Purpose = "search") -> Mark:
+        point = self._canonical(point)
+        runs = self._runs[point]
+        before = len(runs)
+        if self._known(point) == "good":
+            self._run_while_clean(point, self.rate.runs_for_step - len(runs))
+        if self.relative and self.baseline is None and self._known(point) == "good":
+            self.baseline = point
+        return self._found(point, purpose, before)
+
+    def seek_bug(self, point: P) -> Mark:
+        """Mark a point that is said to be bad, and learn from it how the bug shows, how often."""
+        if self.bug:
+            return self.mark(point, "end")
+        point = self._canonical(point)
+        runs = self._runs[point]
+        before = len(runs)
+        if self._known(point) == "good":
+            self._run_while_clean(point, self._patience - len(runs))
+        if self._known(point) == "bad" and not self._timed and not self._fails_again(point):
+            self._flukes.add(point)
+        if self._known(point) == "bad":
+            self._bad_end = point
+            self.bug = {signature for run in runs for signature in run.signatures}
+        return self._found(point, "end", before)
+
+    def confirm(self, good: P, bad: P) -> bool:
+        """Whether both marks hold on fresh runs. One that does not is corrected."""
+        if self._timed and self.compare(good, bad) == "bad":
+            return True
+        return self._confirm(bad, "bad") and self._confirm(good, "good")
+
+    def confirm_pin(self, point: P) -> bool:
+        return self.mark(point, "pin") == "good" and (
+            self._timed or self._confirm(point, "good", "pin")
+        )
+
+    def compare(self, good: P, bad: P) -> Mark:
+        """The mark of `bad` with `good` for its baseline: does this one step exceed the limit?"""
+        pair = good, bad = self._canonical(good), self._canonical(bad)
+        if pair not in self._pairs:
+            runs = [self._run(bad, good)]
+            while runs[-1].ending == "clean" and len(runs) < self._runs_to_confirm():
+                runs.append(self._run(bad, good))
+            self._pairs[pair] = self._read(runs[-1])
+            self._note(Finding(bad, "pair", self._pairs[pair], tuple(runs)))
+        return self._pairs[pair]
+
+    def _confirm(self, point: P, mark: Mark, purpose: Purpose = "confirm") -> bool:
+        point = self._canonical(point)
+        if point not in self._confirmed:
+            before = len(self._runs[point])
+            tries = max(self._runs_to_confirm(), self._patience if mark == "bad" else 1)
+            if self._run_while_clean(point, tries) != "bad" and mark == "bad":
+                self._flukes.add(point)
+            if self._found(point, purpose, before) == mark:
+                self._confirmed.add(point)
+        return self._known(point) == mark
+
+    def _runs_to_confirm(self) -> int:
+        return 1 if self._timed else self.rate.runs_to_confirm
+
+    def _fails_again(self, point: P) -> bool:
+        """Sample a rate. A failure that never comes back is no bug to search for."""
+        for sightings in range(1, _SIGHTINGS_FOR_A_RATE):
+            if self._run_while_clean(point, 2 * self._patience) != "bad":
+                return sightings > 1
+        return True
+
+    def _run_while_clean(self, point: P, limit: int) -> Mark:
+        for _ in range(limit):
+            run = self._run(point, None if point == self.baseline else self.baseline)
+            self._runs[point].append(run)
+            if run.ending != "clean":
+                return self._read(run)
+        return "good"
+
+    def _read(self, run: Run) -> Mark:
+        if run.ending == "failed" and (not self.bug or self.bug.intersection(run.signatures)):
+            return "bad"
+        return "good" if run.ending == "clean" else "skip"
+
+    def _known(self, point: P) -> Mark:
+        """What the runs so far say: one sighting is bad, and only clean runs are good."""
+        marks = set(map(self._read, self._runs[point]))
+        if "bad" in marks and point not in self._flukes:
+            return "bad"
+        return "good" if marks <= {"good"} else "skip"
+
+    def _found(self, point: P, purpose: Purpose, before: int) -> Mark:
+        mark = self._known(point)
+        if fresh := self._runs[point][before:]:
+            self._note(Finding(point, purpose, mark, tuple(fresh)))
+        return mark
+
+    def _note(self, finding: Finding[P]) -> None:
+        self.findings.append(finding)
+        self._on_finding(finding)

@@ -1,0 +1,125 @@
+"""Finding where a line of points turns from good to bad. Lines run from the good end."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Generic, Literal
+
+from harness.bisect.examiner import Examiner, Mark, P
+
+
+@dataclass(frozen=True)
+class Boundary(Generic[P]):
+    """A confirmed good point and bad point, with nothing but skipped points between them."""
+
+    good: P
+    bad: P
+    hidden: tuple[P, ...] = ()
+
+
+@dataclass(frozen=True)
+class Refusal(Generic[P]):
+    """Why there is nothing to search, and the point that showed it."""
+
+    why: Literal["no bug", "bug at both ends", "swapped", "untestable"]
+    point: P
+
+
+def search(line: Sequence[P], examiner: Examiner[P]) -> Boundary[P] | Refusal[P]:
+    while True:
+        inner = between_ends(line, examiner)
+        if isinstance(inner, Refusal):
+            return inner
+        if boundary := _close_in(inner, examiner):
+            return boundary
+
+
+def between_ends(line: Sequence[P], examiner: Examiner[P]) -> Sequence[P] | Refusal[P]:
+    """Check both ends, and cut the line down to where they can be tested."""
+    # The bad end says what the bug looks like, but may need the good end for a baseline.
+    checks = (_from_good_end, _from_bad_end)
+    for check in checks if examiner.relative else reversed(checks):
+        inner = check(line, examiner)
+        if isinstance(inner, Refusal):
+            return inner
+        line = inner
+    return line
+
+
+def sweep(line: Sequence[P], examiner: Examiner[P]) -> list[Boundary[P]] | Refusal[P]:
+    """Mark every point, and confirm each change of mark. The ends may be alike."""
+    if examiner.relative and not any(examiner.mark(point, "end") == "good" for point in line):
+        return _uniform(line, [examiner.mark(point) for point in line])
+    examiner.seek_bug(line[-1])
+    for point in reversed(line):
+        if examiner.mark(point) == "bad" and not examiner.bug:
+            examiner.seek_bug(point)
+    while True:
+        marks = [examiner.mark(point) for point in line]
+        boundaries = _changes(line, marks)
+        if all(examiner.confirm(each.good, each.bad) for each in boundaries):
+            return boundaries or _uniform(line, marks)
+
+
+def _close_in(line: Sequence[P], examiner: Examiner[P]) -> Boundary[P] | None:
+    """Bisect between two checked ends. None if one of them turns out otherwise after all."""
+    visited = {0, len(line) - 1}
+    while True:
+        marks = {index: examiner.mark(line[index]) for index in sorted(visited)}
+        if (marks[0], marks[len(line) - 1]) != ("good", "bad"):
+            return None
+        bad = min(index for index in marks if marks[index] == "bad")
+        good = max(index for index in marks if marks[index] == "good" and index < bad)
+        # Skips tend to come in stretches, so the middle of the widest gap is the best next try.
+        inside = (index for index in marks if good <= index <= bad)
+        left, right = max(pairwise(inside), key=lambda gap: gap[1] - gap[0])
+        if right - left > 1:
+            visited.add((left + right) // 2)
+        elif examiner.confirm(line[good], line[bad]):
+            return Boundary(line[good], line[bad], tuple(line[good + 1 : bad]))
+
+
+def _from_good_end(line: Sequence[P], examiner: Examiner[P]) -> Sequence[P] | Refusal[P]:
+    return _inward(line, "good", lambda point: examiner.mark(point, "end"))
+
+
+def _from_bad_end(line: Sequence[P], examiner: Examiner[P]) -> Sequence[P] | Refusal[P]:
+    inner = _inward(line[::-1], "bad", examiner.seek_bug)
+    if not isinstance(inner, Refusal):
+        return inner[::-1]
+    if inner.why == "no bug" and examiner.mark(line[0], "end") == "bad":
+        return Refusal("swapped", line[0])
+    return inner
+
+
+def _inward(line: Sequence[P], wanted: Mark, mark: Callable[[P], Mark]) -> Sequence[P] | Refusal[P]:
+    """Cut the line to start at a `wanted` point, if its own start is that or cannot be tested."""
+    last = len(line) - 1
+    refusal = Refusal("untestable", line[0])
+    # Doubling strides cross a long untestable stretch in few tries; the rest are tried after.
+    for index in sorted(range(last), key=lambda index: index.bit_count() > 1):
+        if index >= last or (found := mark(line[index])) == "skip":
+            continue
+        if found == wanted:
+            return line[index : last + 1]
+        last = index
+        refusal = Refusal("no bug" if found == "good" else "bug at both ends", line[index])
+    return refusal
+
+
+def _changes(line: Sequence[P], marks: Sequence[Mark]) -> list[Boundary[P]]:
+    boundaries = []
+    for left, right in pairwise(index for index, mark in enumerate(marks) if mark != "skip"):
+        if marks[left] != marks[right]:
+            good, bad = (left, right) if marks[left] == "good" else (right, left)
+            boundaries.append(Boundary(line[good], line[bad], tuple(line[left + 1 : right])))
+    return boundaries
+
+
+def _uniform(line: Sequence[P], marks: Sequence[Mark]) -> Refusal[P]:
+    tested = [index for index, mark in enumerate(marks) if mark != "skip"]
+    if len(tested) < 2:
+        return Refusal("untestable", line[marks.index("skip")])
+    if marks[tested[0]] == "bad":
+        return Refusal("bug at both ends", line[tested[0]])
+    return Refusal("no bug", line[tested[-1]])

@@ -1,0 +1,173 @@
+"""Histories are strings: G good, B bad, S cannot be installed, X fails in another way."""
+
+import math
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.bisect.examiner import Examiner, Run
+from harness.bisect.rate import PATIENCE
+from harness.bisect.search import Boundary, Refusal, search, sweep
+
+RUNS = {
+    "G": Run(ending="clean"),
+    "B": Run(ending="failed", signatures=("the bug",)),
+    "S": Run(ending="untested"),
+    "X": Run(ending="failed", signatures=("another fault",)),
+}
+
+
+def examine(history, strategy=search, shows=lambda: True):
+    def run(index, baseline):
+        return RUNS["G" if history[index] == "B" and not shows() else history[index]]
+
+    examiner = Examiner(run)
+    return strategy(range(len(history)), examiner), examiner
+
+
+def timed(seconds, limit, unsure=0.0):
+    def run(index, baseline):
+        ratio = 1 if baseline is None else seconds[index] / seconds[baseline]
+        return RUNS["S" if abs(ratio / limit - 1) < unsure else "B" if ratio > limit else "G"]
+
+    return Examiner(run, relative=True, timed=True)
+
+
+def assert_true_boundary(history, boundary):
+    assert (history[boundary.good], history[boundary.bad]) == ("G", "B")
+    left, right = sorted((boundary.good, boundary.bad))
+    assert list(boundary.hidden) == list(range(left + 1, right))
+    assert set(history[left + 1 : right]) <= {"S", "X"}
+
+
+@given(st.integers(1, 600), st.integers(1, 600))
+def test_a_clean_search_is_exact_and_logarithmic(good, bad):
+    boundary, examiner = examine("G" * good + "B" * bad)
+    assert boundary == Boundary(good - 1, good)
+    assert len(examiner.findings) <= math.ceil(math.log2(good + bad)) + 5
+
+
+def test_the_bound_holds_for_every_boundary_of_up_to_40_releases():
+    for size in range(2, 41):
+        for first_bad in range(1, size):
+            _, examiner = examine("G" * first_bad + "B" * (size - first_bad))
+            assert len(examiner.findings) <= math.ceil(math.log2(size)) + 4
+
+
+@given(st.text("GBSX", max_size=40))
+def test_any_history_between_sound_ends_gives_a_true_boundary(middle):
+    history = f"G{middle}B"
+    assert_true_boundary(history, examine(history)[0])
+
+
+@given(st.text("GBS", min_size=2, max_size=30))
+def test_any_history_at_all_gives_a_true_boundary_or_a_true_refusal(history):
+    found, _ = examine(history)
+    if isinstance(found, Boundary):
+        assert_true_boundary(history, found)
+    else:
+        shown = {"no bug": "G", "bug at both ends": "B", "swapped": "B", "untestable": "S"}
+        assert history[found.point] in shown[found.why]
+
+
+@given(st.text("GSX", max_size=20), st.text("BS", max_size=20))
+def test_skips_never_lose_the_boundary_of_a_monotonic_history(early, late):
+    history = f"{early}G" + "S" * (len(early) % 3) + f"B{late}"
+    boundary, _ = examine(history)
+    assert (boundary.good, boundary.bad) == (history.rindex("G"), history.index("B"))
+
+
+@pytest.mark.parametrize("rate", [0.2, 0.3, 0.5, 0.7, 0.9])
+def test_a_flaky_bug_is_answered_truly_99_times_in_100(rate):
+    chance, right, wrong = random.Random(rate), 0, 0
+    for _ in range(300):
+        history = "G" + "".join(sorted(chance.choices("GB", k=14), reverse=True)) + "B"
+        if chance.random() < 0.5:
+            history = "G" + "".join(chance.choices("GGGBBBSX", k=14)) + "B"
+        found, _ = examine(history, shows=lambda: chance.random() < rate)
+        if isinstance(found, Boundary):
+            is_true = (history[found.good], history[found.bad]) == ("G", "B")
+            right, wrong = right + is_true, wrong + (not is_true)
+    assert wrong <= 0.01 * (right + wrong)
+    assert right >= 270
+
+
+@pytest.mark.parametrize(
+    ("history", "refusal"),
+    [
+        ("GGG", Refusal("no bug", 2)),
+        ("GBG", Refusal("no bug", 2)),
+        ("BGB", Refusal("bug at both ends", 0)),
+        ("BGG", Refusal("swapped", 0)),
+        ("GGS", Refusal("no bug", 1)),
+        ("XBB", Refusal("bug at both ends", 1)),
+        ("SSB", Refusal("untestable", 0)),
+        ("GSS", Refusal("untestable", 2)),
+    ],
+)
+def test_ends_that_do_not_differ_are_refused(history, refusal):
+    assert examine(history)[0] == refusal
+
+
+def test_a_clean_bad_end_is_given_its_patience_and_nothing_between_is_run():
+    _, examiner = examine("GGGGGG")
+    assert [(each.point, len(each.runs)) for each in examiner.findings] == [(5, PATIENCE), (0, 1)]
+
+
+def test_an_end_crosses_a_long_untestable_stretch_in_few_tries():
+    boundary, examiner = examine("S" * 50 + "G" * 30 + "B" * 20)
+    assert boundary == Boundary(79, 80)
+    assert len(examiner.findings) < 20
+
+
+def test_a_failure_that_does_not_come_back_is_not_blamed():
+    flukes = [2]
+
+    def run(index, baseline):
+        if index in flukes:
+            flukes.remove(index)
+            return RUNS["B"]
+        return RUNS["GGGGB"[index]]
+
+    assert search(range(5), Examiner(run)) == Boundary(3, 4)
+
+
+def test_a_good_mark_that_fails_its_confirmation_reopens_the_search():
+    lucky = [2]
+
+    def run(index, baseline):
+        if index in lucky:
+            lucky.remove(index)
+            return RUNS["G"]
+        return RUNS["GBBBB"[index]]
+
+    assert search(range(5), Examiner(run)) == Boundary(0, 1)
+
+
+@given(st.text("GBS", min_size=2, max_size=25))
+def test_a_sweep_runs_everything_and_finds_every_change(history):
+    found, examiner = examine(history, sweep)
+    tested = history.replace("S", "")
+    assert {each.point for each in examiner.findings} == set(range(len(history)))
+    boundaries = [] if isinstance(found, Refusal) else found
+    assert len(boundaries) == tested.count("GB") + tested.count("BG")
+    for boundary in boundaries:
+        assert_true_boundary(history, boundary)
+
+
+def test_a_sweep_shows_a_fix_and_a_relapse():
+    assert examine("BBGGXB", sweep)[0] == [Boundary(2, 1), Boundary(3, 5, (4,))]
+
+
+def test_a_sudden_slowdown_exceeds_the_limit_in_its_final_pair():
+    examiner = timed([1, 1.1, 1.2, 4, 4], limit=2)
+    assert search(range(5), examiner) == Boundary(2, 3)
+    assert (examiner.baseline, examiner.compare(2, 3)) == (0, "bad")
+
+
+def test_a_gradual_slowdown_is_within_the_limit_in_its_final_pair():
+    examiner = timed([1.2**step for step in range(9)], limit=2, unsure=0.05)
+    assert search(range(9), examiner) == Boundary(3, 5, (4,))
+    assert examiner.compare(3, 5) == "good"
