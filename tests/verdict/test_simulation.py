@@ -1,0 +1,76 @@
+"""The real sampling loop on a simulated noisy machine. `pytest -s` prints the rates."""
+
+# ruff: noqa: T201
+
+import math
+import random
+from collections import Counter
+
+from harness.matrix.model import MetricRule, Scenario
+from harness.run.observation import Observation
+from harness.verdict.judge import judge, wants_more
+from harness.verdict.looks import looks
+from harness.verdict.pairing import baseline_goes_first
+
+TRIALS = 1000
+
+
+class Machine:
+    """Its load trends and wanders from run to run, and its noise has a long slow tail."""
+
+    def __init__(self, seed, noise):
+        self.random = random.Random(seed)
+        self.noise = noise
+        self.trend = self.random.uniform(-0.01, 0.01)
+        self.log_load = 0.0
+
+    def run(self, seconds):
+        self.log_load += self.trend + self.random.gauss(0, 0.02)
+        skewed = 1 + self.noise * (self.random.expovariate(1) - 1)
+        measured = seconds * math.exp(self.log_load) * skewed
+        return Observation(ending="exit", exit_code=0, metrics={"seconds": measured})
+
+
+def compare(scenario, machine, true_ratio):
+    runs, baseline = [], []
+    for look in looks(scenario):  # Between looks, `wants_more` always says yes.
+        while len(runs) < look.pairs:
+            turns = [(baseline, 1.0), (runs, true_ratio)]
+            for side, seconds in turns if baseline_goes_first(len(runs)) else reversed(turns):
+                side.append(machine.run(seconds))
+        if not wants_more(scenario, "pass", runs, baseline):
+            break
+    return judge(scenario, "pass", runs, baseline).status, len(runs)
+
+
+def simulate(true_ratio, limit, noise, trials=TRIALS):
+    scenario = Scenario("s", (), metrics=(MetricRule("seconds", max_ratio=limit),))
+    results = [compare(scenario, Machine(seed, noise), true_ratio) for seed in range(trials)]
+    shares = Counter({s: n / trials for s, n in Counter(status for status, _ in results).items()})
+    pairs = [count for _, count in results]
+    print(f"\nratio {true_ratio:g}, limit {limit}, noise {noise:.0%}: {dict(shares)},", end=" ")
+    print(f"{sum(pairs) / trials:.1f} pairs on average, {max(pairs)} at most")
+    return shares, max(pairs)
+
+
+def test_a_ratio_at_the_limit_is_rarely_called_either_way():
+    shares, _ = simulate(1.1, limit=1.1, noise=0.1)
+    assert shares["fail"] <= 0.01
+    assert shares["pass"] <= 0.01
+
+
+def test_a_ratio_well_over_the_limit_fails():
+    shares, _ = simulate(1.3 * 1.1, limit=1.1, noise=0.1)
+    assert shares["fail"] >= 0.95
+
+
+def test_identical_sides_pass():
+    shares, _ = simulate(1, limit=1.1, noise=0.05)
+    assert shares["pass"] >= 0.95
+    assert shares["fail"] == 0
+
+
+def test_a_40x_slowdown_is_settled_in_five_pairs_even_in_heavy_noise():
+    shares, most_pairs = simulate(40, limit=3, noise=0.25)
+    assert shares["fail"] == 1
+    assert most_pairs <= 5
