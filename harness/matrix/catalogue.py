@@ -1,0 +1,39 @@
+"""The environments that scenarios refer to, by name or by glob."""
+
+from collections.abc import Iterable, Mapping
+
+from harness.matrix import limits
+from harness.matrix.model import Environment
+from harness.matrix.names import Names, is_glob
+from harness.matrix.nodes import Scalar
+from harness.matrix.problems import Budget
+
+
+class Catalogue:
+    def __init__(self, environments: Mapping[str, Environment], broken: Iterable[str]) -> None:
+        self.environments = environments
+        self.names = Names(environments)
+        self._broken = tuple(group.lower() for group in broken)
+        self._comparisons = Budget(limits.GLOB_COMPARISONS, "comparisons of a glob with a name")
+
+    def matching(self, glob: Scalar) -> tuple[str, ...]:
+        if is_glob(glob.text):
+            self._comparisons.spend(len(self.environments), glob.where)
+        names = self.names.matching(glob.text)
+        if not names and not self.is_uncertain(glob):
+            verb = "matches" if is_glob(glob.text) else "is named"
+            raise glob.refusal(f"No environment {verb} {glob}.", self.names.remedy(glob.text))
+        return names
+
+    def one(self, name: Scalar) -> str | None:
+        """None where it cannot be told whether the environment exists."""
+        if is_glob(name.text):
+            remedy = self.names.remedy(name.text.strip("*?") + "?")
+            raise name.refusal(f"{name} is a glob, where one environment belongs.", remedy)
+        return next(iter(self.matching(name)), None)
+
+    def is_uncertain(self, glob: Scalar) -> bool:
+        """Whether it may mean a group with a problem of its own, whose names are unknown."""
+        if is_glob(glob.text):
+            return bool(self._broken)
+        return glob.text.lower().startswith(self._broken)
