@@ -1,0 +1,143 @@
+"""What differs between two environments, with the likeliest cause of a regression first."""
+
+import re
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass, field
+from typing import Literal, Self, get_args
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from harness.lock.model import Lock
+from harness.results import CellResult, EnvironmentRecord
+
+Kind = Literal["package", "python", "cuda", "variable", "conda", "debian", "system"]
+Step = Literal["major", "minor", "changed", "removed", "added", "patch"]
+"""From the most suspicious to the least."""
+Why = Literal["asked for", "in the traceback", "numerical stack", "dependency", "tooling"]
+"""From the most suspicious to the least."""
+
+_NUMERICAL = re.compile(
+    r"(tf-)?keras.*|tensorflow(-cpu|-gpu|-probability)?|torch.*|jax.*|flax|optax|theano.*|triton"
+    r"|numpy|scipy|pandas|scikit-learn|numba|ml-dtypes|h5py|protobuf|onnx.*|transformers"
+    r"|nvidia-.*|cuda.*|cudnn|nccl|mkl.*|(lib)?(open)?blas"
+)
+_TOOLING = re.compile(r"pip|setuptools|wheel|packaging|(ca-)?certifi(cates)?|tzdata|pytz")
+_IMPORTED = re.compile(r"(?:site|dist)-packages/(\w+)")
+_FIRST_CALENDAR_VERSION = 1990
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The parts of an environment that can be compared, each by name."""
+
+    parts: Mapping[Kind, Mapping[str, str | None]] = field(default_factory=dict)
+    named: tuple[str, ...] = ()
+
+    @classmethod
+    def of_lock(cls, lock: Lock) -> Self:
+        stack = lock.cuda
+        conda = (*lock.interpreter, *lock.conda, *(stack.conda if stack else ()))
+        wheels = (*lock.packages, *(stack.wheels if stack else ()))
+        parts: dict[Kind, Mapping[str, str | None]] = {
+            "package": {wheel.name: wheel.version for wheel in wheels},
+            "python": {"python": lock.python},
+            "variable": lock.env,
+            "conda": {each.name: each.version for each in conda if each.name != "python"},
+            "debian": dict.fromkeys(lock.apt, "installed"),
+            "system": {"platform": lock.platform},
+        }
+        if stack:
+            omitted = ", ".join(sorted(stack.omit)) or None
+            parts["cuda"] = {"cuda": stack.cuda, "cudnn": stack.cudnn, "omit": omitted}
+        return cls(parts, lock.named)
+
+    @classmethod
+    def of_cell(cls, cell: CellResult, record: EnvironmentRecord) -> Self:
+        parts: dict[Kind, Mapping[str, str | None]] = {
+            "package": cell.packages,
+            "python": {"python": record.python},
+            "cuda": {"cuda": record.cuda, "cudnn": record.cudnn},
+            "variable": record.env,
+            "conda": {name: value for name, value in record.conda.items() if name != "python"},
+            "debian": record.debian,
+            "system": {
+                "base": record.base,
+                "device": cell.device,
+                "driver": cell.gpu and cell.gpu.driver,
+                "cards": cell.gpu and ", ".join(cell.gpu.cards),
+            },
+        }
+        return cls(parts, record.named)
+
+
+@dataclass(frozen=True)
+class Difference:
+    kind: Kind
+    name: str
+    before: str | None
+    after: str | None
+    step: Step
+    why: Why
+
+    @property
+    def title(self) -> str:
+        """The name, with its kind where the name alone could be a Python package's."""
+        plain = self.kind in ("package", "python") or self.name in ("cuda", "cudnn")
+        return self.name if plain else f"{self.name} ({self.kind})"
+
+
+def differences(before: Setup, after: Setup, log: str = "") -> list[Difference]:
+    """Most suspicious first. A traceback in `log` casts suspicion on the packages in it."""
+    named = {canonicalize_name(name) for name in (*before.named, *after.named)}
+    traced = {canonicalize_name(name) for name in _IMPORTED.findall(log)}
+    found = []
+    for kind, name, old, new in _changes(before, after):
+        step = _step(kind, old, new)
+        why = _why(kind, canonicalize_name(name), step, named=named, traced=traced)
+        found.append(Difference(kind, name, old, new, step, why))
+    return sorted(found, key=_suspicion)
+
+
+def _changes(before: Setup, after: Setup) -> Iterator[tuple[Kind, str, str | None, str | None]]:
+    for kind in get_args(Kind):
+        old, new = before.parts.get(kind, {}), after.parts.get(kind, {})
+        for name in old.keys() | new.keys():
+            if old.get(name) != new.get(name):
+                yield kind, name, old.get(name), new.get(name)
+
+
+def _step(kind: Kind, before: str | None, after: str | None) -> Step:
+    if before is None or after is None:
+        return "added" if before is None else "removed"
+    if kind in ("variable", "system"):
+        return "changed"
+    try:
+        old, new = Version(before), Version(after)
+    except ValueError:
+        return "changed"
+    if old.major != new.major:
+        return "minor" if min(old.major, new.major) >= _FIRST_CALENDAR_VERSION else "major"
+    if old.minor != new.minor:
+        return "minor"
+    # From 2.1.0+cpu to 2.1.0+cu118 is another build altogether.
+    return "patch" if old.local == new.local else "changed"
+
+
+def _why(kind: Kind, name: str, step: Step, *, named: Set[str], traced: Set[str]) -> Why:
+    if kind in ("cuda", "variable") or name in named or (kind == "python" and step != "patch"):
+        return "asked for"
+    if kind == "system":
+        return "tooling" if name == "base" else "numerical stack"
+    if kind == "package" and name in traced:
+        return "in the traceback"
+    if _NUMERICAL.fullmatch(name):
+        return "numerical stack"
+    return "tooling" if _TOOLING.fullmatch(name) else "dependency"
+
+
+_RANKS = {word: rank for order in (Why, Step, Kind) for rank, word in enumerate(get_args(order))}
+
+
+def _suspicion(each: Difference) -> tuple[int, int, int, str]:
+    return _RANKS[each.why], _RANKS[each.step], _RANKS[each.kind], each.name

@@ -1,0 +1,60 @@
+"""The few lines of a log that say what went wrong."""
+
+import re
+
+from harness.report.wording import shortened
+from harness.text import printable
+
+MAX_LINES = 8
+MAX_LINE_LENGTH = 240
+OMISSION = "..."
+
+_CHATTER = re.compile(
+    r"""
+      \d{4}-\d\d-\d\d\ [\d:.]+:\ I\                 # TensorFlow's notes
+    | I\d{4}\ [\d:.]+\                              # the same, through glog
+    | To\ enable\ the\ following\ instructions
+    | WARNING:\ All\ log\ messages\ before
+    | [\s^~]*$                                      # blank, or a traceback's underline
+    """,
+    re.VERBOSE,
+)
+_TRACEBACK = "Traceback (most recent call last):"
+_FRAME = re.compile(r'\s+File ".*", line \d+')
+_LIBRARY_FRAME = re.compile(r'/lib/python\d|File "<')
+_PYTEST_FAILURE = re.compile(r"E {3}|(FAILED|ERROR) \S+\.py")
+
+
+def telling_lines(tail: str, symptom_line: str | None) -> str:
+    """The symptom, and pytest's failures, the last traceback or else the end of the output."""
+    lines = [line.rstrip() for line in printable(tail).split("\n") if not _CHATTER.match(line)]
+    chosen = _pytest_failures(lines) or _last_traceback(lines) or lines[-MAX_LINES:]
+    symptom = printable(symptom_line or "").strip()
+    if symptom and not any(symptom in line for line in chosen):
+        chosen = [symptom, OMISSION, *chosen[2 - MAX_LINES :]] if chosen else [symptom]
+    return "\n".join(shortened(line, MAX_LINE_LENGTH) for line in chosen)
+
+
+def _pytest_failures(lines: list[str]) -> list[str]:
+    failures = [line for line in lines if _PYTEST_FAILURE.match(line)]
+    if len(failures) <= MAX_LINES:
+        return failures
+    return [*failures[: MAX_LINES - 3], OMISSION, *failures[-2:]]
+
+
+def _last_traceback(lines: list[str]) -> list[str]:
+    """The user's last frame, the innermost frame, and the exception."""
+    start = max((at for at, line in enumerate(lines) if line.endswith(_TRACEBACK)), default=0)
+    frames = [at for at in range(start, len(lines)) if _FRAME.match(lines[at])]
+    if not frames or not any(line.endswith(_TRACEBACK) for line in lines[start : start + 1]):
+        return []
+    own = [at for at in frames if not _LIBRARY_FRAME.search(lines[at])]
+    chosen = lines[frames[-1] :]
+    if own and own[-1] != frames[-1]:
+        following = frames[frames.index(own[-1]) + 1]
+        skipped = [] if following == frames[-1] else [f"  {OMISSION}"]
+        chosen = [*lines[own[-1] : following][:2], *skipped, *chosen]
+    if len(chosen) <= MAX_LINES:
+        return chosen
+    # The script may have printed the traceback and gone on, so its last line matters too.
+    return [*chosen[: MAX_LINES - 2], OMISSION, chosen[-1]]
