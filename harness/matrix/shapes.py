@@ -10,13 +10,20 @@ ANY_SCALAR: Shape = {"type": ["string", "number", "boolean", "null"]}
 
 
 def either(*shapes: Shape) -> Shape:
+    """Keywords of different types do not interfere, so such alternatives make one flat shape."""
+    types = [name for shape in shapes for name in _types(shape)]
+    if all(map(_types, shapes)) and len(types) == len(set(types)):
+        return {key: value for shape in shapes for key, value in shape.items()} | {"type": types}
     return {"anyOf": list(shapes)}
 
 
+def _types(shape: Shape) -> list[str]:
+    names = shape.get("type", [])
+    return names if isinstance(names, list) else [str(names)]
+
+
 def optional(shape: Shape) -> Shape:
-    if isinstance(alternatives := shape.get("anyOf"), list):
-        return {**shape, **either(*alternatives, {"type": "null"})}
-    return either(shape, {"type": "null"})
+    return shape if "null" in _types(shape) else either(shape, {"type": "null"})
 
 
 def list_of(shape: Shape) -> Shape:

@@ -1,0 +1,74 @@
+"""The starter project that `init` writes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from harness.errors import HostError, UsageError
+from harness.files import write_text
+from harness.matrix.schema import SCHEMA_FILE
+
+_HERE = Path(__file__).parent
+_SCRIPT = "brighten.py"
+_IGNORED = ("results/", ".harness/")
+
+
+@dataclass(frozen=True)
+class Change:
+    action: Literal["wrote", "kept", "extended"]
+    path: Path
+
+
+def write_starter(matrix_file: Path) -> list[Change]:
+    """Add what is missing. Beside a matrix that exists, that is the schema and .gitignore."""
+    folder = matrix_file.parent
+    try:
+        return [
+            *_example(matrix_file),
+            _add(folder / SCHEMA_FILE.name, SCHEMA_FILE),
+            _ignore(folder / ".gitignore"),
+        ]
+    except OSError as error:
+        cause = f"Could not write {error.filename or folder}: {error.strerror}."
+        raise HostError(cause, "Check that it is writable.") from error
+
+
+def _example(matrix_file: Path) -> Iterator[Change]:
+    if matrix_file.is_dir():
+        remedy = f"Name a file, like `--matrix {matrix_file / 'matrix.yaml'}`."
+        raise UsageError(f"{matrix_file} is a folder.", remedy)
+    if not _is_taken(matrix_file):
+        script, source = matrix_file.parent / "scenarios" / _SCRIPT, _HERE / "in_image" / _SCRIPT
+        if _is_taken(script) and script.read_bytes() != source.read_bytes():
+            cause = f"{script} exists, and is not the starter's script."
+            raise UsageError(cause, "Rename it, or run `harness init` in another folder.")
+        yield _add(script, source)
+    yield _add(matrix_file, _HERE / "matrix.yaml")
+
+
+def _is_taken(path: Path) -> bool:
+    return path.exists() or path.is_symlink()
+
+
+def _add(path: Path, source: Path) -> Change:
+    if _is_taken(path):
+        return Change("kept", path)
+    write_text(path, source.read_text(encoding="utf-8"))
+    return Change("wrote", path)
+
+
+def _ignore(path: Path) -> Change:
+    if path.is_symlink():
+        return Change("kept", path)
+    is_new = not path.exists()
+    before = b"" if is_new else path.read_bytes()
+    present = {line.strip().strip(b"/") for line in before.splitlines()}
+    missing = [line.encode() for line in _IGNORED if line.strip("/").encode() not in present]
+    if not missing:
+        return Change("kept", path)
+    newline = b"\r\n" if b"\r\n" in before else b"\n"
+    opening = newline if before and not before.endswith(b"\n") else b""
+    with path.open("ab") as file:
+        file.write(opening + newline.join(missing) + newline)
+    return Change("wrote" if is_new else "extended", path)
