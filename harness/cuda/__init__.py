@@ -1,0 +1,1 @@
+"""CUDA and cuDNN: which versions go together, and which cards can run them."""

@@ -1,0 +1,234 @@
+"""Locking the CUDA and cuDNN of an environment whose other packages are resolved."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from harness.cuda import brought, choose, needs, recipe, tables
+from harness.cuda.catalogue import Catalogue
+from harness.cuda.choose import Refusal
+from harness.cuda.frameworks import OPENED_BY_XLA, PARTS, Framework, component, frameworks
+from harness.cuda.needs import Need
+from harness.cuda.tables import FIRST_FROM_WHEELS, Pair
+from harness.errors import LockError
+from harness.lock.index import PackageIndex
+from harness.lock.model import CondaPackage, CudaStack, Distribution
+from harness.lock.wheel_metadata import RemoteWheel
+from harness.matrix.model import Environment
+
+SolveConda = Callable[[Sequence[str]], Sequence[CondaPackage]]
+ResolveWheels = Callable[[Sequence[str]], Sequence[Distribution]]
+
+_NO_FRAMEWORK = (
+    "No TensorFlow, torch, JAX or Theano is here, so a GPU cell checks only that the CUDA runtime "
+    "can use the card."
+)
+
+
+def lock_cuda(
+    environment: Environment,
+    packages: Sequence[Distribution],
+    *,
+    solve_conda: SolveConda,
+    resolve_wheels: ResolveWheels,
+    index: PackageIndex,
+    conda: Sequence[CondaPackage] = (),
+) -> tuple[CudaStack, tuple[str, ...]]:
+    """The stack, and warnings. `conda` is what the `conda` key brought.
+
+    The stack's wheels include the NVIDIA wheels among `packages`, so that one step lays all out.
+    """
+    locker = _Locker(environment, packages, conda, solve_conda, resolve_wheels, index)
+    try:
+        return locker.lock()
+    except Refusal as refusal:
+        where = f"{environment.where}: " if environment.where else ""
+        raise LockError(where + refusal.cause, refusal.remedy, details=refusal.details) from None
+
+
+@dataclass
+class _Locker:
+    environment: Environment
+    packages: Sequence[Distribution]
+    conda: Sequence[CondaPackage]
+    solve_conda: SolveConda
+    resolve_wheels: ResolveWheels
+    index: PackageIndex
+
+    def lock(self) -> tuple[CudaStack, tuple[str, ...]]:
+        recipe.check_theano(self.present, self.environment)
+        if given := self._brought():
+            given.check(self.environment.cuda, self.environment.cudnn)
+            choose.check_brought(given.pair, self.needs, given.by)
+            pair, stack = given.pair, self._complete(given.pair)
+        else:
+            pair = self._choose()
+            stack = self._install(pair)
+        unknown = [] if self.present or self._from_conda else [_NO_FRAMEWORK]
+        return stack, (*choose.doubts(pair, self.needs), *unknown)
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        return {package.name: package.version for package in self.packages}
+
+    @cached_property
+    def present(self) -> list[Framework]:
+        found = frameworks(self.versions, self.environment.env)
+        able = [each for each in found if not each.gpu_build]
+        if found and not able and not self._from_conda:
+            raise Refusal(
+                f"{found[0]} has no CUDA support, so `cuda` would change nothing.",
+                f"Use {found[0].gpu_build}, or leave `cuda` out.",
+            )
+        return able
+
+    @cached_property
+    def needs(self) -> list[Need]:
+        """Of each framework but torch, which brings what it needs."""
+        return [Need(each, self._built_for(each)) for each in self.present if each.kind != "torch"]
+
+    @cached_property
+    def _from_conda(self) -> brought.Brought | None:
+        return brought.from_conda({package.name: package.version for package in self.conda})
+
+    def _built_for(self, framework: Framework) -> Pair:
+        pair = needs.known_pair(framework) or needs.declared_pair(
+            self._wheel(framework).requirements()
+        )
+        if pair is None:
+            raise Refusal(
+                f"{framework} does not say which CUDA it was built for.",
+                "Ask for the framework's own CUDA extra, and upgrade the harness.",
+            )
+        return pair
+
+    def _brought(self) -> brought.Brought | None:
+        everything = frameworks(self.versions)
+        given = brought.from_wheels(self.versions, [e for e in everything if not e.gpu_build])
+        torch = next((each for each in self.present if each.kind == "torch"), None)
+        if given is None and torch:
+            given = brought.inside_torch(torch, self._bundled_in(torch))
+        return given or self._from_conda
+
+    def _bundled_in(self, torch: Framework) -> Pair:
+        pair = needs.known_pair(torch) or needs.bundled_pair(
+            self._wheel(torch).text(r"torch/version\.py")
+        )
+        if pair is None:
+            raise Refusal(
+                f"This wheel of {torch} has no CUDA support.",
+                "Take a CUDA build from PyTorch's own index, under `indexes`, or leave `cuda` out.",
+            )
+        return pair
+
+    def _choose(self) -> Pair:
+        catalogue = Catalogue(self._releases)
+        cuda = choose.choose_cuda(self.environment.cuda, self.needs, catalogue)
+        return Pair(cuda, choose.choose_cudnn(self.environment.cudnn, cuda, self.needs, catalogue))
+
+    def _install(self, pair: Pair) -> CudaStack:
+        old = pair.cuda < FIRST_FROM_WHEELS
+        conda = self._solve(recipe.conda_specs(pair), pair)
+        if old:
+            ours = self._beside_conda(pair)
+        else:
+            ours = self.resolve_wheels([*recipe.wheel_requirements(pair), *self._companions()])
+        brought.check_no_rivals(self.versions, {each.name: each.version for each in ours}, pair)
+        return self._stack(pair, "conda" if old else "wheels", conda, ours)
+
+    def _complete(self, pair: Pair) -> CudaStack:
+        """Add what XLA needs, and the packages that bring CUDA leave out."""
+        held = {component(name) for name in self.versions}
+        cuda = tables.series(pair.cuda)
+        wanted = [*recipe.compiler(cuda), *([] if self._from_conda else OPENED_BY_XLA)]
+        lacking = [part for part in wanted if part not in held]
+        requirements = []
+        if lacking and any(each.uses_xla for each in self.present):
+            old = cuda < FIRST_FROM_WHEELS
+            requirements = [
+                recipe.PTXAS_WHEEL if old else recipe.toolkit_requirement(cuda, lacking)
+            ]
+        ours = self.resolve_wheels(requirements) if requirements else ()
+        return self._stack(pair, "framework", self._solve([], pair), ours)
+
+    def _solve(self, specs: list[str], pair: Pair) -> list[CondaPackage]:
+        if self._has_theano and "pygpu" not in (*self.versions, *(p.name for p in self.conda)):
+            specs = [*specs, recipe.PYGPU]
+        try:
+            solved = self.solve_conda(specs) if specs else ()
+        except LockError as error:
+            others = [
+                cuda
+                for cuda in Catalogue(self._releases).cudas()
+                if cuda != pair.cuda and all(need.accepts_cuda(cuda) for need in self.needs)
+            ]
+            raise Refusal(
+                f"conda-forge cannot supply {' with '.join(specs)} for this Python.",
+                f"Try another `cuda`: {choose.listed(others)}.",
+                details=error.details or error.cause,
+            ) from error
+        # pygpu asks for conda-forge's NumPy, which must not displace the one that is locked.
+        return [package for package in solved if package.name not in self.versions]
+
+    def _beside_conda(self, pair: Pair) -> list[Distribution]:
+        """The wheels that a conda-forge toolkit lacks, without the libraries that they require."""
+        if (self.environment.python or "").startswith("2"):
+            return []
+        headers = [recipe.HEADERS_WHEEL] if self._has_theano else []
+        requirements = [*recipe.wheel_requirements(pair), *headers]
+        names = {Requirement(requirement).name for requirement in requirements}
+        return [each for each in self.resolve_wheels(requirements) if each.name in names]
+
+    def _companions(self) -> list[str]:
+        """NCCL and the like: no part of the toolkit, so the framework says which it wants."""
+        return [
+            f"{requirement.name}{requirement.specifier}"
+            for each in self.present
+            if each.uses_xla
+            for requirement in self._wheel(each).requirements()
+            if component(requirement.name) in ("nccl", "nvshmem")
+        ]
+
+    def _stack(
+        self,
+        pair: Pair,
+        provider: Literal["conda", "wheels", "framework"],
+        conda: Sequence[CondaPackage],
+        ours: Sequence[Distribution],
+    ) -> CudaStack:
+        theirs = [each for each in self.packages if component(each.name)]
+        held = {component(each.name) for each in theirs}
+        added = [
+            each
+            for each in ours
+            if component(each.name) not in (None, *held) and each.name not in self.environment.omit
+        ]
+        return CudaStack(
+            cuda=_label(pair.cuda, self.environment.cuda if provider != "framework" else None),
+            cudnn=_label(pair.cudnn, self.environment.cudnn) if pair.cudnn else None,
+            provider=provider,
+            conda=tuple(conda),
+            wheels=tuple(sorted([*added, *theirs], key=lambda each: each.name)),
+            omit=tuple(part for part in PARTS if part in self.environment.omit),
+        )
+
+    @property
+    def _has_theano(self) -> bool:
+        return any(each.kind == "theano" for each in self.present)
+
+    def _releases(self, name: str) -> list[Version]:
+        releases = self.index.releases(name, self.environment)
+        return [r.version for r in releases if not r.yanked and not r.version.is_prerelease]
+
+    def _wheel(self, framework: Framework) -> RemoteWheel:
+        locked = next(each for each in self.packages if each.name == framework.package)
+        return RemoteWheel.of(locked, self.index, self.environment)
+
+
+def _label(version: Version, request: str | None) -> str:
+    """The series, unless the matrix tells releases within it apart."""
+    return request if request and request.count(".") > 1 else str(tables.series(version))
