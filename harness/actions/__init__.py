@@ -1,0 +1,1 @@
+"""What a GitHub Actions run needs beyond the plain commands."""
