@@ -72,7 +72,13 @@ def find_gpus(engine: Engine, image_id: str, wanted: Sequence[str] = ()) -> GpuH
 def parse_cards(output: str) -> GpuHost:
     rows = list(_ROW.finditer(output))
     cards = tuple(
-        Card(*row.group("index", "uuid", "name", "capability"), int(row["memory"] or 0) or None)
+        Card(
+            row["index"],
+            row["uuid"],
+            row["name"],
+            row["capability"],
+            int(row["memory"] or 0) or None,
+        )
         for row in rows
     )
     return GpuHost(cards, rows[0]["driver"]) if rows else GpuHost(missing=explain(output))

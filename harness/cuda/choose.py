@@ -88,11 +88,16 @@ def check_brought(pair: Pair, needs: Sequence[Need], bringer: str) -> None:
 
 def doubts(pair: Pair, needs: Sequence[Need]) -> list[str]:
     """A warning for each framework that was not tested on `pair` by its makers."""
-    return [
+    untested = [
         f"{need.framework} was built for {_described(need.built_for)}. "
         f"{_described(pair)} may work, but is untested."
         for need in needs
         if _described(pair) != _described(need.built_for)
+    ]
+    return untested + [
+        f"{need.framework} imports only where there is a driver: `--device cpu` cannot run it."
+        for need in needs
+        if need.framework.kind == "tensorflow" and need.framework.version.release < (1, 14)
     ]
 
 

@@ -8,9 +8,6 @@ from harness.cuda import tables
 from harness.cuda.cards import Card
 from harness.cuda.frameworks import Framework, gpu_frameworks
 
-LENT_PTXAS = Version("11.8")
-"""conda-forge's toolkits have no ptxas, so they all get this one from NVIDIA's wheel."""
-
 
 def misfit(
     cuda: str,
@@ -63,10 +60,10 @@ def _old_driver(cuda: str, toolkit: tables.Toolkit, driver: str, compiles: bool)
             f"CUDA {cuda} needs driver {toolkit.floor} or newer, and this host has {driver}. "
             f"Upgrade the driver{other}."
         )
-    lent = tables.toolkit(LENT_PTXAS)
+    lent = tables.toolkit(tables.lent_release())
     if compiles and lent and Version(driver) < lent.floor:
         return (
-            f"The image's ptxas, from CUDA {LENT_PTXAS}, makes code that driver {driver} cannot "
+            f"The image's ptxas, from CUDA {lent.series}, makes code that driver {driver} cannot "
             f"load. Upgrade to driver {lent.floor}, or add `omit: [ptxas]` to let it compile."
         )
     return None

@@ -50,8 +50,8 @@ class Framework:
         return None
 
 
-def frameworks(versions: Mapping[str, str], env: Mapping[str, str] = {}) -> list[Framework]:
-    """One of each kind, GPU builds preferred; only Keras's back end where `env` names it."""
+def frameworks(versions: Mapping[str, str]) -> list[Framework]:
+    """One of each kind, GPU builds preferred."""
     found = [
         Framework(kind, name, Version(version))
         for kind, pattern in _PACKAGES.items()
@@ -59,12 +59,11 @@ def frameworks(versions: Mapping[str, str], env: Mapping[str, str] = {}) -> list
         if re.fullmatch(pattern, name)
     ]
     by_kind = {each.kind: each for each in sorted(found, key=lambda each: not each.gpu_build)}
-    backend = [each for each in by_kind.values() if each.kind == env.get("KERAS_BACKEND")]
-    return backend or list(by_kind.values())
+    return list(by_kind.values())
 
 
-def gpu_frameworks(versions: Mapping[str, str], env: Mapping[str, str] = {}) -> list[Framework]:
-    return [each for each in frameworks(versions, env) if not each.gpu_build]
+def gpu_frameworks(versions: Mapping[str, str]) -> list[Framework]:
+    return [each for each in frameworks(versions) if not each.gpu_build]
 
 
 def component(package: str) -> str | None:

@@ -8,14 +8,10 @@ from packaging.version import Version
 from harness.cuda import tables
 from harness.cuda.catalogue import cudnn_wheel
 from harness.cuda.choose import Refusal
-from harness.cuda.fit import LENT_PTXAS
 from harness.cuda.frameworks import LIBRARIES, Framework
 from harness.cuda.tables import FIRST_FROM_WHEELS, Pair
-from harness.matrix.model import Environment
+from harness.matrix.model import DEFAULT_PLATFORM, Environment
 
-PTXAS_WHEEL = f"nvidia-cuda-nvcc-cu11=={LENT_PTXAS}.*"
-HEADERS_WHEEL = f"nvidia-cuda-runtime-cu11=={LENT_PTXAS}.*"
-"""conda-forge's toolkits have no headers either. Theano needs only opaque types from them."""
 PYGPU = "pygpu=0.7"
 
 
@@ -26,12 +22,23 @@ def conda_specs(pair: Pair) -> list[str]:
     return [f"cudatoolkit={pair.cuda}", *cudnn]
 
 
+def cudnn_requirements(pair: Pair) -> list[str]:
+    if pair.cudnn is None or pair.cudnn in tables.conda_cudnns(pair.cuda):
+        return []
+    return [f"{cudnn_wheel(pair.cuda)}=={pair.cudnn}"]
+
+
 def wheel_requirements(pair: Pair) -> list[str]:
-    from_conda = pair.cudnn is None or pair.cudnn in tables.conda_cudnns(pair.cuda)
-    cudnn = [] if from_conda else [f"{cudnn_wheel(pair.cuda)}=={pair.cudnn}"]
-    if pair.cuda < FIRST_FROM_WHEELS:
-        return [PTXAS_WHEEL, *cudnn]
-    return [toolkit_requirement(pair.cuda, [*LIBRARIES, "nvjitlink", *compiler(pair.cuda)]), *cudnn]
+    parts = [*LIBRARIES, "nvjitlink", *compiler(pair.cuda)]
+    return [toolkit_requirement(pair.cuda, parts), *cudnn_requirements(pair)]
+
+
+def lent_wheels(cuda: Version, present: Sequence[Framework]) -> list[str]:
+    """ptxas, and for Theano the headers too: it takes only opaque types from them."""
+    if cuda >= FIRST_FROM_WHEELS:
+        return []
+    has_theano = any(each.kind == "theano" for each in present)
+    return ["nvidia-cuda-nvcc-cu11", *["nvidia-cuda-runtime-cu11"] * has_theano]
 
 
 def toolkit_requirement(cuda: Version, parts: Iterable[str]) -> str:
@@ -42,6 +49,14 @@ def toolkit_requirement(cuda: Version, parts: Iterable[str]) -> str:
 def compiler(cuda: Version) -> list[str]:
     """The parts that hold ptxas and libdevice."""
     return ["nvcc", "nvvm"] if cuda.major >= 13 else ["nvcc"]
+
+
+def check_platform(cuda: Version, platform: str) -> None:
+    if cuda < FIRST_FROM_WHEELS and platform != DEFAULT_PLATFORM:
+        raise Refusal(
+            f"CUDA {cuda} can be installed only for {DEFAULT_PLATFORM}.",
+            f"Leave `platform` out, or use CUDA {FIRST_FROM_WHEELS} or later.",
+        )
 
 
 def check_theano(present: Sequence[Framework], environment: Environment) -> None:

@@ -48,7 +48,9 @@ def toolkits() -> tuple[Toolkit, ...]:
     return tuple(
         Toolkit(
             key,
-            *(Version(row[column]) for column in ("driver", "floor", "ptx")),
+            Version(row["driver"]),
+            Version(row["floor"]),
+            Version(row["ptx"]),
             CardRange(*map(Version, row["cards"])),
         )
         for key, row in _table("toolkits").items()
@@ -91,6 +93,15 @@ def tensorflow_pair(release: Version) -> Pair | None:
 def torch_cudnn(cuda: Version) -> Version | None:
     cudnn = _table("torch-cudnn").get(series(cuda))
     return Version(cudnn) if cudnn else None
+
+
+def lent_release() -> Version:
+    """Of the wheels that lend ptxas and headers to conda-forge's toolkits."""
+    return max(_table("lent"))
+
+
+def lent_hashes(wheel: str) -> tuple[str, ...]:
+    return tuple(_table("lent")[lent_release()][wheel])
 
 
 def _in_force(table: str, version: Version) -> Any:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from packaging.requirements import Requirement
 from packaging.version import Version
 
 from harness.cuda import brought, choose, needs, recipe, tables
@@ -77,7 +76,7 @@ class _Locker:
 
     @cached_property
     def present(self) -> list[Framework]:
-        found = frameworks(self.versions, self.environment.env)
+        found = frameworks(self.versions)
         able = [each for each in found if not each.gpu_build]
         if found and not able and not self._from_conda:
             raise Refusal(
@@ -107,8 +106,7 @@ class _Locker:
         return pair
 
     def _brought(self) -> brought.Brought | None:
-        everything = frameworks(self.versions)
-        given = brought.from_wheels(self.versions, [e for e in everything if not e.gpu_build])
+        given = brought.from_wheels(self.versions, self.present)
         torch = next((each for each in self.present if each.kind == "torch"), None)
         if given is None and torch:
             given = brought.inside_torch(torch, self._bundled_in(torch))
@@ -131,29 +129,29 @@ class _Locker:
         return Pair(cuda, choose.choose_cudnn(self.environment.cudnn, cuda, self.needs, catalogue))
 
     def _install(self, pair: Pair) -> CudaStack:
+        recipe.check_platform(pair.cuda, self.environment.platform)
         old = pair.cuda < FIRST_FROM_WHEELS
-        conda = self._solve(recipe.conda_specs(pair), pair)
         if old:
-            ours = self._beside_conda(pair)
+            # A cuDNN wheel requires a cuBLAS wheel, but the toolkit's own must be loaded.
+            cudnn = self._resolve(recipe.cudnn_requirements(pair))
+            ours = [each for each in cudnn if component(each.name) == "cudnn"]
         else:
-            ours = self.resolve_wheels([*recipe.wheel_requirements(pair), *self._companions()])
+            ours = self._resolve([*recipe.wheel_requirements(pair), *self._companions()])
         brought.check_no_rivals(self.versions, {each.name: each.version for each in ours}, pair)
+        conda = self._solve(recipe.conda_specs(pair), pair)
         return self._stack(pair, "conda" if old else "wheels", conda, ours)
 
     def _complete(self, pair: Pair) -> CudaStack:
         """Add what XLA needs, and the packages that bring CUDA leave out."""
-        held = {component(name) for name in self.versions}
         cuda = tables.series(pair.cuda)
         wanted = [*recipe.compiler(cuda), *([] if self._from_conda else OPENED_BY_XLA)]
-        lacking = [part for part in wanted if part not in held]
-        requirements = []
-        if lacking and any(each.uses_xla for each in self.present):
-            old = cuda < FIRST_FROM_WHEELS
-            requirements = [
-                recipe.PTXAS_WHEEL if old else recipe.toolkit_requirement(cuda, lacking)
-            ]
-        ours = self.resolve_wheels(requirements) if requirements else ()
+        lacking = [part for part in wanted if part not in self._held]
+        adds = lacking and cuda >= FIRST_FROM_WHEELS and any(e.uses_xla for e in self.present)
+        ours = self._resolve([recipe.toolkit_requirement(cuda, lacking)] if adds else [])
         return self._stack(pair, "framework", self._solve([], pair), ours)
+
+    def _resolve(self, requirements: list[str]) -> list[Distribution]:
+        return list(self.resolve_wheels(requirements)) if requirements else []
 
     def _solve(self, specs: list[str], pair: Pair) -> list[CondaPackage]:
         if self._has_theano and "pygpu" not in (*self.versions, *(p.name for p in self.conda)):
@@ -174,15 +172,6 @@ class _Locker:
         # pygpu asks for conda-forge's NumPy, which must not displace the one that is locked.
         return [package for package in solved if package.name not in self.versions]
 
-    def _beside_conda(self, pair: Pair) -> list[Distribution]:
-        """The wheels that a conda-forge toolkit lacks, without the libraries that they require."""
-        if (self.environment.python or "").startswith("2"):
-            return []
-        headers = [recipe.HEADERS_WHEEL] if self._has_theano else []
-        requirements = [*recipe.wheel_requirements(pair), *headers]
-        names = {Requirement(requirement).name for requirement in requirements}
-        return [each for each in self.resolve_wheels(requirements) if each.name in names]
-
     def _companions(self) -> list[str]:
         """NCCL and the like: no part of the toolkit, so the framework says which it wants."""
         return [
@@ -201,11 +190,13 @@ class _Locker:
         ours: Sequence[Distribution],
     ) -> CudaStack:
         theirs = [each for each in self.packages if component(each.name)]
-        held = {component(each.name) for each in theirs}
-        added = [
-            each
-            for each in ours
-            if component(each.name) not in (None, *held) and each.name not in self.environment.omit
+        added = [each for each in ours if self._is_wanted(each.name)]
+        lent = [
+            Distribution(
+                name=name, version=str(tables.lent_release()), hashes=tables.lent_hashes(name)
+            )
+            for name in recipe.lent_wheels(pair.cuda, self.present)
+            if self._is_wanted(name)
         ]
         return CudaStack(
             cuda=_label(pair.cuda, self.environment.cuda if provider != "framework" else None),
@@ -213,8 +204,17 @@ class _Locker:
             provider=provider,
             conda=tuple(conda),
             wheels=tuple(sorted([*added, *theirs], key=lambda each: each.name)),
+            lent=tuple(lent),
             omit=tuple(part for part in PARTS if part in self.environment.omit),
         )
+
+    def _is_wanted(self, wheel: str) -> bool:
+        """The environment's own copy of a part wins, such as a ptxas that it pins."""
+        return component(wheel) not in (None, *self._held) and wheel not in self.environment.omit
+
+    @property
+    def _held(self) -> set[str | None]:
+        return {component(name) for name in self.versions}
 
     @property
     def _has_theano(self) -> bool:

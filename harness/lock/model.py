@@ -42,6 +42,8 @@ class CudaStack(Record):
     conda: tuple[CondaPackage, ...] = ()
     wheels: tuple[Distribution, ...] = ()
     omit: tuple[Word, ...] = ()
+    lent: tuple[Distribution, ...] = ()
+    """Wheels that are unpacked outside Python, for the ptxas and headers that conda-forge lacks."""
 
 
 class Lock(Document):
@@ -68,3 +70,8 @@ class Lock(Document):
     @property
     def versions(self) -> dict[str, str]:
         return {package.name: package.version for package in self.packages}
+
+
+def needs_pip(python: str) -> bool:
+    """Whether this Python is older than uv can serve."""
+    return tuple(map(int, python.split(".")[:2])) < (3, 6)

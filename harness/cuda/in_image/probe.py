@@ -134,7 +134,7 @@ def probe_framework(name):
 
 def loaded_libraries():
     with open("/proc/self/maps") as maps:
-        paths = set(line.split(None, 5)[-1].strip() for line in maps)
+        paths = {line.split(None, 5)[-1].strip() for line in maps}
     return sorted(path for path in paths if CUDA_FILE.search(path))
 
 
@@ -187,7 +187,7 @@ def main():
     for status, reason in outcomes:
         if status:
             finish(1, reason)
-    libraries = set(path for _, line in outcomes for path in json.loads(line)["libraries"])
+    libraries = {path for _, line in outcomes for path in json.loads(line)["libraries"]}
     finish(0, json.dumps({"libraries": sorted(libraries)}))
 
 
