@@ -103,7 +103,7 @@ def _ask(engine: Engine, image_id: str, request: GpuRequest, wanted: Sequence[st
         done = run_once(engine, spec)
     except EngineError as error:
         # An engine that fails whatever it is asked must not pass for a host with no GPU.
-        if not re.search("nvidia|gpu|cdi|hook|device", error.cause, re.IGNORECASE):
+        if not re.search(r"nvidia|gpu|\bcdi\b|hook|device driver", error.cause, re.IGNORECASE):
             raise
         return GpuHost(missing=explain(error.cause))
     if done.exit_code == _NOT_FOUND and "granted=all" in done.output:

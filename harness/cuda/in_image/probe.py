@@ -16,7 +16,7 @@ FRAMEWORKS = ("tensorflow", "torch", "jax", "theano")
 MATRIX = [[1.0, 2.0], [3.0, 4.0]]
 SQUARED = [[7.0, 10.0], [15.0, 22.0]]
 CUDA_FILE = re.compile(r"/lib(cu(da|dart|blas|dnn|fft|rand|solver|sparse)|nvrtc|nccl)[^/]*\.so")
-CPU_BUILD = 3
+NO_GPU, CPU_BUILD = 10, 11
 
 
 class NoGpu(Exception):
@@ -160,20 +160,20 @@ def probe_here(name):
     try:
         probe_runtime() if name == "runtime" else probe_framework(name)
     except NoGpu as error:
-        finish(CPU_BUILD if isinstance(error, CpuBuild) else 1, str(error))
+        finish(CPU_BUILD if isinstance(error, CpuBuild) else NO_GPU, str(error))
     except Exception as error:
         text = " ".join(str(error).split())[:400]
-        finish(1, "%s could not use the GPU: %s: %s" % (name, type(error).__name__, text))
+        finish(NO_GPU, "%s could not use the GPU: %s: %s" % (name, type(error).__name__, text))
     finish(0, json.dumps({"libraries": loaded_libraries()}))
 
 
 def probe_apart(name):
     """Each framework gets a process of its own: they take all of a card's memory."""
     child = subprocess.Popen([sys.executable, __file__, name], stdout=subprocess.PIPE)
-    lines = child.communicate()[0].decode("utf-8", "replace").splitlines()
-    if child.returncode < 0 or not lines:
-        return 1, "%s crashed on the GPU (status %d)" % (name, child.returncode)
-    return child.returncode, lines[-1].encode("ascii", "replace").decode()
+    last_line = child.communicate()[0].decode("ascii", "ignore").strip().rpartition("\n")[2]
+    if child.returncode in (NO_GPU, CPU_BUILD) or (child.returncode, last_line[:1]) == (0, "{"):
+        return child.returncode, last_line
+    return NO_GPU, "%s crashed on the GPU (status %d)" % (name, child.returncode)
 
 
 def main():

@@ -1,0 +1,1 @@
+"""Diagnosing a host, and the CUDA of an image, with or without a GPU."""

@@ -1,0 +1,48 @@
+"""What `harness doctor` has to say."""
+
+from typing import Literal
+
+from pydantic import computed_field
+
+from harness.stored import Document, Record
+
+Status = Literal["ok", "warning", "problem"]
+"""A `warning` limits what can be tested here; a `problem` makes runs go wrong."""
+
+
+class Finding(Record):
+    check: str
+    status: Status
+    detail: str
+    remedy: str | None = None
+
+
+class Diagnosis(Document):
+    host: tuple[Finding, ...]
+    environment: str | None = None
+    image: str | None = None
+    findings: tuple[Finding, ...] = ()
+    """About the environment."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def sound(self) -> bool:
+        return self.exit_code == 0
+
+    @property
+    def exit_code(self) -> int:
+        if any(finding.status == "problem" for finding in self.findings):
+            return 1
+        return 3 if any(finding.status == "problem" for finding in self.host) else 0
+
+
+def ok(check: str, detail: str) -> Finding:
+    return Finding(check=check, status="ok", detail=detail)
+
+
+def warning(check: str, detail: str, remedy: str) -> Finding:
+    return Finding(check=check, status="warning", detail=detail, remedy=remedy)
+
+
+def problem(check: str, detail: str, remedy: str) -> Finding:
+    return Finding(check=check, status="problem", detail=detail, remedy=remedy)
