@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 _LOGARITHMIC_FROM = 20
 _MARGIN = 0.06
-_MOST_TICKS = 5
+_MOST_TICKS = 6
 
 
 def is_drawable(value: float) -> bool:

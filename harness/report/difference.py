@@ -35,17 +35,17 @@ class Setup:
     named: tuple[str, ...] = ()
 
     @classmethod
-    def of_lock(cls, lock: Lock) -> Self:
+    def of_lock(cls, lock: Lock, base: str | None = None) -> Self:
         stack = lock.cuda
         conda = (*lock.interpreter, *lock.conda, *(stack.conda if stack else ()))
-        wheels = (*lock.packages, *(stack.wheels if stack else ()))
+        wheels = (*lock.packages, *(stack.wheels + stack.lent if stack else ()))
         parts: dict[Kind, Mapping[str, str | None]] = {
             "package": {wheel.name: wheel.version for wheel in wheels},
             "python": {"python": lock.python},
             "variable": lock.env,
             "conda": {each.name: each.version for each in conda if each.name != "python"},
             "debian": dict.fromkeys(lock.apt, "installed"),
-            "system": {"platform": lock.platform},
+            "system": {"platform": lock.platform, "base": base},
         }
         if stack:
             omitted = ", ".join(sorted(stack.omit)) or None
@@ -64,8 +64,8 @@ class Setup:
             "system": {
                 "base": record.base,
                 "device": cell.device,
-                "driver": cell.gpu and cell.gpu.driver,
-                "cards": cell.gpu and ", ".join(cell.gpu.cards),
+                "driver": cell.gpu.driver if cell.gpu else None,
+                "cards": ", ".join(cell.gpu.cards) if cell.gpu else None,
             },
         }
         return cls(parts, record.named)
@@ -128,7 +128,7 @@ def _why(kind: Kind, name: str, step: Step, *, named: Set[str], traced: Set[str]
     if kind in ("cuda", "variable") or name in named or (kind == "python" and step != "patch"):
         return "asked for"
     if kind == "system":
-        return "tooling" if name == "base" else "numerical stack"
+        return "dependency" if name == "base" else "numerical stack"
     if kind == "package" and name in traced:
         return "in the traceback"
     if _NUMERICAL.fullmatch(name):

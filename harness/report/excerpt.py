@@ -20,19 +20,25 @@ _CHATTER = re.compile(
     re.VERBOSE,
 )
 _TRACEBACK = "Traceback (most recent call last):"
-_FRAME = re.compile(r'\s+File ".*", line \d+')
+# The fault handler lists frames innermost first, with no comma before `in`.
+_FRAME = re.compile(r'  File ".*", line \d+(?!\d| in )')
 _LIBRARY_FRAME = re.compile(r'/lib/python\d|File "<')
 _PYTEST_FAILURE = re.compile(r"E {3}|(FAILED|ERROR) \S+\.py")
 
 
 def telling_lines(tail: str, symptom_line: str | None) -> str:
-    """The symptom, and pytest's failures, the last traceback or else the end of the output."""
+    """The symptom, then a crash, pytest's failures, the last traceback or the output's end."""
     lines = [line.rstrip() for line in printable(tail).split("\n") if not _CHATTER.match(line)]
-    chosen = _pytest_failures(lines) or _last_traceback(lines) or lines[-MAX_LINES:]
-    symptom = printable(symptom_line or "").strip()
+    chosen = _crash(lines) or _pytest_failures(lines) or _traceback(lines) or lines[-MAX_LINES:]
+    symptom = printable(symptom_line or "").strip().partition("\n")[0]
     if symptom and not any(symptom in line for line in chosen):
         chosen = [symptom, OMISSION, *chosen[2 - MAX_LINES :]] if chosen else [symptom]
     return "\n".join(shortened(line, MAX_LINE_LENGTH) for line in chosen)
+
+
+def _crash(lines: list[str]) -> list[str]:
+    starts = [at for at, line in enumerate(lines) if line.startswith("Fatal Python error")]
+    return lines[starts[-1] :][:MAX_LINES] if starts else []
 
 
 def _pytest_failures(lines: list[str]) -> list[str]:
@@ -42,11 +48,11 @@ def _pytest_failures(lines: list[str]) -> list[str]:
     return [*failures[: MAX_LINES - 3], OMISSION, *failures[-2:]]
 
 
-def _last_traceback(lines: list[str]) -> list[str]:
+def _traceback(lines: list[str]) -> list[str]:
     """The user's last frame, the innermost frame, and the exception."""
     start = max((at for at, line in enumerate(lines) if line.endswith(_TRACEBACK)), default=0)
     frames = [at for at in range(start, len(lines)) if _FRAME.match(lines[at])]
-    if not frames or not any(line.endswith(_TRACEBACK) for line in lines[start : start + 1]):
+    if not frames:
         return []
     own = [at for at in frames if not _LIBRARY_FRAME.search(lines[at])]
     chosen = lines[frames[-1] :]

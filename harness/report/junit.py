@@ -74,7 +74,7 @@ def _facts(cell: CellResult, results: Results) -> list[str]:
 def _faults_of_the_run(results: Results) -> list[Element]:
     """What no cell can show, and a CI page would otherwise paint green."""
     faults = list(results.gaps)
-    if all(cell.status == "skipped" for cell in results.cells):
+    if results.exit_code and all(cell.status == "skipped" for cell in results.cells):
         faults.append("No cell ran.")
     cases = []
     for fault in map(one_line, faults):

@@ -23,33 +23,33 @@ def metric_plot(
         for label, cell in cells
         if name in cell.metrics
     ]
+    centre = next((metric.value for label, metric, _ in measured if label == baseline), None)
     if rule.is_ratio and any(metric.ratio is not None for _, metric, _ in measured):
         points = [
             _baseline_point(label, metric) if label == baseline else _ratio(label, metric, broken)
             for label, metric, broken in measured
         ]
         limits = _limits(rule.min_ratio, rule.max_ratio, "x")
-        return Plot(f"{name}, against the baseline", points, limits, unit="x")
+        reference = "the baseline" + ("" if centre is None else f" ({number(centre)})")
+        return Plot(f"{name} against {reference}", points, limits, unit="x")
     points = [
         Point(label, metric.value, metric.samples, alarming=broken)
         for label, metric, broken in measured
     ]
-    centre = next((point.value for point in points if point.label == baseline), None)
     return Plot(name, points, _limits(rule.min, rule.max, "") + _tolerance(rule, centre))
 
 
 def _ratio(label: str, metric: MetricResult, broken: bool) -> Point:
     if metric.ratio is None:
-        return Point(label, math.nan, caption=number(metric.value), alarming=broken)
+        return Point(label, math.nan, caption="no ratio", alarming=broken)
     pairs = zip(metric.samples, metric.baseline_samples, strict=False)
     samples = [sample / base for sample, base in pairs if base]
-    caption = f"{number(metric.value)} · {times(metric.ratio)}"
-    return Point(label, metric.ratio, samples, metric.interval, caption, broken)
+    return Point(label, metric.ratio, samples, metric.interval, times(metric.ratio), broken)
 
 
 def _baseline_point(label: str, metric: MetricResult) -> Point:
     samples = [sample / metric.value for sample in metric.samples if metric.value]
-    return Point(label, 1.0, samples, caption=f"{number(metric.value)} · base")
+    return Point(label, 1.0, samples, caption="baseline")
 
 
 def _limits(least: float | None, most: float | None, unit: str) -> list[Limit]:

@@ -16,6 +16,11 @@ def needs_attention(cell: CellResult) -> bool:
     return cell.contradicts or cell.untested
 
 
+def surprises(results: Results) -> list[CellResult]:
+    """The cells that need attention, with wrong outcomes before those that were not tested."""
+    return sorted(filter(needs_attention, results.cells), key=lambda cell: not cell.contradicts)
+
+
 def is_known_failure(cell: CellResult) -> bool:
     """Whether it did not pass, and `expect` says that this is in order."""
     return cell.status not in ("pass", "skipped") and not needs_attention(cell)

@@ -10,11 +10,9 @@ from harness.report.axis import Axis, is_drawable
 from harness.report.templating import template
 from harness.report.wording import distinct_numbers, one_line
 
-WIDTH = 480
-ROW_HEIGHT = 26
-MAX_SAMPLES = 60
+_PHONE_WIDTH = 340
 _CHARACTER_WIDTH = 6.7
-_MAX_LABEL = 24
+_MAX_LABEL = 22
 
 
 @dataclass(frozen=True)
@@ -45,22 +43,23 @@ class Plot:
 
 
 def inline_plot(plot: Plot) -> Markup:
-    """An `<svg>` element for a page that includes `plot.css`."""
-    return Markup(template("plot.svg.j2").render(plot=plot, frame=_Frame(plot)))
+    """An `<svg>` element for a page that includes `plot.css` and gives it a width."""
+    frame = _Frame(plot)
+    placement = {"style": f"padding: 0 {frame.right}px 0 {frame.left}px"}
+    return Markup(template("plot.svg.j2").render(plot=plot, frame=frame, placement=placement))
 
 
 def plot_file(plot: Plot) -> str:
     """An SVG document with its own style, for light and dark."""
-    return template("plot.svg.j2").render(plot=plot, frame=_Frame(plot), standalone=True)
+    document = template("plot-file.svg.j2")
+    return document.render(plot=plot, frame=_Frame(plot), width=720, margin=20)
 
 
 class _Frame:
-    """Where things go."""
+    """Where things go: down the page in pixels, and along the axis in per cent."""
 
-    width = WIDTH
-    row_height = ROW_HEIGHT
-    max_samples = MAX_SAMPLES
-    top = 40
+    row_height = 26
+    max_samples = 60
 
     def __init__(self, plot: Plot) -> None:
         self.axis = Axis.around(_values(plot))
@@ -71,25 +70,25 @@ class _Frame:
             for point, number in zip(plot.points, numbers, strict=True)
         ]
         self.left = _width_of(self.labels) + 12
-        self.right = WIDTH - _width_of(self.captions) - 12
-        self.bottom = self.top + ROW_HEIGHT * len(plot.points)
+        self.right = _width_of([*self.captions, "log"]) + 16
+        self.top = 42 if plot.limits else 26
+        self.bottom = self.top + self.row_height * len(plot.points)
+        self.height = self.bottom + 24
         self.ticks = self._ticks(plot.unit)
 
-    def x(self, value: float) -> float | None:
-        if math.isnan(value):
-            return None
-        return round(self.left + self.axis.share(value) * (self.right - self.left), 1)
+    def x(self, value: float) -> str | None:
+        return None if math.isnan(value) else f"{self.axis.share(value):.1%}"
 
-    def mark(self, value: float) -> float | None:
+    def mark(self, value: float) -> str | None:
         """Like `x`, but a dot at the axis's end would pass infinity off as a number."""
         return self.x(value) if is_drawable(value) else None
 
-    def _ticks(self, unit: str) -> list[tuple[float, str]]:
+    def _ticks(self, unit: str) -> list[tuple[str | None, str]]:
         values = self.axis.ticks()
         texts = [text + unit for text in distinct_numbers(values)]
-        needed = (_width_of(texts) + 8) * len(texts)
-        stride = math.ceil(needed / (self.right - self.left)) or 1
-        return list(zip(values, texts, strict=True))[::stride]
+        room = max(_PHONE_WIDTH - self.left - self.right, 100)
+        stride = math.ceil((_width_of(texts) + 4) * len(texts) / room) or 1
+        return list(zip(map(self.x, values), texts, strict=True))[::stride]
 
 
 def _values(plot: Plot) -> Iterator[float]:

@@ -12,14 +12,16 @@ from rich.table import Table
 from rich.text import Text
 
 from harness.report.commands import shell_command
+from harness.report.difference import Difference
 from harness.report.grid import Grid, grids, place_namer
-from harness.report.outcome import headline, is_known_failure, label, needs_attention, total
+from harness.report.outcome import headline, is_known_failure, label, surprises, total
 from harness.report.wording import one_line, safe
 from harness.results import CellResult, Results
 
 MAX_EXCERPTS = 20
 _GUTTER = 3
 _STYLES = {"pass": "green", "fail": "red", "error": "magenta", "skipped": "dim"}
+_SUSPICION_STYLES = {"asked for": "bold", "tooling": "dim"}
 _TOTAL_STYLES = {0: "bold green", 1: "bold red", 3: "bold yellow"}
 
 
@@ -29,11 +31,20 @@ def summary(results: Results, folder: Path) -> RenderableType:
         *([_FittedGrid(grid)] for grid in grids(results.cells)),
         _listed("Known failures", list(filter(is_known_failure, results.cells))),
         _listed("Skipped", [cell for cell in results.cells if cell.status == "skipped"]),
-        *_surprises(results, folder),
+        *_follow_ups(results, folder),
         [Text(f"error: {one_line(gap)}", "bold red") for gap in results.gaps],
-        [Text(total(results), _TOTAL_STYLES[results.exit_code])],
+        [_unbroken(total(results), _TOTAL_STYLES[results.exit_code])],
     ]
     return Group(*(part for section in sections if section for part in (Text(), *section)))
+
+
+def difference_table(before: str, after: str, found: Sequence[Difference]) -> RenderableType:
+    table = _empty_table(("", before, after, "change", "role"))
+    for each in found:
+        old, new = ("-" if value is None else value for value in (each.before, each.after))
+        texts = (Text(one_line(text)) for text in (each.title, old, new, each.step, each.why))
+        table.add_row(*texts, style=_SUSPICION_STYLES.get(each.why))
+    return table
 
 
 @dataclass(frozen=True)
@@ -43,8 +54,9 @@ class _FittedGrid:
     grid: Grid
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        layouts = (_slices(grid, options.max_width) for grid in (self.grid, self.grid.turned()))
-        for position, grid in enumerate(min(layouts, key=len)):
+        upright = _slices(self.grid, options.max_width)
+        turned = _slices(self.grid.turned(), options.max_width)
+        for position, grid in enumerate(turned if len(turned) < len(upright) else upright):
             if position:
                 yield Text()
             yield _table(grid)
@@ -66,10 +78,15 @@ def _slices(grid: Grid, width: int) -> list[Grid]:
     return [grid.only(columns) for columns in slices]
 
 
-def _table(grid: Grid) -> Table:
+def _empty_table(headings: Sequence[str]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in ("", *grid.columns):
+    for heading in headings:
         table.add_column(Text(one_line(heading)), overflow="fold")
+    return table
+
+
+def _table(grid: Grid) -> Table:
+    table = _empty_table(("", *grid.columns))
     for row in grid.rows:
         cells = (grid.at(row, column) for column in grid.columns)
         labels = (Text(label(cell), _style(cell)) if cell else Text("-", "dim") for cell in cells)
@@ -99,9 +116,9 @@ def _listed(title: str, cells: Sequence[CellResult]) -> list[RenderableType]:
     return lines
 
 
-def _surprises(results: Results, folder: Path) -> Iterator[list[RenderableType]]:
+def _follow_ups(results: Results, folder: Path) -> Iterator[list[RenderableType]]:
     place = place_namer(results.cells)
-    for position, cell in enumerate(filter(needs_attention, results.cells)):
+    for position, cell in enumerate(surprises(results)):
         title = one_line(f"{cell.scenario} in {place(cell)}: {headline(cell)}")
         lines: list[RenderableType] = [Text(title, _style(cell))]
         if cell.reason:

@@ -1,8 +1,9 @@
 """Numbers and foreign text, spelled the same way in every report."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from harness.matrix.model import MetricRule
 from harness.text import printable, without_logins
 from harness.verdict.model import MetricResult
 
@@ -25,7 +26,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def number(value: float, digits: int = 3) -> str:
-    """Rounded to significant digits, with an exponent only for the very large and the very small."""
+    """Rounded to significant digits, with an exponent only for the very large or small."""
     if math.isnan(value):
         return "NaN"
     return f"{value:,.0f}" if 10**digits - 0.5 <= abs(value) < 1e9 else f"{value:,.{digits}g}"
@@ -55,3 +56,26 @@ def ratio_with_interval(metric: MetricResult) -> str:
 
 def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds >= 120 else f"{seconds:.0f} s"
+
+
+def rule_in_words(rule: MetricRule) -> str:
+    """Such as `at most 3x the baseline`."""
+    bounds = (
+        ("at least {}", rule.min),
+        ("at most {}", rule.max),
+        ("at least {}x the baseline", rule.min_ratio),
+        ("at most {}x the baseline", rule.max_ratio),
+    )
+    phrases = [phrase.format(number(value, 6)) for phrase, value in bounds if value is not None]
+    if rule.tolerance:
+        slack = f"abs {number(rule.tolerance.abs)}, rel {number(rule.tolerance.rel)}"
+        phrases.append(f"close to the baseline ({slack})")
+    return " and ".join(phrases) or "is reported"
+
+
+def host_in_words(host: Mapping[str, str | int | list[str]]) -> list[str]:
+    return [
+        f"{name.replace('_', ' ')}: {', '.join(value) if isinstance(value, list) else value}"
+        for name, value in host.items()
+        if value not in ("", [])
+    ]

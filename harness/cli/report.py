@@ -1,0 +1,45 @@
+"""`harness report`: merge results, and render them again."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from harness.cli.console import say, say_json, show
+from harness.cli.options import DEFAULT_OUTPUT, AsJson
+from harness.errors import BadFile
+
+
+def command(
+    paths: Annotated[
+        list[Path],
+        Argument(metavar="RESULTS...", help="results.json files, or folders that hold them."),
+    ],
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            metavar="DIR",
+            help="Where to write. By default, one run's own folder, or else results/.",
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Merge the results of runs or shards, and write the reports again."""
+    from harness.report.collect import RESULTS_FILE, collect, own_folder
+    from harness.report.terminal import summary
+    from harness.report.write import write_reports
+
+    output = output or own_folder(paths) or DEFAULT_OUTPUT
+    collected = collect(paths, output)
+    results = collected.results
+    results.write(output / RESULTS_FILE)
+    write_reports(results, output)
+    show(summary(results, output), on_stderr=as_json)
+    if as_json:
+        say_json(results)
+    else:
+        say(f"Report: {output / 'report.html'}")
+    if collected.problems:
+        raise BadFile(collected.problems)
+    raise Exit(results.exit_code)

@@ -1,0 +1,119 @@
+"""Several runs as one. What is absent or in dispute stays in sight."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC
+from itertools import islice
+from typing import TypeVar
+
+from harness.results import CellResult, EnvironmentRecord, Results, Shard
+
+_DISPUTED_LOCK = "The merged runs built this environment from different locks; one is shown."
+_WORST_FIRST = ("flaky", "error", "inconclusive", "fail", "pass")
+_Value = TypeVar("_Value")
+
+
+def merge(runs: Sequence[Results], unread: Sequence[str] = ()) -> Results:
+    """`unread` has a sentence for each input that could not be read."""
+    first = runs[0]
+    # An earlier merge's missing shards may have arrived since.
+    gaps = [gap for run in runs for gap in run.gaps if gap not in missing_shards([run])]
+    starts = [run.started for run in runs if run.started]
+    return Results(
+        host=_host(runs),
+        started=min(starts, key=lambda at: at.replace(tzinfo=at.tzinfo or UTC), default=None),
+        seconds=max((run.seconds for run in runs if run.seconds is not None), default=None),
+        selector=first.selector if all(run.selector == first.selector for run in runs) else (),
+        merged_shards=shards_in(runs),
+        gaps=tuple(dict.fromkeys([*missing_shards(runs), *unread, *gaps])),
+        cells=_cells(runs),
+        environments={
+            name: _environment(records)
+            for name, records in _gathered(run.environments for run in runs).items()
+        },
+        scenarios={name: record for run in runs[::-1] for name, record in run.scenarios.items()},
+    )
+
+
+def shards_in(runs: Sequence[Results]) -> tuple[Shard, ...]:
+    shards = {shard for run in runs for shard in (run.shard, *run.merged_shards) if shard}
+    return tuple(sorted(shards, key=lambda shard: (shard.count, shard.index)))
+
+
+def missing_shards(runs: Sequence[Results]) -> list[str]:
+    """A sentence for each split of which some shards are here and others are not."""
+    present = {(shard.index, shard.count) for shard in shards_in(runs)}
+    sentences = []
+    for count in sorted({count for _, count in present}):
+        absent = (f"{at}/{count}" for at in range(1, count + 1) if (at, count) not in present)
+        if names := list(islice(absent, 21)):
+            listed = ", ".join(names[:20]) + (" and more" if names[20:] else "")
+            subject = f"shards {listed}" if names[1:] else f"shard {listed}"
+            sentences.append(f"The results of {subject} are missing, so cells may be absent.")
+    return sentences
+
+
+def _cells(runs: Sequence[Results]) -> tuple[CellResult, ...]:
+    rivals: dict[tuple[str, str, str], list[CellResult]] = {}
+    for run in runs:
+        for cell in run.cells:
+            rivals.setdefault((cell.scenario, cell.environment, cell.device), []).append(cell)
+    # One run is in the matrix's order. Across runs that is lost, and version order is next best.
+    keys = sorted(rivals, key=lambda key: list(map(_natural, key))) if runs[1:] else list(rivals)
+    return tuple(_settle(rivals[key]) for key in keys)
+
+
+def _natural(name: str) -> list[tuple[int, str]]:
+    """Orders 2.9 before 2.10."""
+    parts = re.split(r"([0-9]+)", name)
+    return [(len(part) if position % 2 else 0, part) for position, part in enumerate(parts)]
+
+
+def _settle(cells: Sequence[CellResult]) -> CellResult:
+    """One verdict for a cell that several runs judged: never a better one than any of them."""
+    tested = [cell for cell in cells if cell.status != "skipped"]
+    if not tested:
+        return cells[0]
+    worst = min(tested, key=_severity)
+    statuses = sorted({cell.status for cell in tested}, key=_WORST_FIRST.index)
+    if len(statuses) == 1:
+        return worst
+    reason = f"the merged runs disagree ({', '.join(statuses)})"
+    if "pass" in statuses and "fail" in statuses:
+        failure = min((cell for cell in tested if cell.status == "fail"), key=_severity)
+        flaky = failure.model_copy(update={"status": "flaky", "expected": _strictest(tested)})
+        worst = min(flaky, worst, key=_severity)
+    return worst.model_copy(update={"reason": ": ".join(filter(None, (reason, worst.reason)))})
+
+
+def _severity(cell: CellResult) -> tuple[bool, bool, int]:
+    return not cell.contradicts, not cell.untested, _WORST_FIRST.index(cell.status)
+
+
+def _strictest(cells: Sequence[CellResult]) -> str:
+    return next((cell.expected for cell in cells if cell.expected != "any"), "any")
+
+
+def _environment(records: Sequence[EnvironmentRecord]) -> EnvironmentRecord:
+    built = [record for record in records if record.dockerfile] or records
+    if len({record.dockerfile for record in built}) == 1:
+        return built[0]
+    return built[0].model_copy(update={"warnings": (*built[0].warnings, _DISPUTED_LOCK)})
+
+
+def _host(runs: Sequence[Results]) -> dict[str, str | int | list[str]]:
+    """What the hosts share stays as it is; what differs becomes a list."""
+    host: dict[str, str | int | list[str]] = {}
+    for name, values in _gathered(run.host for run in runs).items():
+        each = [item for one in values for item in (one if isinstance(one, list) else [str(one)])]
+        agreed = all(value == values[0] for value in values)
+        host[name] = values[0] if agreed else list(dict.fromkeys(each))
+    return host
+
+
+def _gathered(mappings: Iterable[Mapping[str, _Value]]) -> dict[str, list[_Value]]:
+    gathered: dict[str, list[_Value]] = {}
+    for mapping in mappings:
+        for name, value in mapping.items():
+            gathered.setdefault(name, []).append(value)
+    return gathered
