@@ -8,7 +8,7 @@ from harness.report.comparison import Finding, findings_by_scenario
 from harness.report.difference import Difference
 from harness.report.grid import Grid, grids
 from harness.report.outcome import headline, is_known_failure, label, needs_attention, total
-from harness.report.reproduction import obstacle, recipe
+from harness.report.reproduction import is_altered, obstacle, recipe
 from harness.report.wording import counted, host_in_words, number, ratio_with_interval, shortened
 from harness.results import CellResult, Results
 
@@ -174,6 +174,8 @@ def _instructions(findings: Sequence[Finding], producer: Finding | None) -> str:
     everything = [*findings, producer] if producer else findings
     if paths := dict.fromkeys(path for each in everything for path in each.scenario.attachments):
         sentences.append(f"Run it in a folder that holds {', '.join(map(gfm.code, paths))}.")
+    if any(map(is_altered, everything)):
+        sentences.append("Logins or control characters in the script are masked.")
     if findings[-1].cell.cause in ("timeout", "memory"):
         sentences.append("It sets no limit on time or memory.")
     commands = gfm.folded("Commands", gfm.block(recipe(findings, producer), "sh"))

@@ -25,6 +25,12 @@ def obstacle(finding: Finding) -> str | None:
     return None
 
 
+def is_altered(finding: Finding) -> bool:
+    """Whether the recipe's script differs from the one that ran, in more than its line ends."""
+    source = finding.scenario.source or ""
+    return safe(source) != re.sub("\r\n?", "\n", source)
+
+
 def recipe(findings: Sequence[Finding], producer: Finding | None = None) -> str:
     """Builds and runs cells of one scenario, after the `producer` of their input."""
     everything = [producer, *findings] if producer else list(findings)
