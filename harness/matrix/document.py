@@ -9,7 +9,7 @@ from ruamel.yaml import events as yaml
 from harness.errors import BadFile, Location
 from harness.matrix import limits
 from harness.matrix.nodes import Entry, Mapping, Node, Scalar, Sequence, entries_of, items_of
-from harness.matrix.problems import Abandoned, Problems, quoted
+from harness.matrix.problems import Abandoned, Budget, Problems, quoted
 from harness.matrix.source import UNDECODABLE, tidy
 from harness.matrix.syntax import QUOTE_IT, events
 
@@ -17,7 +17,6 @@ _HARMLESS_TAGS = {
     f"tag:yaml.org,2002:{name}"
     for name in ("str", "int", "float", "bool", "null", "timestamp", "seq", "map", "merge")
 }
-_NODE_WEIGHT = 8
 
 
 def parse_document(text: str, path: Path, problems: Problems) -> Node:
@@ -38,8 +37,9 @@ class _Composer:
         self._folder = path.parent
         self._events = events(text, self._file)
         self._problems = problems
-        self._anchors: dict[str, tuple[Node, int]] = {}
-        self._size = 0
+        self._anchors: dict[str, tuple[Node, int, int]] = {}
+        self._values = Budget(limits.VALUES, "values, with its aliases written out")
+        self._text = Budget(limits.EXPANDED_CHARACTERS, "characters, with its aliases written out")
 
     def documents(self) -> Iterator[Node]:
         for event in self._events:
@@ -53,19 +53,22 @@ class _Composer:
             raise Abandoned.at(where, cause, "A matrix needs at most 8 levels: check the brackets.")
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event.anchor, where)
-        size_before = self._size
-        self._grow(_NODE_WEIGHT + len(getattr(event, "value", "")), where)
+        values, text = self._values.spent, self._text.spent
+        self._values.spend(1, where)
+        self._text.spend(len(getattr(event, "value", "")), where)
         node = self._content(event, where, depth)
         tag = getattr(event, "tag", None)
         if tag and tag not in _HARMLESS_TAGS:
             self._problems.add(node.refusal(f"YAML reads {quoted(tag)} as a tag.", QUOTE_IT))
         if event.anchor:
-            self._anchors[event.anchor] = node, self._size - size_before
+            self._anchors[event.anchor] = node, self._values.spent - values, self._text.spent - text
         return node
 
     def _content(self, event: yaml.NodeEvent, where: Location, depth: int) -> Node:
         if isinstance(event, yaml.ScalarEvent):
-            return self._checked(Scalar(where, self._folder, event.value, plain=not event.style))
+            # JSON spells an emoji as two escapes, which the parser leaves as two halves.
+            text = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+            return self._checked(Scalar(where, self._folder, text, plain=not event.style))
         children = []
         while isinstance(child := next(self._events), yaml.NodeEvent):
             children.append(self._node(child, depth + 1))
@@ -77,15 +80,10 @@ class _Composer:
         if anchor not in self._anchors:
             cause = f"YAML reads {quoted('*' + anchor)} as an alias, with no such anchor above it."
             raise BadFile.at(where, cause, f"Define the anchor first. Is it a glob? {QUOTE_IT}")
-        node, size = self._anchors[anchor]
-        self._grow(size, where)
+        node, values, text = self._anchors[anchor]
+        self._values.spend(values, where)
+        self._text.spend(text, where)
         return node
-
-    def _grow(self, size: int, where: Location) -> None:
-        self._size += size
-        if self._size > limits.EXPANDED_CHARACTERS:
-            cause = f"Aliases expand the file past {limits.EXPANDED_CHARACTERS >> 20} MiB."
-            raise Abandoned.at(where, cause, "Use `defaults` and axes in place of nested aliases.")
 
     def _checked(self, scalar: Scalar) -> Scalar:
         if UNDECODABLE in scalar.text:

@@ -10,7 +10,7 @@ from harness.matrix import limits
 from harness.matrix.environment import Chosen, make_environment
 from harness.matrix.layers import Layer
 from harness.matrix.model import Environment
-from harness.matrix.names import Names, is_name
+from harness.matrix.names import Names, is_name, read_name
 from harness.matrix.nodes import Scalar
 from harness.matrix.problems import Budget, Problems, quoted
 from harness.matrix.settings import Choice, Setting, Slot
@@ -30,6 +30,7 @@ class Expansion:
 
     def __init__(self, defaults: Layer, problems: Problems, *, defaults_first: bool) -> None:
         self.environments: dict[str, Environment] = {}
+        self.unknown_groups: list[str] = []
         self._defaults = defaults
         self._defaults_first = defaults_first
         self._problems = problems
@@ -38,17 +39,37 @@ class Expansion:
         self._size = Budget(limits.SETTINGS, "settings, over all environments")
 
     def add(self, name: Scalar, group: Layer) -> None:
+        """A group with problems is still given its names, where they are beyond doubt."""
+        reports = self._problems.reports
+        with self._problems.noting():
+            read_name(name)
+            if group.names_are_known and self._defaults.names_are_known:
+                self._expand(name, group)
+                if self._problems.reports == reports:
+                    return
+        self.unknown_groups.append(name.text)
+
+    def _expand(self, name: Scalar, group: Layer) -> None:
         combinations = [
             combination
             for place, settings in enumerate(self._merged(group))
             for combination in self._combine(name, settings, place)
         ]
         for combination in sorted(combinations, key=lambda each: each.order):
-            if not self._excluded(combination):
-                with self._problems.noting():
-                    self._admit(name, combination)
+            if self._excluded(combination):
+                continue
+            self._check_name(name, combination.name)
+            if group.is_sound and self._defaults.is_sound:
+                made = make_environment(
+                    combination.name, combination.chosen, name.where, self._problems
+                )
+            else:
+                made = Environment(combination.name, gaps=("unread",), where=name.where)
+            self.environments[made.name] = made
 
     def check_exclusions(self) -> None:
+        if self.unknown_groups:
+            return
         names = Names(self.environments)
         for glob, used in self._exclusions.items():
             if not used:
@@ -100,17 +121,13 @@ class Expansion:
             self._exclusions[glob] = self._exclusions.get(glob, False) or glob in hits
         return bool(hits)
 
-    def _admit(self, group: Scalar, combination: _Combination) -> None:
-        name = combination.name
+    def _check_name(self, group: Scalar, name: str) -> None:
         if not is_name(name):
             cause = f"{quoted(name)} is longer than {limits.NAME_CHARACTERS} characters."
             raise group.refusal(cause, "Use `variants`, to give these values shorter names.")
         if other := self.environments.get(name):
             cause = f"Two environments are named `{name}`: from here and from {other.where}."
             raise group.refusal(cause, "Remove the repeated value, or rename a group or variant.")
-        self.environments[name] = make_environment(
-            name, combination.chosen, group.where, self._problems
-        )
 
 
 def _weight(setting: Setting) -> int:

@@ -1,10 +1,10 @@
 """Tables of keys. One table drives both the reader and the JSON Schema, so they cannot differ."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from harness.matrix.nodes import Entry, Node, Scalar, entries_of
+from harness.matrix.nodes import Node, Scalar, entries_of, text_of
 from harness.matrix.problems import Problems, listed, suggestion
 from harness.matrix.shapes import Shape, optional
 
@@ -14,6 +14,8 @@ class Key:
     read: Callable[[Node], Any]
     shape: Shape
     help: str
+    may_be_empty: bool = False
+    """For a collection, whose lines may all be commented out."""
 
 
 @dataclass(frozen=True)
@@ -26,23 +28,22 @@ class Section:
     hints: Mapping[str, str] | None = None
     """Remedies for wrong keys that are not misspellings."""
 
-    def known_entries(self, node: Node, problems: Problems) -> Iterator[Entry]:
-        with problems.noting():
-            for key, value in entries_of(node, self.example):
-                if key.text in self.keys:
-                    yield key, value
-                else:
-                    problems.add(
-                        key.refusal(f"{key} is not a key of {self.title}.", self._fix(key))
-                    )
+    def key(self, name: Scalar) -> Key:
+        if name.text not in self.keys:
+            raise name.refusal(f"{name} is not a key of {self.title}.", self._fix(name))
+        return self.keys[name.text]
 
     def values(self, node: Node, problems: Problems) -> dict[str, Any]:
-        """The values that could be read. A key with nothing after it counts as left out."""
+        """The values that could be read. A key that is `null` counts as left out."""
         values = {}
-        for key, value in self.known_entries(node, problems):
-            if not value.is_null:
-                with problems.noting():
-                    values[key.text] = self.keys[key.text].read(value)
+        for name, value in entries_of(node, self.example):
+            with problems.noting():
+                key = self.key(name)
+                if not value.is_null:
+                    values[name.text] = key.read(value)
+                elif not text_of(value, "null") and not key.may_be_empty:
+                    remedy = "Fill it in or remove it. A value that starts with `#` needs quotes."
+                    raise name.refusal(f"{name} has no value.", remedy)
         return values
 
     def read(self, node: Node, required: tuple[str, ...] = ()) -> dict[str, Any]:

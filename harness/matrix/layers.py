@@ -1,109 +1,16 @@
-"""The environment keys, and one layer of them: `defaults`, a group or a variant."""
+"""One layer of environment keys: `defaults`, a group or a variant."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from harness.matrix import scalars, settings, system, versions
-from harness.matrix.keys import Key, Section
+from harness.matrix.environment_keys import GROUP, VARIANT
+from harness.matrix.keys import Section
 from harness.matrix.names import read_name
-from harness.matrix.nodes import Node, Scalar, entries_of, items_of, words_of
-from harness.matrix.packages import package_names
+from harness.matrix.nodes import Mapping, Node, Scalar, Sequence, entries_of
 from harness.matrix.problems import Problems
-from harness.matrix.requirements import read_requirements
-from harness.matrix.settings import Setting, Slot, axis, single
-from harness.matrix.shapes import (
-    ANY_SCALAR,
-    STRING,
-    TEXT,
-    defined,
-    either,
-    list_of,
-    mapping_of,
-    one_or_more,
-    optional,
-)
+from harness.matrix.requirements import RequirementsReader
+from harness.matrix.settings import Choice, Setting, Slot
 
-_BY_NAME = mapping_of(one_or_more(ANY_SCALAR))
-ENTRIES = either(_BY_NAME, STRING, list_of(either(STRING, _BY_NAME)))
-_KEYS = {
-    "python": Key(
-        axis(versions.python_version, "the Python version"),
-        one_or_more(TEXT),
-        "2.7 to current. Left out: the newest that the packages have wheels for.",
-    ),
-    "packages": Key(
-        settings.packages,
-        defined("entries"),
-        'PyPI name to version: 2.15.1, a series (2.15), "<2", "*" or latest. A list is an axis.',
-    ),
-    "requirements": Key(
-        single(lambda node: read_requirements(*items_of(node))),
-        one_or_more(STRING),
-        "A requirements file. `packages` wins over it.",
-    ),
-    "project": Key(
-        single(system.project),
-        either(STRING, system.PROJECT.shape(required=("path",))),
-        "Your own package, installed in the last layer.",
-    ),
-    "overrides": Key(
-        settings.packages,
-        defined("entries"),
-        "Versions forced against what packages declare.",
-    ),
-    "omit": Key(
-        single(package_names), one_or_more(STRING), "Dependencies or CUDA parts to leave out."
-    ),
-    "as_of": Key(
-        axis(scalars.day, "the `as_of` date"),
-        one_or_more(TEXT),
-        "Resolve PyPI as it stood at the end of this day (2024-03-20), or `today`.",
-    ),
-    "cuda": Key(
-        axis(versions.cuda_version, "the CUDA version"),
-        one_or_more(ANY_SCALAR),
-        "A version, `auto` (what the framework was built for) or `none`.",
-    ),
-    "cudnn": Key(
-        axis(versions.cuda_version, "the cuDNN version"),
-        one_or_more(ANY_SCALAR),
-        "A version, `auto` or `none`. It needs `cuda`.",
-    ),
-    "conda": Key(settings.conda, defined("entries"), "conda-forge name to version."),
-    "apt": Key(single(system.apt_packages), one_or_more(STRING), "Debian packages."),
-    "indexes": Key(
-        settings.indexes,
-        mapping_of(system.INDEX.shape(required=("url", "packages"))),
-        "Other indexes by name, each with the packages that come from it.",
-    ),
-    "env": Key(settings.env, defined("entries"), "Environment variables, set in the image."),
-    "base": Key(single(system.base_image), STRING, "The base image. By default, Debian 12 slim."),
-    "platform": Key(single(system.platform), STRING, "linux/amd64 (the default) or linux/arm64."),
-    "exclude": Key(
-        single(lambda node: words_of(node, "a name or a glob")),
-        one_or_more(TEXT),
-        "Globs of this group's names to leave out.",
-    ),
-}
-_HINTS = {
-    **dict.fromkeys(("pip", "deps", "dependencies"), "Did you mean `packages`?"),
-    **dict.fromkeys(
-        ("tensorflow", "tensorflow-cpu", "keras", "torch", "jax", "numpy", "theano"),
-        "Put it under `packages`.",
-    ),
-    **dict.fromkeys(("script", "command", "expect", "timeout", "gpus"), "Put it in a scenario."),
-    "date": "Did you mean `as_of`?",
-    "image": "Did you mean `base`?",
-    "environment": "Did you mean `env`?",
-    "scenarios": "Remove the indentation before it.",
-    "variants": "Variants do not nest. Use a list for a further axis.",
-}
-VARIANT = Section("an environment", "packages: {numpy: 1.26}", _KEYS, _HINTS)
-_VARIANTS = Key(
-    lambda node: entries_of(node, "old: {python: 3.8}"),
-    mapping_of(optional(defined("variant"))),
-    "Named tuples of values that move together. They are one axis.",
-)
-GROUP = replace(VARIANT, keys={**_KEYS, "variants": _VARIANTS})
+_LISTS_THAT_ARE_NO_AXIS = ("requirements", "project", "omit", "apt", "indexes")
 
 
 @dataclass
@@ -113,32 +20,62 @@ class Layer:
     variants: dict[str, tuple[Scalar, "Layer"]] = field(default_factory=dict)
     variants_after: int = 0
     """How many of the settings stand before `variants`."""
+    is_sound: bool = True
+    names_are_known: bool = True
+    """False where a problem may have hidden an axis."""
 
 
-def read_layer(node: Node, problems: Problems, section: Section = GROUP) -> Layer:
-    layer = Layer()
-    for key, value in section.known_entries(node, problems):
-        with problems.noting():
-            found = section.keys[key.text].read(value)
-            if key.text == "variants":
-                layer.variants_after = len(layer.settings)
-                for name, body in found:
-                    _add_variant(layer, name, body, problems)
-            else:
-                for setting in found:
-                    _add_setting(layer, key.text, setting, problems)
-    return layer
+class LayerReader:
+    def __init__(self, problems: Problems) -> None:
+        self._problems = problems
+        self._requirements = RequirementsReader()
+
+    def read(self, node: Node, section: Section = GROUP) -> Layer:
+        layer = Layer(is_sound=False, names_are_known=False)
+        with self._problems.noting():
+            entries = entries_of(node, section.example)
+            layer = Layer()
+            for key, value in entries:
+                reports = self._problems.reports
+                with self._problems.noting():
+                    self._add(layer, key, value, section)
+                if self._problems.reports > reports:
+                    layer.is_sound = False
+                    layer.names_are_known &= not _may_hide_names(key, value)
+        return layer
+
+    def _add(self, layer: Layer, key: Scalar, value: Node, section: Section) -> None:
+        found = section.key(key).read(value)
+        if key.text == "variants":
+            layer.variants_after = len(layer.settings)
+            for name, body in found:
+                variant = self.read(body, VARIANT)
+                with self._problems.noting():
+                    layer.variants[read_name(name)] = name, variant
+        elif key.text == "requirements":
+            files = Choice(value, self._requirements.read(found))
+            layer.settings[key.text, ""] = Setting("", (files,))
+        else:
+            for setting in found:
+                with self._problems.noting():
+                    _add_setting(layer, key.text, setting)
 
 
-def _add_variant(layer: Layer, name: Scalar, body: Node, problems: Problems) -> None:
-    variant = read_layer(body, problems, VARIANT)
-    with problems.noting():
-        layer.variants[read_name(name)] = name, variant
-
-
-def _add_setting(layer: Layer, key: str, setting: Setting, problems: Problems) -> None:
-    earlier = layer.settings.setdefault((key, setting.entry), setting)
-    if earlier is not setting:
+def _add_setting(layer: Layer, key: str, setting: Setting) -> None:
+    if layer.settings.setdefault((key, setting.entry), setting) is not setting:
         cause = f"`{setting.entry}` is under `{key}` twice."
         remedy = f"Keep one. To try several values, write `{setting.entry}: [A, B]`."
-        problems.add(setting.choices[0].node.refusal(cause, remedy))
+        raise setting.choices[0].node.refusal(cause, remedy)
+
+
+def _may_hide_names(key: Scalar, value: Node) -> bool:
+    if key.text in _LISTS_THAT_ARE_NO_AXIS:
+        return False
+    if isinstance(value, Mapping):
+        return any(_may_be_axis(inner) for _, inner in value.entries)
+    return key.text == "exclude" or _may_be_axis(value)
+
+
+def _may_be_axis(node: Node) -> bool:
+    """A list, a variant's keys, or a list that lacks its brackets."""
+    return isinstance(node, Sequence | Mapping) or "," in str(node) or node.is_null

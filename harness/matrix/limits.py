@@ -1,13 +1,15 @@
 """Bounds far above real use, so that a hostile or mistaken file is refused quickly."""
 
 FILE_BYTES = 1 << 20
-REQUIREMENTS_BYTES = 8 << 20
-REQUIREMENTS = 10_000
+NESTING = 32
+VALUES = 200_000
+"""Keys and values in a matrix once its aliases are written out."""
+EXPANDED_CHARACTERS = 4_000_000
+REQUIREMENTS_BYTES = 4 << 20
+REQUIREMENTS = 20_000
+"""Lines, over all the requirements files of a matrix."""
 SCRIPT_BYTES = 1 << 20
 """How much of a script is searched for a gap."""
-NESTING = 32
-EXPANDED_CHARACTERS = 4 << 20
-"""The text of a matrix once its aliases are written out."""
 VALUE_CHARACTERS = 1_000
 """A version, a path or a pattern. Commands and variables may be longer."""
 COMMAND_CHARACTERS = 30_000

@@ -8,10 +8,11 @@ from harness.errors import BadFile, Location
 from harness.matrix import limits
 from harness.matrix.catalogue import Catalogue
 from harness.matrix.document import parse_document
+from harness.matrix.environment_keys import GROUP
 from harness.matrix.expand import Expansion
 from harness.matrix.inputs import check_inputs
 from harness.matrix.keys import Key, Section
-from harness.matrix.layers import GROUP, Layer, read_layer
+from harness.matrix.layers import Layer, LayerReader
 from harness.matrix.model import Matrix, Scenario
 from harness.matrix.names import NAME_PATTERN, read_name
 from harness.matrix.nodes import Entry, Mapping, Node, entries_of, word_of
@@ -23,8 +24,8 @@ from harness.matrix.shapes import Shape, defined, mapping_of, optional
 from harness.matrix.source import read_source
 
 FORMAT = 1
-ANCHOR_PREFIX = "x-"
-"""Top-level keys that start with it are ignored, as a place for anchors."""
+ANCHOR_PREFIXES = ("x-", ".")
+"""Top-level keys that start with these are ignored, as a place for anchors."""
 
 
 def _format(node: Node) -> int:
@@ -46,7 +47,9 @@ MATRIX = Section(
     "environments: {numpy: {packages: {numpy: [1.26, 2.0]}}}",
     {
         "version": Key(_format, {"const": FORMAT}, "The version of this file format."),
-        "defaults": Key(lambda node: node, defined("group"), "Keys for every environment."),
+        "defaults": Key(
+            lambda node: node, defined("group"), "Keys for every environment.", may_be_empty=True
+        ),
         "environments": Key(
             lambda node: entries_of(node, "numpy: {packages: {numpy: [1.26, 2.0]}}"),
             _by_name(optional(defined("group"))),
@@ -56,9 +59,13 @@ MATRIX = Section(
             lambda node: entries_of(node, "repro: {script: repro.py}"),
             _by_name(defined("scenario")),
             "What to run, by name.",
+            may_be_empty=True,
         ),
     },
     {
+        **dict.fromkeys(
+            ("anchors", "common", "shared", "templates"), "For anchors, start the key with `x-`."
+        ),
         **dict.fromkeys(SCENARIO.keys, "Indent it under a scenario's name."),
         **dict.fromkeys(GROUP.keys, "Indent it under `defaults`, or under an environment's name."),
     },
@@ -70,7 +77,7 @@ def load_matrix(path: Path) -> Matrix:
         text = read_source(path, limits.FILE_BYTES)
     except OSError as error:
         remedy = "Name the file with `--matrix FILE`, or start one with `harness init`."
-        if not path.exists() and (other := path.with_suffix(".yml")).is_file():
+        if isinstance(error, FileNotFoundError) and (other := path.with_suffix(".yml")).is_file():
             remedy = f"Did you mean `--matrix {other}`?"
         raise BadFile.at(Location(str(path)), f"{error.strerror}.", remedy) from error
     return parse_matrix(text, path)
@@ -83,17 +90,16 @@ def parse_matrix(text: str, path: Path) -> Matrix:
 
 
 def read_matrix(document: Node, path: Path | None, problems: Problems) -> Matrix:
-    entries = entries_of(document, MATRIX.example)
-    # A newer format's keys would only be noise, so its version is read first.
-    for key, value in entries:
-        if key.text == "version" and not value.is_null:
-            with Problems().noting():
-                _format(value)
-    wanted = tuple(entry for entry in entries if not entry[0].text.startswith(ANCHOR_PREFIX))
-    values = MATRIX.values(Mapping(document.where, document.folder, wanted), problems)
-    is_sound = not problems.reports
+    entries = [
+        (key, value)
+        for key, value in entries_of(document, MATRIX.example)
+        if not key.text.startswith(ANCHOR_PREFIXES)
+    ]
+    # The version comes first: after a newer one, complaints about keys would only be noise.
+    entries.sort(key=lambda entry: entry[0].text != "version")
+    values = MATRIX.values(Mapping(document.where, document.folder, tuple(entries)), problems)
     catalogue = _read_environments(values, problems)
-    if not catalogue.environments and is_sound and not problems.reports:
+    if not catalogue.environments and not problems.reports:
         cause = "The matrix has no environments."
         problems.add(document.refusal(cause, f"Add some, like `{MATRIX.example}`."))
     scenarios = _read_scenarios(values.get("scenarios", ()), catalogue, problems)
@@ -102,25 +108,16 @@ def read_matrix(document: Node, path: Path | None, problems: Problems) -> Matrix
 
 
 def _read_environments(values: dict[str, Any], problems: Problems) -> Catalogue:
-    reports = problems.reports
-    defaults = read_layer(values["defaults"], problems) if "defaults" in values else Layer()
-    groups: tuple[Entry, ...] = values.get("environments", ())
-    # The empty prefix puts every name in doubt.
-    broken = [""] if problems.reports > reports or not groups else []
-    first = next((key for key in values if key in ("defaults", "environments")), None)
+    layers = LayerReader(problems)
+    defaults = layers.read(values["defaults"]) if "defaults" in values else Layer()
+    if not values.get("environments"):
+        return Catalogue({}, unknown_groups=[""])
+    first = next(key for key in values if key in ("defaults", "environments"))
     expansion = Expansion(defaults, problems, defaults_first=first == "defaults")
-    for name, node in groups:
-        reports = problems.reports
-        group = read_layer(node, problems)
-        with problems.noting():
-            read_name(name)
-            if problems.reports == reports and "" not in broken[:1]:
-                expansion.add(name, group)
-        if problems.reports > reports:
-            broken.append(name.text)
-    if not broken:
-        expansion.check_exclusions()
-    return Catalogue(expansion.environments, broken)
+    for name, node in values["environments"]:
+        expansion.add(name, layers.read(node))
+    expansion.check_exclusions()
+    return Catalogue(expansion.environments, expansion.unknown_groups)
 
 
 def _read_scenarios(

@@ -55,11 +55,11 @@ class Budget:
     def __init__(self, limit: int, what: str) -> None:
         self._limit = limit
         self._what = what
-        self._spent = 0
+        self.spent = 0
 
     def spend(self, amount: int, where: Location) -> None:
-        self._spent += amount
-        if self._spent > self._limit:
+        self.spent += amount
+        if self.spent > self._limit:
             cause = f"Here the matrix passes the limit of {self._limit:,} {self._what}."
             raise Abandoned.at(where, cause, "Use fewer or shorter lists, or split the file.")
 

@@ -11,6 +11,7 @@ from harness.matrix.model import Matrix
 from harness.matrix.names import name_from
 from harness.matrix.nodes import Entry, Node, Scalar
 from harness.matrix.problems import Problems, each
+from harness.matrix.source import tidy
 from harness.matrix.variables import split_assignment
 
 
@@ -41,7 +42,7 @@ def quick_matrix(
     scenario = _mapping(
         "--script",
         script=_option("--script", str(script)),
-        symptom=None if symptom is None else _option("--symptom", symptom),
+        symptom=None if symptom is None else _option("--symptom", tidy(symptom)),
     )
     document = _mapping(
         "--script",
@@ -52,7 +53,7 @@ def quick_matrix(
 
 
 def _option(option: str, text: str) -> Scalar:
-    return Scalar(Location(option), Path(), text, plain=not text and option == "--package")
+    return Scalar(Location(option), Path(), text)
 
 
 def _mapping(option: str, /, **values: Node | None) -> Node:
@@ -73,15 +74,15 @@ def _axis(option: str, text: str | None) -> Node | None:
 
 def _package(text: str) -> list[Entry]:
     """One entry for each version. The commas of `numpy>=1.24,<2` belong to its specifier."""
-    match = re.fullmatch(r"([^=<>!~]+)(==?)([^<>!~;]+)", text)
+    match = re.fullmatch(r"([^=<>!~]+)=(=?)([^;]*[^;, ])[, ]*", text)
     if not match:
-        return [(_option("--package", text), _option("--package", ""))]
-    name, sign, versions = match.groups()
-    prefix = "==" if sign == "==" else ""
-    return [
-        (_option("--package", name.strip()), _option("--package", prefix + version.strip() or ","))
-        for version in versions.rstrip(", ").split(",")
-    ]
+        return [(_option("--package", text), Scalar(Location("--package"), Path(), "", plain=True))]
+    name, exact, versions = match.groups()
+    if re.search("[<>!~=]", versions):
+        values = [f"=={versions}" if exact else versions]
+    else:
+        values = [f"=={each}" if exact else each for each in re.findall(r"[^, ]+", versions)]
+    return [(_option("--package", name.strip()), _option("--package", each)) for each in values]
 
 
 def _joined(entries: Iterable[Entry]) -> list[Entry]:

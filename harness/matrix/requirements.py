@@ -1,11 +1,11 @@
 """Requirements files, as pip writes them and as people type them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.errors import Location
+from harness.errors import BadFile, Location
 from harness.matrix import limits
 from harness.matrix.model import Requirement
 from harness.matrix.nodes import Node, Scalar
@@ -19,6 +19,9 @@ _HASH = re.compile(r" --hash[ =]+\w+:[0-9A-Fa-f]+")
 _INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links", "--no-index")
 # The lock has its own hashes, and takes wheels where there are any.
 _IDLE_OPTIONS = ("--require-hashes", "--prefer-binary")
+# Debian's pip lists this in `pip freeze`, though no index has it.
+_DEBIAN_PHANTOM = "pkg-resources==0.0.0"
+_COMMENT = re.compile(r"(?<!\S)#.*")
 
 
 @dataclass(frozen=True)
@@ -29,57 +32,75 @@ class RequirementsFiles:
     constraints: tuple[Requirement, ...] = ()
 
 
-def read_requirements(*paths: Node) -> RequirementsFiles:
-    reader = _Reader()
-    each(lambda path: reader.include(path, "requirements", ()), paths)
-    return RequirementsFiles(**{kind: tuple(found) for kind, found in reader.found.items()})
+class RequirementsReader:
+    """Parses each file once, however many environments name it."""
 
-
-class _Reader:
     def __init__(self) -> None:
-        self.found: dict[str, dict[Requirement, None]] = {"requirements": {}, "constraints": {}}
-        self._seen: set[tuple[Path, str]] = set()
-        self._budget = Budget(limits.REQUIREMENTS, "lines of requirements")
+        self._files: dict[Path, RequirementsFiles] = {}
+        self._open: list[Path] = []
+        self._lines = Budget(limits.REQUIREMENTS, "lines of requirements")
+        self._merged = Budget(limits.SETTINGS, "requirements, with each -r and -c written out")
 
-    def include(self, node: Node, kind: str, parents: tuple[Path, ...]) -> None:
+    def read(self, paths: Sequence[Node]) -> RequirementsFiles:
+        return self._merge(each(self._include, paths), paths[0]) if paths else RequirementsFiles()
+
+    def _include(self, node: Node) -> RequirementsFiles:
         path = existing_file(node)
-        identity = path.resolve()
-        if identity in parents or len(parents) > limits.NESTING:
+        if path in self._open or len(self._open) > limits.NESTING:
             cause = f"{node} includes itself, or files nest more than {limits.NESTING} deep."
             raise node.refusal(cause, "Remove this line.")
-        if (identity, kind) in self._seen:
-            return
-        self._seen.add((identity, kind))
+        if path not in self._files:
+            self._open.append(path)
+            try:
+                self._files[path] = self._parse(path, node)
+            except BadFile:
+                self._files[path] = RequirementsFiles()  # Reported once is enough.
+                raise
+            finally:
+                self._open.pop()
+        return self._files[path]
+
+    def _parse(self, path: Path, node: Node) -> RequirementsFiles:
         try:
             text = read_source(path, limits.REQUIREMENTS_BYTES)
         except OSError as error:
             raise unreadable(node, error) from error
-        lines = list(_logical_lines(text, path))
-        self._budget.spend(len(lines), node.where)
-        each(lambda line: self._read(line, kind, (*parents, identity)), lines)
+        return self._merge(each(self._line, _logical_lines(text, path)), node)
 
-    def _read(self, line: Scalar, kind: str, parents: tuple[Path, ...]) -> None:
+    def _line(self, line: Scalar) -> RequirementsFiles:
+        self._lines.spend(1, line.where)
         option = _OPTION.fullmatch(line.text)
         if not option:
             wanted = requirement(line.holding(_HASH.sub("", line.text)))
-            # Debian's pip lists this in `pip freeze`, though no index has it.
-            if str(wanted) != "pkg-resources==0.0.0":
-                self.found[kind][wanted] = None
-        elif option[1] in ("-r", "--requirement"):
-            self.include(line.holding(option[2].strip("'\"")), "requirements", parents)
-        elif option[1] in ("-c", "--constraint"):
-            self.include(line.holding(option[2].strip("'\"")), "constraints", parents)
-        elif option[1] not in _IDLE_OPTIONS:
-            cause = f"The option {quoted(option[1])} is not supported in a requirements file."
-            raise line.refusal(cause, _option_remedy(option[1]))
+            return RequirementsFiles(() if str(wanted) == _DEBIAN_PHANTOM else (wanted,))
+        name, argument = option[1], line.holding(option[2].strip("'\""))
+        if name in ("-r", "--requirement"):
+            return self._include(argument)
+        if name in ("-c", "--constraint"):
+            included = self._include(argument)
+            return RequirementsFiles((), included.requirements + included.constraints)
+        if name in _IDLE_OPTIONS:
+            return RequirementsFiles()
+        cause = f"The option {quoted(name)} is not supported in a requirements file."
+        raise line.refusal(cause, _option_remedy(name))
+
+    def _merge(self, parts: Sequence[RequirementsFiles], node: Node) -> RequirementsFiles:
+        if len(parts) == 1:
+            return parts[0]
+        self._merged.spend(sum(len(p.requirements) + len(p.constraints) for p in parts), node.where)
+        return RequirementsFiles(
+            tuple(dict.fromkeys(wanted for part in parts for wanted in part.requirements)),
+            tuple(dict.fromkeys(bound for part in parts for bound in part.constraints)),
+        )
 
 
 def _logical_lines(text: str, path: Path) -> Iterator[Scalar]:
     """Without comments, with continuations joined, and each at the line where it starts."""
     words: list[str] = []
     start = 0
-    for number, line in enumerate([*text.split("\n"), ""], 1):
-        line = re.split(r"(?:^|\s)#", line, maxsplit=1)[0].rstrip()
+    for number, line in enumerate([*_COMMENT.sub("", text).split("\n"), ""], 1):
+        if not (line := line.rstrip()) and not words:
+            continue
         start = start if words else number
         words += line.removesuffix("\\").split()
         if words and not line.endswith("\\"):

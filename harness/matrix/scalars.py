@@ -20,7 +20,7 @@ _SECONDS = {
 }
 _LONGEST_TIMEOUT = 7 * 86400
 _SMALLEST_MEMORY = 6 << 20  # Docker refuses less.
-_DATE_FORMATS = ("%Y %m %d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
+_DATE_FORMATS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 
 
 def boolean(node: Node) -> bool:
@@ -79,13 +79,17 @@ def day(node: Node) -> date | Literal["today"]:
     if text.lower() == "today":
         return "today"
     text = re.sub(r"^([0-9]{4})([0-9]{2})([0-9]{2})$", r"\1 \2 \3", text)
+    readings = set()
     for spelling in _DATE_FORMATS:
         with suppress(ValueError):
-            found = datetime.strptime(re.sub(r"[-/., ]+", " ", text), spelling).date()
-            if found.year >= 2000:
-                return found
-    remedy = "Write year, month and day, like `2024-03-20`, or `today`."
-    raise node.refusal(f"{node} is not a date that can be read for certain.", remedy)
+            readings.add(datetime.strptime(re.sub(r"[-/., ]+", " ", text), spelling).date())
+    if len(readings) > 1:
+        choices = " or ".join(f"`{reading}`" for reading in sorted(readings))
+        raise node.refusal(f"{node} could be either of two days.", f"Write {choices}.")
+    if not readings or min(readings).year < 2000:
+        remedy = "Write year, month and day, like `2024-03-20`, or `today`."
+        raise node.refusal(f"{node} is not a date.", remedy)
+    return readings.pop()
 
 
 def expression(node: Node) -> re.Pattern[str]:

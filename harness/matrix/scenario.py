@@ -25,7 +25,9 @@ class ScenarioReader:
         self._name = name
         self._catalogue = catalogue
         self._problems = problems
-        self._values: dict[str, Any] = SCENARIO.values(node, problems)
+        self._values: dict[str, Any] = {}
+        with problems.noting():
+            self._values = SCENARIO.values(node, problems)
         entries = node.entries if isinstance(node, Mapping) else ()
         self._keys = {key.text: key for key, value in entries if not value.is_null}
         self._is_mapping = isinstance(node, Mapping) or node.is_null

@@ -133,10 +133,17 @@ SCENARIO = Section(
     "script: repro.py",
     {
         "script": Key(_script, STRING, "A Python file. Exit 0 is good."),
-        "args": Key(_args, _ARGUMENTS, "The script's arguments."),
+        "args": Key(_args, _ARGUMENTS, "The script's arguments.", may_be_empty=True),
         "command": Key(_command, _ARGUMENTS, "In place of `script`: a shell line, or a list."),
-        "files": Key(attachments, one_or_more(TEXT), "Files and folders to copy in."),
-        "data": Key(attachments, one_or_more(TEXT), "Big files and folders, mounted read-only."),
+        "files": Key(
+            attachments, one_or_more(TEXT), "Files and folders to copy in.", may_be_empty=True
+        ),
+        "data": Key(
+            attachments,
+            one_or_more(TEXT),
+            "Big files and folders, mounted read-only.",
+            may_be_empty=True,
+        ),
         "environments": Key(_globs, one_or_more(TEXT), "Names or globs. By default, all."),
         "gpus": _count(0, 64, "How many cards it needs. Its environments must have `cuda`."),
         "timeout": Key(scalars.duration, TEXT, "For each run: 90s, 10m (the default) or 1h30m."),
@@ -148,9 +155,15 @@ SCENARIO = Section(
             lambda node: variables(listed_entries(node, split_assignment)),
             either(mapping_of(ANY_SCALAR), one_or_more(STRING)),
             "Environment variables for its runs.",
+            may_be_empty=True,
         ),
         "symptom": Key(_symptom, TEXT, "A regular expression for what the bug prints."),
-        "metrics": Key(read_metrics, mapping_of(optional(RULE.shape())), "Metric name to rule."),
+        "metrics": Key(
+            read_metrics,
+            mapping_of(optional(RULE.shape())),
+            "Metric name to rule.",
+            may_be_empty=True,
+        ),
         "baseline": Key(_name, TEXT, "The environment that the others are compared with."),
         "repeat": _count(1, 1000, "Runs of each cell, to expose flakiness."),
         "max_pairs": _count(
@@ -165,6 +178,7 @@ SCENARIO = Section(
             _expect,
             either(_EXPECTATION, mapping_of(_EXPECTATION)),
             "Environment name or glob to pass (the default), fail, timeout or any.",
+            may_be_empty=True,
         ),
     },
     {

@@ -7,8 +7,8 @@ import json
 from pathlib import Path
 
 from harness.files import write_text
-from harness.matrix.layers import ENTRIES, GROUP, VARIANT
-from harness.matrix.load import ANCHOR_PREFIX, MATRIX
+from harness.matrix.environment_keys import ENTRIES, GROUP, VARIANT
+from harness.matrix.load import ANCHOR_PREFIXES, MATRIX
 from harness.matrix.scenario_keys import SCENARIO
 
 SCHEMA_FILE = Path(__file__).with_name("matrix.schema.json")
@@ -19,7 +19,10 @@ def render_schema() -> str:
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "A reproduction matrix",
         **MATRIX.shape(required=("environments",)),
-        "patternProperties": {f"^{ANCHOR_PREFIX}": {"description": "A place for anchors."}},
+        "patternProperties": {
+            "^" + prefix.replace(".", r"\."): {"description": "A place for anchors."}
+            for prefix in ANCHOR_PREFIXES
+        },
         "definitions": {
             "group": GROUP.shape(),
             "variant": VARIANT.shape(),

@@ -1,11 +1,16 @@
 """Text from a file that a person saved, in whatever encoding their editor chose."""
 
 import json
+import re
 from pathlib import Path
 
 from harness.errors import BadFile, Location
 
 UNDECODABLE = "\ufffd"
+# Left in a symptom, these would keep it from ever matching, and the bug would pass.
+_PASTED = str.maketrans("\xa0\u202f", "  ", "\ufeff\u200b\u2060\xad")
+_MARKDOWN_FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
+_DOS_END_OF_FILE = "\x1a"
 
 
 def read_source(path: Path, limit: int) -> str:
@@ -19,6 +24,7 @@ def read_source(path: Path, limit: int) -> str:
 
 
 def tidy(text: str) -> str:
-    """Without byte order marks or a DOS end-of-file mark, and with Unix line ends."""
-    text = text.lstrip("\ufeff").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    return text.replace("\n\ufeff", "\n").rstrip("\n").removesuffix("\x1a") + "\n"
+    """Without what editors and web pages leave behind. Every line keeps its number."""
+    text = re.sub(r"\r\r\n|\r\n?", "\n", text).translate(_PASTED)
+    text = _MARKDOWN_FENCE.sub("", text)
+    return text.rstrip("\n").removesuffix(_DOS_END_OF_FILE) + "\n"

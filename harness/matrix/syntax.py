@@ -9,10 +9,9 @@ from ruamel.yaml.events import Event
 from ruamel.yaml.reader import Reader, ReaderError
 
 from harness.errors import BadFile, Location
-from harness.matrix.problems import each
+from harness.matrix.problems import listed
 
 QUOTE_IT = 'Put the value in quotes, as in ">=2.15", "*" or "*-gpu".'
-_BLANKS = "\t\xa0"
 _TAB_INDENT = re.compile(r" *\t\s*[^\s#]")
 _REMEDIES = {
     "block scalar": QUOTE_IT,
@@ -26,21 +25,24 @@ _REMEDIES = {
 }
 
 
-class _BlankBlindReader(Reader):
-    """Shows the scanner a space for a tab or a no-break space. Values keep what was typed."""
+class _TabBlindReader(Reader):
+    """YAML allows a tab between words, and the scanner does not. Values keep what was typed."""
 
     def peek(self, index: int = 0) -> str:
         character: str = super().peek(index)
-        return " " if character in _BLANKS else character
+        return " " if character == "\t" else character
 
 
 def events(text: str, file: str) -> Iterator[Event]:
-    each(lambda line: _refuse_tab(file, *line), enumerate(text.split("\n"), 1))
     yaml = YAML(typ="safe", pure=True)
-    if any(blank in text for blank in _BLANKS):
-        yaml.Reader = _BlankBlindReader
+    if "\t" in text:
+        _refuse_tab_indents(text, file)
+        yaml.Reader = _TabBlindReader
+    line = 1
     try:
-        yield from yaml.parse(text)
+        for event in yaml.parse(text):
+            line = event.end_mark.line + 1
+            yield event
     except ReaderError as error:
         where = Location(file, text.count("\n", 0, error.position) + 1)
         cause = f"The file holds a control character (U+{error.character:04X})."
@@ -49,15 +51,16 @@ def events(text: str, file: str) -> Iterator[Event]:
         raise _explained(error, file) from error
     except (AssertionError, ValueError, OverflowError) as error:
         # The parser's own faults, on `%YAML 1.3` and on an escape beyond Unicode.
-        where = Location(file, yaml.reader.line + 1)
+        where = Location(file, line)
         remedy = "Remove any `%` directive, and use single quotes around backslashes."
         raise BadFile.at(where, "This is not valid YAML.", remedy) from error
 
 
-def _refuse_tab(file: str, number: int, line: str) -> None:
-    if _TAB_INDENT.match(line):
+def _refuse_tab_indents(text: str, file: str) -> None:
+    if lines := [n for n, line in enumerate(text.split("\n"), 1) if _TAB_INDENT.match(line)]:
+        others = f", here and on lines {listed(map(str, lines[1:]))}" if lines[1:] else ""
         cause = "The line is indented with a tab, which YAML forbids."
-        raise BadFile.at(Location(file, number), cause, "Indent with spaces.")
+        raise BadFile.at(Location(file, lines[0]), cause, f"Indent with spaces{others}.")
 
 
 def _explained(error: MarkedYAMLError, file: str) -> BadFile:

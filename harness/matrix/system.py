@@ -115,7 +115,9 @@ PROJECT = Section(
     "{path: ., extras: [test]}",
     {
         "path": Key(_project_folder, TEXT, "The folder with pyproject.toml or setup.py."),
-        "extras": Key(package_names, one_or_more(STRING), "The extras to install with it."),
+        "extras": Key(
+            package_names, one_or_more(STRING), "The extras to install with it.", may_be_empty=True
+        ),
     },
 )
 

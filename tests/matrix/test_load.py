@@ -1,0 +1,187 @@
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+from harness.errors import BadFile
+from harness.matrix.load import load_matrix
+from harness.matrix.model import (
+    Attachment,
+    Cell,
+    Environment,
+    Index,
+    MetricRule,
+    Project,
+    Requirement,
+    Scenario,
+    Tolerance,
+)
+
+
+def test_every_environment_key(folder, full_matrix):
+    environments = folder.load(full_matrix).environments
+    shared = {"python": "3.10", "env": {"TF_CPP_MIN_LOG_LEVEL": "2"}}
+    assert list(environments) == ["tf-2.15.1", "tf-2.16.1", "gpu-keras2", "gpu-keras3", "mine"]
+    assert environments["tf-2.16.1"] == Environment(
+        "tf-2.16.1",
+        packages=(Requirement("tensorflow-cpu", "==2.16.1"), Requirement("keras", "<4")),
+        as_of=date(2024, 3, 20),
+        **shared,
+    )
+    assert (environments["gpu-keras2"].cuda, environments["gpu-keras2"].cudnn) == ("12.2", "8.9")
+    assert environments["gpu-keras3"] == Environment(
+        "gpu-keras3",
+        packages=(Requirement("tensorflow", "==2.15.0"),),
+        overrides=(Requirement("keras", "==3.0.2"),),
+        omit=("libdevice",),
+        cuda="auto",
+        **shared,
+    )
+    assert environments["mine"] == Environment(
+        "mine",
+        requirements=(Requirement("six", "==1.16.0"),),
+        project=Project(folder.path / "mine", ("test",)),
+        conda=("pygpu=0.7.6",),
+        apt=("g++",),
+        indexes=(Index("nightly", "https://example.org/simple", ("torch",)),),
+        base="debian:11-slim",
+        platform="linux/arm64",
+        **shared,
+    )
+
+
+def test_every_scenario_key(folder, full_matrix):
+    save, load = folder.load(full_matrix).scenarios.values()
+    assert save == Scenario(
+        "save",
+        ("python", "repro.py", "--epochs", "2"),
+        script=Attachment(folder.path / "repro.py", "repro.py"),
+        files=(Attachment(folder.path / "helper.py", "helper.py"),),
+        data=(Attachment(folder.path / "data", "data"),),
+        environments=("tf-2.15.1", "tf-2.16.1"),
+        timeout=90,
+        memory=2 << 30,
+        network=True,
+        env={"SEED": "1"},
+        symptom="triggered retracing",
+        metrics=(
+            MetricRule("retraces", min=0, max=0),
+            MetricRule("step_seconds", min_ratio=0.5, max_ratio=3, pattern=r"took (\S+)"),
+            MetricRule("loss", tolerance=Tolerance(1e-6, 0.01)),
+        ),
+        baseline="tf-2.15.1",
+        max_pairs=10,
+        expect={"tf-2.16.1": "fail"},
+    )
+    assert load == Scenario(
+        "load",
+        ("sh", "-c", "pytest -x"),
+        environments=("gpu-keras2", "gpu-keras3"),
+        gpus=1,
+        repeat=3,
+        input=Cell("save", "tf-2.16.1"),
+    )
+
+
+def test_every_problem_comes_at_once_in_line_order(folder):
+    problems = folder.problems("""\
+        environments:
+          tf:
+            pyhton: 3.11
+            packages: {tensorflow: [2.15.1, 2.16.1]}
+            as_of: 2024-13-45
+          np:
+            packages: {numpy: "1,26,4"}
+        scenarios:
+          train:
+            script: repr.py
+            timeout: soon
+            baseline: tf-2.15.2
+            expect:
+              tf-2.16.1: fial
+        """)
+    assert [(str(problem.where), problem.remedy) for problem in problems] == [
+        ("matrix.yaml:3", "Did you mean `python`?"),
+        ("matrix.yaml:5", "Write year, month and day, like `2024-03-20`, or `today`."),
+        ("matrix.yaml:7", "Did you mean `1.26.4`?"),
+        ("matrix.yaml:10", "Did you mean `repro.py`?"),
+        ("matrix.yaml:11", "Write it like `90s`, `10m` or `1h30m`. A bare number is seconds."),
+        ("matrix.yaml:12", "Did you mean `tf-2.15.1`?"),
+        ("matrix.yaml:14", "Did you mean `fail`?"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "group",
+    [
+        "{pakages: {a: [1, 2]}, cuda: auto}",
+        "{packages: {a: [1, 2]}, cuda: twelve, cudnn: 8}",
+        "{variants: {1: {cuda: twelve}, 2: {cuda: 12}}}",
+    ],
+)
+def test_one_mistake_is_one_problem(folder, group):
+    scenario = "{script: repro.py, gpus: 1, environments: [e-*], baseline: e-1, expect: {e-2: any}}"
+    text = f"environments:\n  e: {group}\nscenarios:\n  s: {scenario}\n"
+    assert folder.problem(text).startswith("matrix.yaml:2:")
+
+
+def test_a_newer_format_is_refused_without_noise(folder):
+    problem = folder.problem("stages: []\nversion: 2\n")
+    assert "matrix.yaml:2: Format version 2 is newer" in problem
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "empty"),
+        ("# nothing\n", "empty"),
+        ("- a\n", "Expected keys and values"),
+        ("version: 1\n", "no environments"),
+        ("version: one\nenvironments: {e: }", "not a format version"),
+        ("enviroments: {e: }\nscenarios: {s: {script: repro.py, baseline: e}}", "`environments`?"),
+        ("environments: {e: }\npython: 3.11", "under `defaults`"),
+        ("environments: [e]", "with no dashes"),
+    ],
+)
+def test_bad_outlines(folder, text, words):
+    assert words in folder.problem(text)
+
+
+def test_a_file_that_cannot_be_read(folder):
+    with pytest.raises(BadFile, match="harness init"):
+        load_matrix(Path("matrix.yaml"))
+    with pytest.raises(BadFile, match="directory"):
+        load_matrix(Path())
+    folder.write("matrix.yml", "")
+    with pytest.raises(BadFile, match=r"--matrix matrix\.yml"):
+        load_matrix(Path("matrix.yaml"))
+
+
+def test_paths_are_relative_to_the_file(folder):
+    folder.write("deep/a.py", "")
+    folder.write("deep/m.yaml", "environments: {e: }\nscenarios: {s: {script: a.py}}")
+    matrix = load_matrix(Path("deep/m.yaml"))
+    assert matrix.root == folder.path / "deep"
+    assert matrix.scenarios["s"].script == Attachment(folder.path / "deep/a.py", "a.py")
+
+
+def test_gaps_are_recorded_and_not_refused(folder):
+    folder.write("draft.py", "import os\n# FILL-ME: the code\n")
+    matrix = folder.load("""\
+        environments:
+          done: {}  # FILL-ME
+          open:
+            python: FILL-ME
+            as_of: FILL-ME
+            packages: {keras: [3.0.2, FILL-ME]}
+        scenarios:
+          draft: {script: draft.py}
+          whole: {script: repro.py}
+        """)
+    assert matrix.environments["done"].gaps == matrix.scenarios["whole"].gaps == ()
+    assert matrix.environments["open-fill-me"].gaps == (
+        "matrix.yaml:4: the Python version is still FILL-ME.",
+        "matrix.yaml:5: the `as_of` date is still FILL-ME.",
+        "matrix.yaml:6: the version of keras is still FILL-ME.",
+    )
+    assert matrix.scenarios["draft"].gaps == ("draft.py:2: the script still holds FILL-ME.",)

@@ -1,0 +1,54 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from harness.errors import UsageError
+from harness.matrix.load import load_matrix
+from harness.matrix.starter import write_starter
+
+MATRIX = Path("matrix.yaml")
+
+
+def _contents(folder):
+    return {path: path.read_bytes() for path in folder.path.rglob("*") if path.is_file()}
+
+
+def test_init_writes_a_matrix_that_points_at_its_schema(folder, harness_cli):
+    assert harness_cli("init", cwd=folder.path).returncode == 0
+    assert load_matrix(MATRIX).scenarios["brighten"].expect == {"numpy-2.0.2": "fail"}
+    schema = MATRIX.read_text().splitlines()[0].partition("$schema=")[2]
+    assert "environments" in json.loads(Path(schema).read_text())["properties"]
+    assert Path(".gitignore").read_text() == "results/\n.harness/\n"
+
+
+def test_a_second_time_changes_nothing(folder):
+    write_starter(MATRIX)
+    for name in ("matrix.yaml", "matrix.schema.json", "scenarios/brighten.py"):
+        folder.write(name, "edited")
+    before = _contents(folder)
+    assert {change.action for change in write_starter(MATRIX)} == {"kept"}
+    assert _contents(folder) == before
+
+
+def test_it_does_not_adopt_another_script(folder):
+    folder.write("scenarios/brighten.py", "mine")
+    before = _contents(folder)
+    with pytest.raises(UsageError, match="not the starter's"):
+        write_starter(MATRIX)
+    assert _contents(folder) == before
+
+
+def test_gitignore_only_gains_what_it_lacks(folder):
+    ignore = folder.write(".gitignore", b"/results\r\n*.pyc")
+    write_starter(MATRIX)
+    assert ignore.read_bytes() == b"/results\r\n*.pyc\r\n.harness/\r\n"
+
+
+@pytest.mark.engine
+def test_the_starter_shows_a_real_difference(folder, engine, harness_cli):
+    write_starter(MATRIX)
+    done = harness_cli("build-and-run", "--json", cwd=folder.path)
+    assert done.returncode == 0, done.stderr
+    verdicts = {cell["environment"]: cell["status"] for cell in json.loads(done.stdout)["cells"]}
+    assert verdicts == {"numpy-1.26.4": "pass", "numpy-2.0.2": "fail"}
