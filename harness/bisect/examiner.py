@@ -25,6 +25,8 @@ class Run(Record):
     reason: str = ""
     metrics: dict[str, float] = {}
     ratios: dict[str, float] = {}
+    excerpt: str = ""
+    log: str | None = None
     seconds: float = 0.0
 
 

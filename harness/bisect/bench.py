@@ -1,0 +1,141 @@
+"""Where the search meets the pipeline: a candidate goes in, a run comes out."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+
+from harness.bisect.candidate import Candidate, Locked
+from harness.bisect.examiner import Run
+from harness.bisect.journal import Journal
+from harness.bisect.reading import read_trial, untested
+from harness.errors import BuildError, HarnessError, HostError, LockError, UsageError
+from harness.image.builder import Build
+from harness.lock.folder import LockFolder
+from harness.lock.model import Lock
+from harness.lock.request import today, with_settings
+from harness.matrix.model import Environment, Matrix, Scenario
+from harness.pipeline import Workshop
+from harness.pipeline.preparation import images_folder
+from harness.run.observation import Observation
+
+
+class Bench:
+    """A release that cannot be locked or built is an untested run. A `HostError` passes through."""
+
+    def __init__(
+        self, shop: Workshop, matrix: Matrix, scenario: Scenario, journal: Journal
+    ) -> None:
+        self._shop, self._matrix, self._scenario, self._journal = shop, matrix, scenario, journal
+        self._locked: dict[Candidate, Locked] = {}
+        self._first_with: dict[str, Candidate] = {}
+        self._builds: dict[str, Build] = {}
+        self._inputs: dict[str, Observation] = {}
+
+    def locked(self, candidate: Candidate) -> Locked:
+        if candidate not in self._locked:
+            lock = self._journal.lock(candidate.key, lambda: self._resolve(candidate))
+            self._locked[candidate] = Locked(candidate.environment, lock)
+        return self._locked[candidate]
+
+    def try_locked(self, candidate: Candidate) -> Locked | None:
+        try:
+            return self.locked(candidate)
+        except LockError:
+            return None
+
+    def canonical(self, candidate: Candidate) -> Candidate:
+        """The first candidate that was asked about and installs just what this one does."""
+        locked = self.try_locked(candidate)
+        return self._first_with.setdefault(locked.contents, candidate) if locked else candidate
+
+    def run(self, candidate: Candidate, baseline: Candidate | None) -> Run:
+        try:
+            key = "/".join(self.locked(each).contents for each in (candidate, baseline) if each)
+        except LockError as error:
+            return untested("does not resolve", error)
+        return self._journal.next_run(key, lambda: self._run_afresh(candidate, baseline))
+
+    def remove_images(self, *, but: Iterable[Candidate] = ()) -> None:
+        """Remove the images that were built for steps, and the layers that only they need."""
+        spared = {locked.contents for each in but if (locked := self.try_locked(each))}
+        self._builds = {key: build for key, build in self._builds.items() if key in spared}
+        needed = {build.image.tag for build in self._builds.values()}
+        made = self._journal.images
+        for tag in made:
+            if tag not in needed:
+                self._shop.engine.remove_image(tag)
+        self._journal.note_images([tag for tag in made if tag in needed])
+
+    def _resolve(self, candidate: Candidate) -> Lock:
+        environment = candidate.environment
+        if candidate.in_matrix:
+            return self._lock_of(environment)
+        for day in candidate.later_days:
+            try:
+                return self._shop.lock(environment, prefer=candidate.prefer)
+            except LockError:
+                environment = replace(environment, as_of=day)
+        return self._shop.lock(environment, prefer=candidate.prefer)
+
+    def _lock_of(self, environment: Environment) -> Lock:
+        """What `build-and-run` would use, but nothing is saved."""
+        folder = LockFolder(images_folder(self._matrix), environment)
+        saved = folder.read_current()
+        if saved and (environment.as_of != "today" or saved.as_of == today()):
+            return with_settings(saved, environment)
+        return self._shop.lock(environment, None if environment.as_of else folder.read())
+
+    def _build(self, candidate: Candidate) -> Build:
+        locked = self.locked(candidate)
+        if locked.contents not in self._builds:
+            build = self._shop.build(locked.environment, locked.lock)
+            self._builds[locked.contents] = build
+            if build.image.fresh and not candidate.in_matrix:
+                self._journal.note_images([*self._journal.images, build.image.tag])
+        return self._builds[locked.contents]
+
+    def _run_afresh(self, candidate: Candidate, baseline: Candidate | None) -> Run:
+        started = time.monotonic()
+        run = self._judge(candidate, baseline)
+        return run.model_copy(update={"seconds": round(time.monotonic() - started, 1)})
+
+    def _judge(self, candidate: Candidate, baseline: Candidate | None) -> Run:
+        locked = self.locked(candidate)
+        self._shop.check(self._scenario, locked.environment)
+        given, other = self._input(self._scenario), self._build(baseline) if baseline else None
+        try:
+            self._shop.devices.check_fit(locked.environment, locked.lock)
+            build = self._build(candidate)
+        except (HostError, UsageError):
+            raise
+        except HarnessError as error:
+            is_build = isinstance(error, BuildError)
+            return untested("does not build" if is_build else "cannot run here", error)
+        scenario = self._for_one_run(build, baseline)
+        trial = self._shop.judge(scenario, build, baseline=other, input=given, reuse=False)
+        log = str(self._shop.store.log(trial.telling)) if trial.telling else None
+        return read_trial(scenario, trial, log)
+
+    def _for_one_run(self, build: Build, baseline: Candidate | None) -> Scenario:
+        """Repeats are the examiner's to count, and the baseline is the search's own."""
+        hangs = "timeout" in self._scenario.expect.values()
+        return replace(
+            self._scenario,
+            repeat=1,
+            baseline=baseline.label if baseline else None,
+            expect={build.environment.name: "timeout" if hangs else "any"},
+        )
+
+    def _input(self, scenario: Scenario) -> Observation | None:
+        """The run whose output the scenario reads. It is the same for every step."""
+        cell = scenario.input
+        if cell and str(cell) not in self._inputs:
+            source = replace(self._matrix.scenarios[cell.scenario], baseline=None)
+            environment = self._matrix.environments[cell.environment]
+            build = self._build(Candidate.as_written(environment))
+            trial = self._shop.judge(source, build, input=self._input(source), reuse=False)
+            if trial.result.status != "pass":
+                cause = f"The input, {cell}, did not pass: {trial.result.reason}."
+                raise HarnessError(cause, f"Run `harness build-and-run {cell.scenario}`.")
+            self._inputs[str(cell)] = trial.observations[-1]
+        return self._inputs[str(cell)] if cell else None

@@ -1,0 +1,111 @@
+"""One search, from its ends to its answer."""
+
+import time
+from dataclasses import asdict, dataclass
+
+from harness.bisect.answer import Answer
+from harness.bisect.bench import Bench
+from harness.bisect.candidate import Candidate
+from harness.bisect.conclusion import Conclusion
+from harness.bisect.ends import Ends, Environments
+from harness.bisect.examiner import Examiner, Finding
+from harness.bisect.history import History
+from harness.bisect.investigation import Investigation
+from harness.bisect.journal import open_journal
+from harness.bisect.rate import PATIENCE
+from harness.events import Event, Listener
+from harness.lock.index import Release
+from harness.lock.project import project_files
+from harness.matrix.model import Environment, Matrix, Scenario
+from harness.pipeline import Options, Workshop
+from harness.report.wording import counted
+from harness.run.store import STATE_FOLDER
+from harness.stored import digest
+from harness.tree import content_digest, files_under
+
+
+@dataclass(frozen=True)
+class Request:
+    scenario: Scenario
+    ends: Ends
+    sweep: bool = False
+    prereleases: bool = False
+    yanked: bool = False
+    patience: int | None = None
+    fresh: bool = False
+    keep_images: bool = False
+
+
+def bisect(matrix: Matrix, request: Request, options: Options, listener: Listener) -> Answer:
+    scenario, started = request.scenario, time.monotonic()
+    folder = matrix.root / STATE_FOLDER / "bisect" / _identity(matrix, request, options)
+    with Workshop(matrix.root, options, listener) as shop, open_journal(folder) as journal:
+        if request.fresh:
+            journal.forget_steps()
+        if journal.saved_runs:
+            listener(
+                Event("note", "bisect", f"resuming after {counted(journal.saved_runs, 'run')}")
+            )
+        bench = Bench(shop, matrix, scenario, journal)
+
+        def on_finding(finding: Finding[Candidate]) -> None:
+            step = conclusion.step(finding)
+            words = f"{step.verdict} ({step.purpose}, {counted(step.runs, 'run')}) {step.reason}"
+            listener(Event("note", step.label, words.strip()))
+            if not request.keep_images:
+                bench.remove_images(but=_still_needed(examiner))
+
+        examiner = Examiner(
+            bench.run,
+            canonical=bench.canonical,
+            on_finding=on_finding,
+            patience=request.patience or max(PATIENCE, scenario.repeat),
+            relative=scenario.needs_baseline,
+            timed=scenario.is_timed,
+        )
+        investigation = Investigation(
+            bench, examiner, _history(shop, request), sweeping=request.sweep
+        )
+        conclusion = Conclusion(scenario, bench, examiner, investigation)
+        answer = conclusion.answer(investigation.run(request.ends))
+        if not request.keep_images:
+            bench.remove_images()
+    return answer.model_copy(update={"seconds": round(time.monotonic() - started, 1)})
+
+
+def _history(shop: Workshop, request: Request) -> History:
+    sides = _sides(request.ends)
+
+    def releases_of(name: str) -> list[Release]:
+        private = (side for side in sides if any(name in each.packages for each in side.indexes))
+        return shop.index.releases(name, next(private, sides[0]))
+
+    return History(releases_of, request.prereleases, request.yanked)
+
+
+def _still_needed(examiner: Examiner[Candidate]) -> list[Candidate]:
+    """The baseline, and the latest good and bad steps: the final pair, if the search ended now."""
+    latest = {finding.mark: finding.point for finding in examiner.findings}
+    return [point for point in (examiner.baseline, latest.get("good"), latest.get("bad")) if point]
+
+
+def _identity(matrix: Matrix, request: Request, options: Options) -> str:
+    """Changes with anything that could change a run's outcome, so that none is resumed stale."""
+    scenarios, environments = [request.scenario], list(_sides(request.ends))
+    while cell := scenarios[-1].input:
+        scenarios.append(matrix.scenarios[cell.scenario])
+        environments.append(matrix.environments[cell.environment])
+    copied = [each for s in scenarios for each in (s.script, *s.files) if each]
+    trees = [files_under(each.source, each.target) for each in copied]
+    trees += [project_files(each.project) for each in environments if each.project]
+    mounted = [
+        (name, path.stat().st_size, path.stat().st_mtime_ns)
+        for each in request.scenario.data
+        for name, path in sorted(files_under(each.source, each.target).items())
+    ]
+    asked = [asdict(each) for each in (request.ends, *scenarios, *environments)]
+    return digest(asked, list(map(content_digest, trees)), mounted, options.device)[:16]
+
+
+def _sides(ends: Ends) -> tuple[Environment, ...]:
+    return (ends.bad, ends.good) if isinstance(ends, Environments) else (ends.environment,)

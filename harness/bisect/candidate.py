@@ -1,0 +1,52 @@
+"""The environments that a search makes up."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import date
+from functools import cached_property
+
+from harness.lock.model import Lock
+from harness.matrix.model import Environment
+from harness.stored import digest
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """An environment that is not locked yet. Two are equal if they ask for the same."""
+
+    label: str
+    environment: Environment
+    prefer: Lock | None = field(default=None, repr=False)
+    later_days: tuple[date, ...] = ()
+    """Where `as_of` may move to, in turn, if nothing resolves."""
+    in_matrix: bool = False
+    """Whether the user wrote it, so that its saved lock counts and its image is kept."""
+
+    @classmethod
+    def as_written(cls, environment: Environment) -> "Candidate":
+        return cls(environment.name, environment, in_matrix=True)
+
+    @cached_property
+    def key(self) -> str:
+        preferred = self.prefer and self.prefer.model_dump(mode="json")
+        return digest(asdict(self.environment), preferred, self.later_days)[:24]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Candidate) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+
+@dataclass(frozen=True)
+class Locked:
+    environment: Environment
+    lock: Lock
+
+    @cached_property
+    def contents(self) -> str:
+        """A digest of what an image of it holds, however that was asked for."""
+        lock, environment = self.lock, self.environment
+        installed = lock.model_dump(mode="json", include={"interpreter", "conda", "cuda", "apt"})
+        packages = sorted((each.name, each.version, sorted(each.hashes)) for each in lock.packages)
+        where = environment.base, lock.platform, environment.project
+        return digest(installed, packages, lock.env, where)[:24]

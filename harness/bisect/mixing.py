@@ -1,0 +1,128 @@
+"""Environments that lie between a good one and a bad one."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from harness.bisect.candidate import Candidate, Locked
+from harness.bisect.changes import Change, suspects
+from harness.lock.model import Lock
+from harness.matrix.model import LATEST, Environment, Index, Requirement
+
+Values = Mapping[Change, str | None]
+
+
+class Mixer:
+    def __init__(self, origin: Candidate, good: Locked, bad: Locked) -> None:
+        """`origin` is the candidate that `good` was locked from."""
+        self._origin, self.good, self.bad = origin, good, bad
+        self.suspects = suspects(good, bad)
+
+    def mix(self, moved: Values) -> Candidate:
+        """The good side with `moved` changed. Every suspect is forced, so none drags another."""
+        moved = {change: value for change, value in moved.items() if value != change.good}
+        if not moved:
+            return self._origin
+        later = max(self.good.lock.as_of, self.bad.lock.as_of)
+        environment = replace(held_still(self.good), as_of=later)
+        for change in self.suspects:
+            source = self.bad if change in moved else self.good
+            value = moved.get(change, change.good)
+            environment = with_value(environment, change, value, source.environment, force=True)
+        spelled = ", ".join(change.spell(value) for change, value in moved.items())
+        return Candidate(f"{self._origin.label} + {spelled}", environment, self._preferences(moved))
+
+    def pin(self, label: str, bad: Locked, culprits: Iterable[Change], force: bool) -> Candidate:
+        """The bad side, with nothing but the culprits put right."""
+        environment, words = held_still(bad), []
+        for change in culprits:
+            source = self.good.environment
+            environment = with_value(environment, change, change.good, source, force=force)
+            words.append(change.spell(change.good))
+        label += f" + {', '.join(words)}" + (", forced" if force else "")
+        return Candidate(label, environment, bad.lock, later_days=(self.good.lock.as_of,))
+
+    def _preferences(self, moved: Values) -> Lock:
+        good, bad = self.good.lock, self.bad.lock
+        arrivals = tuple(each for each in bad.packages if each.name not in good.versions)
+        update: dict[str, object] = {"packages": good.packages + arrivals}
+        if any(change.kind == "python" and to == change.bad for change, to in moved.items()):
+            update |= {"python": bad.python, "interpreter": bad.interpreter}
+        return good.model_copy(update=update)
+
+
+def held_still(locked: Locked) -> Environment:
+    """The environment, with all that could drift between two locks written down."""
+    environment, lock = locked.environment, locked.lock
+
+    def settled(requirements: tuple[Requirement, ...]) -> tuple[Requirement, ...]:
+        return tuple(
+            replace(each, specifier=f"=={lock.versions[each.name]}")
+            if each.specifier == LATEST and each.name in lock.versions
+            else each
+            for each in requirements
+        )
+
+    return replace(
+        environment,
+        name="bisect",
+        python=lock.python,
+        as_of=lock.as_of,
+        packages=settled(environment.packages),
+        overrides=settled(environment.overrides),
+    )
+
+
+def with_value(
+    environment: Environment, change: Change, value: str | None, source: Environment, *, force: bool
+) -> Environment:
+    """`source` is the side that the value comes from: it has the extras, index or whole setting."""
+    match change.kind:
+        case "package":
+            return _with_package(environment, change.name, value, source, force=force)
+        case "variable":
+            others = {name: text for name, text in environment.env.items() if name != change.name}
+            return replace(
+                environment, env=others | ({} if value is None else {change.name: value})
+            )
+        case "python":
+            return replace(environment, python=value)
+        case "cuda":
+            return replace(environment, cuda=value, cudnn=environment.cudnn if value else None)
+        case "cudnn":
+            return replace(environment, cudnn=(value or "none") if environment.cuda else None)
+        case "setting":
+            return replace(environment, **{change.name: getattr(source, change.name)})
+
+
+def _with_package(
+    environment: Environment, name: str, version: str | None, source: Environment, *, force: bool
+) -> Environment:
+    def others(requirements: tuple[Requirement, ...]) -> tuple[Requirement, ...]:
+        return tuple(each for each in requirements if each.name != name)
+
+    asked = (each for each in (*source.packages, *source.requirements) if each.name == name)
+    extras = next((each.extras for each in asked), ())
+    pin = () if version is None else (Requirement(name, f"=={version}", extras),)
+    omitted = tuple(each for each in environment.omit if each != name)
+    return replace(
+        environment,
+        packages=others(environment.packages) + pin,
+        overrides=others(environment.overrides) + (pin if force else ()),
+        requirements=others(environment.requirements),
+        constraints=others(environment.constraints),
+        omit=omitted if pin else (*omitted, name),
+        indexes=_indexes(environment, name, source),
+    )
+
+
+def _indexes(environment: Environment, name: str, source: Environment) -> tuple[Index, ...]:
+    """With `name` coming from wherever `source` takes it from."""
+    indexes = {
+        index.url: replace(index, packages=tuple(each for each in index.packages if each != name))
+        for index in environment.indexes
+    }
+    for index in source.indexes:
+        if name in index.packages:
+            shared = indexes.get(index.url, replace(index, packages=()))
+            indexes[index.url] = replace(shared, packages=(*shared.packages, name))
+    return tuple(index for index in indexes.values() if index.packages)

@@ -1,0 +1,96 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from harness.cli.console import complain, say_json, show
+from harness.cli.options import (
+    DEFAULT_MATRIX,
+    DEFAULT_OUTPUT,
+    AsJson,
+    AsOf,
+    DeviceChoice,
+    Gpus,
+    MatrixFile,
+    Packages,
+    Python,
+    Script,
+    Symptom,
+    Variables,
+)
+
+_END = "NAME==VERSION, a day (YYYY-MM-DD or today) or an environment"
+
+
+def command(
+    good: Annotated[str, Option("--good", metavar="END", help=f"Without the bug: {_END}.")],
+    bad: Annotated[str, Option("--bad", metavar="END", help="With the bug: an end of that kind.")],
+    scenario_name: Annotated[str | None, Argument(metavar="[SCENARIO]")] = None,
+    environment: Annotated[
+        str | None,
+        Option("--environment", "-e", metavar="ENV", help="Where releases or days are searched."),
+    ] = None,
+    sweep: Annotated[bool, Option("--sweep", help="Run every release, and plot them.")] = False,
+    pre: Annotated[bool, Option("--pre", help="Search pre-releases too.")] = False,
+    yanked: Annotated[bool, Option("--yanked", help="Search yanked releases too.")] = False,
+    patience: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Runs that the bad end gets to show a flaky bug."),
+    ] = None,
+    fresh: Annotated[bool, Option("--fresh", help="Do not resume an unfinished search.")] = False,
+    keep_images: Annotated[bool, Option("--keep-images", help="Keep the steps' images.")] = False,
+    matrix_file: MatrixFile = DEFAULT_MATRIX,
+    script: Script = None,
+    packages: Packages = None,
+    python: Python = None,
+    as_of: AsOf = None,
+    variables: Variables = None,
+    symptom: Symptom = None,
+    device: DeviceChoice = "auto",
+    gpus: Gpus = None,
+    output: Annotated[
+        Path, Option(metavar="DIR", help="Where the answer goes, as Markdown and JSON.")
+    ] = DEFAULT_OUTPUT / "bisect",
+    as_json: AsJson = False,
+) -> None:
+    """Name the package and the release that bring a bug, or fix it.
+
+    Exits 0 with a culprit, 1 if the ends are alike, and 3 with only a range.
+    """
+    from harness.bisect.bisection import Request, bisect
+    from harness.bisect.ends import choose_scenario, parse_ends
+    from harness.bisect.terminal import summary
+    from harness.bisect.write import write_answer
+    from harness.cli.progress import progress
+    from harness.cli.selection import cards_from, matrix_from
+    from harness.lock.request import today
+    from harness.pipeline import Options
+
+    matrix = matrix_from(
+        matrix_file,
+        script=script,
+        packages=packages,
+        python=python,
+        as_of=as_of,
+        variables=variables,
+        symptom=symptom,
+    )
+    scenario = choose_scenario(matrix, scenario_name)
+    request = Request(
+        scenario,
+        parse_ends(matrix, scenario, good, bad, environment, today()),
+        sweep=sweep,
+        prereleases=pre,
+        yanked=yanked,
+        patience=patience,
+        fresh=fresh,
+        keep_images=keep_images,
+    )
+    options = Options(device=device, gpus=cards_from(gpus), output=output)
+    with progress() as listener:
+        answer = bisect(matrix, request, options, listener)
+    show(summary(answer), on_stderr=as_json)
+    complain(f"Wrote {', '.join(map(str, write_answer(answer, output)))}.")
+    if as_json:
+        say_json(answer)
+    raise Exit(answer.exit_code)
