@@ -1,0 +1,71 @@
+"""`harness new`: a scenario and its environments, from a bug report."""
+
+import os
+import re
+import sys
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from harness.cli.console import say, say_json
+from harness.cli.options import DEFAULT_MATRIX, AsJson, MatrixFile
+from harness.errors import UsageError
+
+if TYPE_CHECKING:
+    from harness.intake.source import Report
+
+
+def command(
+    from_report: Annotated[
+        str,
+        Option(
+            "--from-report",
+            metavar="FILE",
+            help="A bug report: a text file, - for standard input, or a GitHub issue's URL.",
+        ),
+    ],
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="What to call the scenario.")
+    ] = None,
+    as_of: Annotated[
+        str | None, Option("--as-of", metavar="DATE", help="The day that the report was written.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Only say what was found. Asks no package index.")
+    ] = False,
+    matrix: MatrixFile = DEFAULT_MATRIX,
+    as_json: AsJson = False,
+) -> None:
+    """Write a scenario and its environments from a bug report."""
+    from harness.intake.new import Request, new_from_report
+
+    today = datetime.now(UTC).date()
+    request = Request(matrix, today, name, _day(as_of, today) if as_of else None, dry_run)
+    account = new_from_report(_report(from_report), request)
+    if as_json:
+        say_json(account.as_json())
+    else:
+        say(account.as_text())
+
+
+def _report(origin: str) -> "Report":
+    from harness.intake.github import fetch_issue
+    from harness.intake.source import read_file, read_stream
+
+    if origin == "-":
+        return read_stream(sys.stdin.buffer, "standard input")
+    if re.match(r"https?://", origin, re.IGNORECASE):
+        return fetch_issue(origin, os.environ)
+    return read_file(Path(origin))
+
+
+def _day(text: str, today: date) -> date:
+    try:
+        day = date.fromisoformat(text)
+    except ValueError:
+        raise UsageError(f"--as-of {text} is not a date.", "Write it like 2024-03-20.") from None
+    if day > today:
+        raise UsageError(f"--as-of {text} is in the future.", f"Today is {today}, in UTC.")
+    return day

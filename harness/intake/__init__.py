@@ -1,0 +1,1 @@
+"""From a bug report to a scenario and its environments, by rules alone."""
