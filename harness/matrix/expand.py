@@ -64,6 +64,7 @@ class Expansion:
                     combination.name, combination.chosen, name.where, self._problems
                 )
             else:
+                # Only its name is known. The gap spares it the scenarios' checks on its contents.
                 made = Environment(combination.name, gaps=("unread",), where=name.where)
             self.environments[made.name] = made
 

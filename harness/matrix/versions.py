@@ -67,7 +67,8 @@ def python_version(node: Node) -> str | None:
         return None
     version = _release(re.sub(r"^c?python[ -]*", "", text), most_parts=3)
     if not version:
-        raise node.refusal(f"{node} is not a Python version.", "Write it like `3.11` or `3.11.7`.")
+        remedy = "Write it like `3.11` or `3.11.7`, or leave it out for the newest that fits."
+        raise node.refusal(f"{node} is not a Python version.", remedy)
     if not re.match(r"(2\.7|3\.([4-9]|[1-9][0-9]))(\.|$)|[23]$", version):
         remedy = "Did you mean `3.10`?" if version == "3.1" else "Use 2.7, or 3.4 or later."
         raise node.refusal(f"conda-forge has no Python {version}.", remedy)
