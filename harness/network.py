@@ -1,5 +1,6 @@
 """How this host reaches packages: its mirrors, proxies, certificate authorities and logins."""
 
+import base64
 import configparser
 import netrc
 import os
@@ -66,14 +67,19 @@ class HostNetwork:
     def login_for(self, url: str) -> Login | None:
         return self.logins.get(urlsplit(url).hostname or "")
 
-    def netrc_for(self, indexes: Iterable[str]) -> str:
-        """The logins of the mirrors and of `indexes`, and no others."""
-        return "".join(
+    def step_variables(self, indexes: Iterable[str]) -> dict[str, str]:
+        """The proxies, and the logins of the mirrors and of `indexes` alone, for `with-host`.
+
+        Docker keeps only its predefined proxy arguments out of an image's history and cache
+        key, so the logins travel in the one that nothing else uses.
+        """
+        logins = "".join(
             f"machine {urlsplit(url).hostname} "
             f"login {_netrc_word(login.user)} password {_netrc_word(login.password)}\n"
             for url in (*self.mirrors, *indexes)
             if (login := self.login_for(url))
         )
+        return {**self.proxies, "FTP_PROXY": f"netrc:{base64.b64encode(logins.encode()).decode()}"}
 
     def docker_network(self, indexes: Iterable[str] = ()) -> str:
         """A mirror or proxy on this host's loopback is out of a bridge's reach."""

@@ -94,6 +94,10 @@ class Results(Document):
     selector: tuple[str, ...] = ()
     """The options that name the matrix to a command: `--matrix FILE`, or `--script ...`."""
     shard: Shard | None = None
+    merged_shards: tuple[Shard, ...] = ()
+    """The shards that `harness report` joined into these results."""
+    gaps: tuple[str, ...] = ()
+    """One sentence for each reason why cells may be absent, such as a lost shard."""
     cells: tuple[CellResult, ...]
     environments: dict[str, EnvironmentRecord] = {}
     scenarios: dict[str, ScenarioRecord] = {}
@@ -103,4 +107,7 @@ class Results(Document):
         if any(cell.contradicts for cell in self.cells):
             return 1
         nothing_ran = all(cell.status == "skipped" for cell in self.cells)
-        return 3 if nothing_ran or any(cell.untested for cell in self.cells) else 0
+        # More shards than work leaves some with no cells, and the merge judges the whole.
+        nothing_ran &= bool(self.cells) or self.shard is None
+        untested = any(cell.untested for cell in self.cells)
+        return 3 if nothing_ran or untested or self.gaps else 0

@@ -12,7 +12,7 @@ from harness.errors import HarnessError
 
 COMMANDS = (
     *("init", "new", "plan", "lock", "build", "build-and-run", "report", "diff", "bisect"),
-    *("pin", "verify", "shell", "doctor", "clean"),
+    *("pin", "verify", "shards", "merge-shards", "shell", "doctor", "clean"),
 )
 
 app = typer.Typer(

@@ -46,3 +46,4 @@ Variables = Annotated[
 Symptom = Annotated[
     str | None, Option("--symptom", metavar="REGEX", help="With --script: what the bug prints.")
 ]
+Upgrade = Annotated[bool, Option("--upgrade", help="Lock afresh, even where nothing has changed.")]

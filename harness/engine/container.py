@@ -1,5 +1,7 @@
 """A locked-down container that is removed however its block ends."""
 
+import subprocess
+import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -50,7 +52,6 @@ class ContainerSpec:
     mounts: Mapping[str, Path] = field(default_factory=dict)
     """Read-only, from the engine's own file system."""
     gpus: GpuRequest | None = None
-    interactive: bool = False
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,14 @@ class Container:
         if exit_code is None:
             raise EngineError("Docker lost track of a command.", "Run it again.")
         return Completed(exit_code, stdout, stderr)
+
+    def open_terminal(self, command: Sequence[str]) -> int:
+        """Connect this process's terminal to a command in it. docker-py has no terminal."""
+        flags = "-it" if sys.stdin.isatty() else "-i"
+        try:
+            return subprocess.call(["docker", "exec", flags, self.name, *command])
+        except FileNotFoundError as error:
+            raise EngineError("A shell needs the `docker` command.", "Install it.") from error
 
     def wait(self) -> int:
         with engine_errors("wait for a container"):
@@ -186,7 +195,5 @@ def _create(engine: Engine, name: str, spec: ContainerSpec) -> None:
             environment=dict(spec.env),
             labels=owner_labels(spec.lifetime),
             host_config=host_config,
-            stdin_open=spec.interactive,
-            tty=False,
             use_config_proxy=False,
         )

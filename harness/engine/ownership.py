@@ -23,7 +23,9 @@ class Interrupted(BaseException):
 
 
 def owner_labels(lifetime: float) -> dict[str, str]:
-    return {
+    # A CI job that is killed outright finds its own containers by this label.
+    job = {"harness.job": name} if (name := os.environ.get("HARNESS_JOB")) else {}
+    return job | {
         LABEL: "true",
         OWNER: f"{_process_space()}/{os.getpid()}",
         DEADLINE: str(int(time.time() + lifetime)),

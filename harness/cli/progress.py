@@ -1,0 +1,61 @@
+"""Progress on standard error: live on a terminal, plain lines anywhere else."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from harness.cli.console import complain
+from harness.events import Event, Listener
+from harness.text import printable
+
+
+@contextmanager
+def progress() -> Iterator[Listener]:
+    with _live() if sys.stderr.isatty() else _plain() as listener:
+        one_at_a_time = threading.Lock()
+
+        def in_turn(event: Event) -> None:
+            with one_at_a_time:
+                listener(event)
+
+        yield in_turn
+
+
+def _line(event: Event) -> str:
+    return f"{'warning: ' if event.kind == 'warning' else ''}{event.subject}: {event.message}"
+
+
+@contextmanager
+def _plain() -> Iterator[Listener]:
+    announced: set[Event] = set()
+
+    def listener(event: Event) -> None:
+        # A cell that is sampled thirty times is announced once.
+        if event.kind != "stopped" and not (event.kind == "started" and event in announced):
+            announced.add(event)
+            complain(_line(event))
+
+    yield listener
+
+
+@contextmanager
+def _live() -> Iterator[Listener]:
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
+
+    columns = (SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    tasks: dict[str, list[TaskID]] = {}
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
+
+        def listener(event: Event) -> None:
+            line = printable(_line(event))
+            if event.kind == "started":
+                tasks.setdefault(line, []).append(display.add_task(line))
+            elif event.kind == "stopped":
+                display.remove_task(tasks[line].pop())
+            else:
+                console.print(line, style="yellow" if event.kind == "warning" else None)
+
+        yield listener

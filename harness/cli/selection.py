@@ -1,0 +1,70 @@
+"""Which matrix a command line means: a file, or a script with packages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.cli.options import DEFAULT_MATRIX
+from harness.errors import UsageError
+from harness.matrix.load import load_matrix
+from harness.matrix.model import Matrix
+from harness.matrix.quick import quick_matrix
+
+
+@dataclass(frozen=True)
+class MatrixSource:
+    file: Path = DEFAULT_MATRIX
+    script: Path | None = None
+    packages: Sequence[str] | None = None
+    python: str | None = None
+    as_of: str | None = None
+    variables: Sequence[str] | None = None
+    symptom: str | None = None
+
+    @property
+    def selector(self) -> tuple[str, ...]:
+        """The options that lead another command to the same matrix."""
+        given = [
+            ("--matrix", self.file if self.file != DEFAULT_MATRIX else None),
+            ("--script", self.script),
+            *(("--package", package) for package in self.packages or ()),
+            ("--python", self.python),
+            ("--as-of", self.as_of),
+            *(("--env", variable) for variable in self.variables or ()),
+            ("--symptom", self.symptom),
+        ]
+        return tuple(word for flag, value in given if value for word in (flag, str(value)))
+
+    def load(self) -> Matrix:
+        if self.script is None:
+            if stray := [flag for flag in self.selector[::2] if flag != "--matrix"]:
+                raise UsageError(f"{stray[0]} goes with --script.", "Or put it in the matrix file.")
+            return load_matrix(self.file)
+        if self.file != DEFAULT_MATRIX:
+            raise UsageError("--script takes the place of --matrix.", "Give only one of them.")
+        return quick_matrix(
+            self.script,
+            self.packages,
+            python=self.python,
+            as_of=self.as_of,
+            variables=self.variables,
+            symptom=self.symptom,
+        )
+
+
+def matrix_from(
+    matrix_file: Path,
+    *,
+    script: Path | None = None,
+    packages: Sequence[str] | None = None,
+    python: str | None = None,
+    as_of: str | None = None,
+    variables: Sequence[str] | None = None,
+    symptom: str | None = None,
+) -> Matrix:
+    return MatrixSource(matrix_file, script, packages, python, as_of, variables, symptom).load()
+
+
+def cards_from(gpus: str | None) -> tuple[str, ...]:
+    cards = (card.strip() for card in (gpus or "").split(","))
+    return tuple(card for card in cards if card and card != "all")

@@ -1,0 +1,94 @@
+"""Solving conda-forge. It runs no package's code, so it is safe on the host."""
+
+import asyncio
+import threading
+from collections.abc import Sequence
+
+from harness.errors import LockError
+from harness.lock.index import index_fault
+from harness.lock.model import CondaPackage
+from harness.matrix.model import Environment
+from harness.network import HostNetwork
+from harness.text import without_logins
+
+_SUBDIRS = {"amd64": "linux-64", "arm64": "linux-aarch64"}
+# What Debian 12 offers, whatever the host runs. The real driver is checked at run time.
+_SYSTEM = {"__glibc": "2.36", "__linux": "5", "__unix": "0"}
+_DRIVER = {"__cuda": "13.9"}
+
+
+class CondaSolver:
+    def __init__(self, network: HostNetwork) -> None:
+        self._network = network
+        self._solved: dict[tuple[str, ...], tuple[CondaPackage, ...]] = {}
+        self._solving = threading.Lock()
+
+    def solve(self, specs: Sequence[str], environment: Environment) -> tuple[CondaPackage, ...]:
+        subdir = _SUBDIRS[environment.platform.split("/")[1]]
+        system = _SYSTEM | (_DRIVER if environment.cuda else {})
+        with self._solving:
+            key = (subdir, *system, *specs)
+            if key not in self._solved:
+                self._solved[key] = self._solve(specs, subdir, system)
+            return self._solved[key]
+
+    def add(
+        self, installed: Sequence[CondaPackage], specs: Sequence[str], environment: Environment
+    ) -> tuple[CondaPackage, ...]:
+        """What `specs` add to `installed`, or must replace in it. Python itself never moves."""
+        if not specs:
+            return ()
+        current = {package.name: package for package in installed}
+        try:
+            solved = self.solve([*map(_exactly, current.values()), *specs], environment)
+        except LockError:
+            solved = self.solve([f"python=={current['python'].version}", *specs], environment)
+        return tuple(package for package in solved if package != current.get(package.name))
+
+    def _solve(
+        self, specs: Sequence[str], subdir: str, system: dict[str, str]
+    ) -> tuple[CondaPackage, ...]:
+        import rattler
+        from rattler import exceptions
+
+        virtual = [
+            rattler.GenericVirtualPackage(
+                rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+            )
+            for name, version in system.items()
+        ]
+        try:
+            records = asyncio.run(
+                rattler.solve(
+                    [self._channel()],
+                    specs,
+                    gateway=rattler.Gateway(client=rattler.Client.default_client()),
+                    platforms=[rattler.Subdir(subdir), rattler.Subdir("noarch")],
+                    virtual_packages=virtual,
+                )
+            )
+        except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
+            cause = f"conda-forge has nothing that satisfies {', '.join(specs[-4:])}."
+            raise LockError(cause, str(error).strip(), details=str(error)) from error
+        except (exceptions.GatewayError, exceptions.FetchRepoDataError) as error:
+            raise index_fault(without_logins(str(error), self._network.secrets)) from error
+        packages = (
+            CondaPackage(
+                name=record.name.normalized,
+                version=str(record.version),
+                subdir=record.subdir,
+                file=record.file_name,
+                sha256=(record.sha256 or b"").hex(),
+                size=record.size or 0,
+            )
+            for record in records
+        )
+        return tuple(sorted(packages, key=lambda package: package.name))
+
+    def _channel(self) -> str:
+        return self._network.conda_mirror or "conda-forge"
+
+
+def _exactly(package: CondaPackage) -> str:
+    build = package.file.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")[2]
+    return f"{package.name} {package.version} {build}"

@@ -1,0 +1,116 @@
+"""Resolve for a Python that uv cannot serve, and print the files that pip chose, as JSON.
+
+This runs under Debian's Python. pip knows nothing of dates, so it is pointed at a local index
+that lists only the files that the request allows.
+"""
+
+import glob
+import hashlib
+import html
+import http.server
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+import urllib.parse
+
+from pip._vendor import requests
+
+with open(sys.argv[1]) as file:
+    REQUEST = json.load(file)
+PYTHON = "/opt/env/bin/python"
+# The last pip for Python 2.7, and the first there with a resolver that backtracks.
+PIP = "pip==20.3.4"
+ORIGINS = {}
+FAULTS = []
+
+
+def is_allowed(name, file):
+    if name in REQUEST["undated"] or not file.get("upload-time"):
+        return True
+    return file["upload-time"][:10] <= REQUEST["as_of"]
+
+
+def link(page_url, file):
+    address = urllib.parse.urljoin(page_url, file["url"])
+    marks = ' data-yanked=""' if file.get("yanked") else ""
+    if file.get("requires-python"):
+        marks += ' data-requires-python="%s"' % html.escape(file["requires-python"])
+    return '<a href="%s"%s>%s</a>' % (html.escape(address), marks, file["filename"])
+
+
+def page(name):
+    url = "%s/%s/" % (REQUEST["indexes"].get(name, REQUEST["default_index"]).rstrip("/"), name)
+    accept = {"Accept": "application/vnd.pypi.simple.v1+json"}
+    reply = requests.get(url, headers=accept, verify=os.environ["SSL_CERT_FILE"], timeout=60)
+    if reply.status_code == 404:
+        return ""
+    reply.raise_for_status()
+    files = [file for file in reply.json()["files"] if is_allowed(name, file)]
+    ORIGINS.update((file["filename"], name) for file in files)
+    return "\n".join(link(reply.url, file) for file in files)
+
+
+class DatedIndex(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        try:
+            body = page(self.path.strip("/")).encode()
+        except (requests.RequestException, ValueError) as error:
+            FAULTS.append(str(error))
+            body = b""
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html")
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+def pip(*arguments):
+    variables = dict(os.environ, PYTHONPATH="/tmp/pip", no_proxy="127.0.0.1")
+    variables["no_proxy"] += "," + os.environ.get("no_proxy", "")
+    status = subprocess.call([PYTHON, "-m", "pip", *arguments], stdout=sys.stderr, env=variables)
+    if FAULTS:
+        sys.exit("Failed to fetch: " + FAULTS[0])
+    if status:
+        sys.exit("No solution found")
+
+
+def describe(path):
+    filename = os.path.basename(path)
+    name = ORIGINS[filename]
+    rest = re.sub(r"\.(tar\.\w+|tgz|zip)$", "", filename[len(name) + 1 :])
+    with open(path, "rb") as file:
+        sha256 = hashlib.sha256(file.read()).hexdigest()
+    is_wheel = filename.endswith(".whl")
+    return {
+        "name": name,
+        "version": rest.split("-")[0] if is_wheel else rest,
+        "hashes": [sha256],
+        "size": os.path.getsize(path),
+        "from_source": not is_wheel,
+    }
+
+
+def main():
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), DatedIndex)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    index = ["--index-url", "http://127.0.0.1:%d/" % server.server_port]
+    fetch_pip = ["-m", "pip", "install", "--quiet", "--no-deps", "--target", "/tmp/pip", PIP]
+    if subprocess.call([sys.executable, *fetch_pip], stdout=sys.stderr):
+        sys.exit("Failed to fetch " + PIP)
+    download = ["download", *index, "--no-build-isolation", "--progress-bar", "off"]
+    download += ["--only-binary", ",".join(REQUEST["only_binary"])]
+    with open("/tmp/constraints.txt", "w") as file:
+        file.write("\n".join(REQUEST["constraints"]))
+    pip(*download, "-d", "/tmp/files/0", "-c", "/tmp/constraints.txt", *REQUEST["requirements"])
+    if REQUEST["overrides"]:
+        pip(*download, "-d", "/tmp/files/1", "--no-deps", *REQUEST["overrides"])
+    chosen = {file["name"]: file for file in map(describe, sorted(glob.glob("/tmp/files/*/*")))}
+    json.dump(list(chosen.values()), sys.stdout)
+
+
+main()

@@ -1,0 +1,55 @@
+"""Asking pip, for Python 2.7 to 3.5. It reports no dependency graph."""
+
+import json
+from dataclasses import replace
+
+from harness.engine.container import UPLOADS
+from harness.lock.index import index_fault
+from harness.lock.model import Distribution
+from harness.lock.question import ONLY_WHEELS, Question, Unsatisfiable
+from harness.lock.sandbox import Sandbox
+from harness.matrix.model import Requirement
+
+
+def ask_pip(sandbox: Sandbox, question: Question, default_index: str) -> tuple[Distribution, ...]:
+    """pip has no preferences, so they are tried as constraints first."""
+    asked = {requirement.name for requirement in (*question.requirements, *question.constraints)}
+    kept = [Requirement(n, f"=={v}") for n, v in question.preferences.items() if n not in asked]
+    if kept:
+        try:
+            held = replace(question, constraints=(*question.constraints, *kept))
+            return _resolve(sandbox, held, default_index)
+        except Unsatisfiable:
+            pass
+    return _resolve(sandbox, question, default_index)
+
+
+def _resolve(sandbox: Sandbox, question: Question, default_index: str) -> tuple[Distribution, ...]:
+    if not question.requirements:
+        return ()
+    forced = {override.name for override in question.overrides}
+    request = {
+        "requirements": [r.name if r.name in forced else str(r) for r in question.requirements],
+        "constraints": [str(c) for c in question.constraints if c.name not in forced],
+        "overrides": list(map(str, question.overrides)),
+        "as_of": str(question.as_of or "9999"),
+        "undated": sorted(question.undated),
+        "only_binary": ONLY_WHEELS,
+        "default_index": default_index,
+        "indexes": {name: index.url for index in question.indexes for name in index.packages},
+    }
+    sandbox.put({"request.json": json.dumps(request).encode()})
+    sandbox.run("rm", "-rf", "/tmp/files", "/tmp/pip")
+    done = sandbox.run_script("/usr/bin/python3", "resolve_with_pip.py", f"{UPLOADS}/request.json")
+    if done.exit_code:
+        account = done.stderr.decode()
+        is_offline = "Failed to fetch" in account or "Max retries exceeded" in account
+        raise index_fault(account) if is_offline else Unsatisfiable(account)
+    files = sorted(json.loads(done.stdout), key=lambda file: file["name"])
+    return tuple(
+        Distribution(
+            **file, index=index.name if (index := question.index_of(file["name"])) else None
+        )
+        for file in files
+        if file["name"] not in question.omit
+    )

@@ -1,0 +1,49 @@
+"""The pipeline up to the locks, or up to the images."""
+
+from collections.abc import Sequence
+
+from harness.events import Listener
+from harness.image.render import render_dockerfile
+from harness.lock.folder import LockFolder
+from harness.lock.request import answers, with_settings
+from harness.matrix.model import Environment, Matrix
+from harness.pipeline.options import Options
+from harness.pipeline.preparation import Preparation, images_folder
+from harness.pipeline.tasks import run_tasks
+from harness.pipeline.workshop import Workshop
+
+
+def lock_all(
+    matrix: Matrix, environments: Sequence[Environment], options: Options, listener: Listener
+) -> Preparation:
+    with Workshop(matrix.root, options, listener, images=images_folder(matrix)) as shop:
+        preparation = Preparation(shop)
+        list(run_tasks(preparation.lock_tasks(environments), preparation.widths))
+        return preparation
+
+
+def build_all(
+    matrix: Matrix, environments: Sequence[Environment], options: Options, listener: Listener
+) -> Preparation:
+    with Workshop(matrix.root, options, listener, images=images_folder(matrix)) as shop:
+        preparation = Preparation(shop)
+        builds = preparation.build_tasks(environments, to_run=False)
+        list(run_tasks([*preparation.lock_tasks(environments), *builds], preparation.widths))
+        return preparation
+
+
+def outdated(matrix: Matrix, environments: Sequence[Environment]) -> dict[str, str]:
+    """Why `lock` would change each environment's folder, for those that it would."""
+    reasons = {}
+    for environment in environments:
+        folder = LockFolder(images_folder(matrix), environment)
+        lock = folder.read()
+        if lock is None:
+            reasons[environment.name] = "it has no lock"
+        elif not answers(lock, environment):
+            reasons[environment.name] = "it has changed since it was locked"
+        else:
+            lock = with_settings(lock, environment)
+            if files := folder.outdated_files(lock, render_dockerfile(environment, lock)):
+                reasons[environment.name] = f"{' and '.join(files)} would be written differently"
+    return reasons

@@ -1,0 +1,87 @@
+"""Locking and building many environments at once, where one's failure is no other's."""
+
+import time
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from harness.errors import HarnessError
+from harness.events import Event
+from harness.image.builder import Build
+from harness.lock.model import Lock
+from harness.matrix.model import Environment, Matrix
+from harness.pipeline.tasks import Task
+from harness.pipeline.workshop import Workshop
+from harness.run.store import STATE_FOLDER
+
+
+def images_folder(matrix: Matrix) -> Path:
+    """A try with no matrix file leaves nothing to commit."""
+    return matrix.root / "images" if matrix.path else matrix.root / STATE_FOLDER / "images"
+
+
+@contextmanager
+def contained() -> Iterator[None]:
+    """A fault of the harness's own must cost one cell, not the run."""
+    try:
+        yield
+    except HarnessError:
+        raise
+    except Exception as error:
+        cause = f"The harness failed: {type(error).__name__}: {error}"
+        remedy = "This is a bug. Please report it, with the log."
+        raise HarnessError(cause, remedy, details=traceback.format_exc()) from error
+
+
+class Preparation:
+    def __init__(self, shop: Workshop) -> None:
+        self._shop = shop
+        self.locks: dict[str, Lock] = {}
+        self.builds: dict[str, Build] = {}
+        self.failures: dict[str, HarnessError] = {}
+
+    @property
+    def widths(self) -> dict[str, int]:
+        """Both mostly wait, for the network or for a layer, so they go wider than the cells."""
+        jobs = self._shop.sampler.scheduler.jobs
+        return {"lock": min(2 * jobs, 8), "build": min(2 * jobs, 8)}
+
+    def lock_tasks(self, environments: Iterable[Environment]) -> list[Task]:
+        return [Task(("lock", e.name), "lock", partial(self._lock, e)) for e in environments]
+
+    def build_tasks(self, environments: Iterable[Environment], *, to_run: bool) -> list[Task]:
+        return [
+            Task(("build", e.name), "build", partial(self._build, e, to_run), [("lock", e.name)])
+            for e in environments
+        ]
+
+    def build_of(self, name: str) -> Build:
+        if name in self.failures:
+            raise self.failures[name]
+        return self.builds[name]
+
+    def _lock(self, environment: Environment) -> None:
+        with self._recording(environment):
+            self.locks[environment.name] = self._shop.saved_lock(environment)
+
+    def _build(self, environment: Environment, to_run: bool) -> None:
+        if (lock := self.locks.get(environment.name)) is None:
+            return
+        began = time.monotonic()
+        with self._recording(environment):
+            if to_run:
+                self._shop.devices.check_fit(environment, lock)
+            build = self.builds[environment.name] = self._shop.build(environment, lock)
+            if build.image.fresh:
+                summary = f"built {build.image.tag} in {time.monotonic() - began:.0f} s"
+                self._shop.listener(Event("note", environment.name, summary))
+
+    @contextmanager
+    def _recording(self, environment: Environment) -> Iterator[None]:
+        try:
+            with contained():
+                yield
+        except HarnessError as error:
+            self.failures[environment.name] = error

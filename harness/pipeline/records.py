@@ -1,0 +1,77 @@
+"""Describing the host, environments and scenarios for `results.json`."""
+
+import platform
+from datetime import date
+from importlib.metadata import version
+
+from harness.cuda.cards import GpuHost
+from harness.engine.client import EngineFacts
+from harness.image.builder import Build
+from harness.image.render import render_dockerfile
+from harness.lock.model import Lock
+from harness.matrix.model import Environment, Scenario
+from harness.results import EnvironmentRecord, ScenarioRecord
+
+_MAX_SOURCE_BYTES = 30_000
+
+
+def describe_host(
+    engine: EngineFacts | None, gpus: GpuHost | None
+) -> dict[str, str | int | list[str]]:
+    host: dict[str, str | int | list[str]] = {
+        "harness": version("repro-harness"),
+        "system": f"{platform.system()} {platform.release()}",
+    }
+    if engine:
+        host |= {"docker": engine.version, "architecture": engine.architecture}
+        host |= {"cores": engine.cores, "memory_mb": engine.memory >> 20}
+    if gpus and gpus.cards:
+        host |= {"gpus": list(map(str, gpus.cards)), "driver": gpus.driver or "unknown"}
+    return host
+
+
+def describe_environment(
+    environment: Environment, lock: Lock | None, build: Build | None
+) -> EnvironmentRecord:
+    if lock is None:
+        return EnvironmentRecord(
+            python=environment.python,
+            cuda=environment.cuda,
+            cudnn=environment.cudnn,
+            as_of=environment.as_of if isinstance(environment.as_of, date) else None,
+            named=tuple(requirement.name for requirement in environment.packages),
+            env=dict(environment.env),
+        )
+    debian = build.image.inventory.debian if build else {}
+    asked = (entry.partition("=")[0] for entry in lock.apt)
+    return EnvironmentRecord(
+        python=lock.python,
+        cuda=lock.cuda.cuda if lock.cuda else None,
+        cudnn=lock.cuda.cudnn if lock.cuda else None,
+        as_of=lock.as_of,
+        named=lock.named,
+        conda={package.name: package.version for package in lock.conda},
+        debian={name: debian[name] for name in asked if name in debian},
+        env=lock.env,
+        base=build.image.base if build else None,
+        dockerfile=render_dockerfile(environment, lock),
+        has_project=environment.project is not None,
+        warnings=lock.warnings,
+    )
+
+
+def describe_scenario(scenario: Scenario) -> ScenarioRecord:
+    script = scenario.script
+    is_short = script and script.source.stat().st_size <= _MAX_SOURCE_BYTES
+    return ScenarioRecord(
+        command=scenario.command,
+        script=script.target if script else None,
+        source=script.source.read_text("utf-8", "replace") if script and is_short else None,
+        attachments=tuple(each.target for each in (*scenario.files, *scenario.data)),
+        env=dict(scenario.env),
+        symptom=scenario.symptom,
+        rules=scenario.metrics,
+        baseline=scenario.baseline,
+        input=scenario.input,
+        network=scenario.network,
+    )

@@ -1,0 +1,180 @@
+"""The pipeline's steps, one method each, sharing one engine, one store and one scheduler."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from harness.cuda.cards import GpuHost, find_gpus
+from harness.engine.client import Engine
+from harness.engine.container import abandoned_containers
+from harness.errors import BadFile, HarnessError
+from harness.events import Event, Listener, activity, ignore
+from harness.image.builder import Build, Builder
+from harness.image.render import render_dockerfile
+from harness.lock.folder import LockFolder
+from harness.lock.locker import Locker
+from harness.lock.model import Lock
+from harness.lock.request import answers, today, with_settings
+from harness.matrix.model import Environment, Scenario
+from harness.network import HostNetwork
+from harness.pipeline.devices import Devices
+from harness.pipeline.options import Options
+from harness.pipeline.sampler import Sampler
+from harness.pipeline.trial import Trial, conclude
+from harness.results import Device
+from harness.run.observation import Observation
+from harness.run.scheduler import Scheduler, jobs_that_fit
+from harness.run.store import Store
+
+
+class Workshop:
+    """Use it in a `with` block, which removes its containers however it ends."""
+
+    def __init__(
+        self,
+        root: Path,
+        options: Options | None = None,
+        listener: Listener = ignore,
+        *,
+        images: Path | None = None,
+    ) -> None:
+        self.options = options or Options()
+        self.listener = listener
+        self.engine = Engine()
+        self.network = HostNetwork.detect()
+        self.store = Store(root)
+        self.builder = Builder(self.engine, self.network, listener)
+        self.devices = Devices(self.options, self._find_gpus, listener)
+        self._images = images or root / "images"
+        self._locker = Locker(self.engine, self.network, self.builder.interpreter_image)
+        self.index = self._locker.index
+        self._starting = threading.Lock()
+        self._sampler: Sampler | None = None
+        self._baselines: dict[tuple[str, str | None], Trial] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, _: object, __: TracebackType | None
+    ) -> None:
+        self.engine.containers.close(self.engine.remove_container)
+
+    @property
+    def sampler(self) -> Sampler:
+        return self._sampler or self.connect()
+
+    def connect(self) -> Sampler:
+        """Reach the engine and reap what killed runs left on it. Any step does so when it must."""
+        with self._starting:
+            if self._sampler is None:
+                facts = self.engine.facts
+                for container in abandoned_containers(self.engine):
+                    self.engine.remove_container(container)
+                jobs = self.options.jobs or jobs_that_fit(facts.cores, facts.memory)
+                scheduler = Scheduler(jobs, facts.memory, self.engine.containers.check)
+                self._sampler = Sampler(
+                    self.engine, self.network, self.store, scheduler, self.devices, self.listener
+                )
+            return self._sampler
+
+    def lock(self, environment: Environment, prefer: Lock | None = None) -> Lock:
+        """Resolve it afresh, keeping the versions of `prefer` where possible. Writes nothing."""
+        _refuse_gaps(environment.gaps)
+        with self._working_on(environment, "locking"):
+            return self._locker.lock(environment, prefer)
+
+    def saved_lock(self, environment: Environment) -> Lock:
+        """The lock in `images/`, which is made, with its Dockerfile, if it is missing or stale."""
+        folder = LockFolder(self._images, environment)
+        try:
+            lock = folder.read()
+        except BadFile:
+            if not self.options.upgrade:
+                raise
+            lock = None
+        is_expired = lock and environment.as_of == "today" and lock.as_of != today()
+        if lock is None or self.options.upgrade or is_expired:
+            lock = self._announced(environment, self.lock(environment))
+        elif not answers(lock, environment):
+            # With a date, the date decides. Without one, an edit should move as little as it can.
+            prefer = lock if environment.as_of is None else None
+            lock = self._announced(environment, self.lock(environment, prefer))
+        lock = with_settings(lock, environment)
+        folder.save(lock, render_dockerfile(environment, lock))
+        return lock
+
+    def build(self, environment: Environment, lock: Lock) -> Build:
+        with self.sampler.scheduler.beside_others():
+            return self.builder.build(environment, lock)
+
+    def adopt(self, environment: Environment, lock: Lock, image_id: str) -> Build:
+        return self.builder.adopt(environment, lock, image_id)
+
+    def check(self, scenario: Scenario, environment: Environment) -> None:
+        """Raise what would keep this cell from running, as far as is known before a build."""
+        _refuse_gaps((*environment.gaps, *scenario.gaps))
+        self.devices.check(scenario, environment)
+
+    def judge(
+        self,
+        scenario: Scenario,
+        build: Build,
+        baseline: Build | None = None,
+        input: Observation | None = None,
+        reuse: bool = False,
+    ) -> Trial:
+        """Run the cell until it has a verdict. With `reuse`, go on from its stored runs."""
+        self.check(scenario, build.environment)
+        if baseline is None or not scenario.needs_baseline:
+            trial = self.sampler.sample(scenario, build, input=input, reuse=reuse)
+            self._baselines[self.sampler.fingerprint(scenario, build), input and input.id] = trial
+            return trial
+        self.check(scenario, baseline.environment)
+        if scenario.is_timed:
+            return self.sampler.sample(scenario, build, partner=baseline, input=input, reuse=reuse)
+        known = self._baselines.get(
+            (self.sampler.fingerprint(scenario, baseline), input and input.id)
+        )
+        theirs = (known or self.judge(scenario, baseline, input=input, reuse=reuse)).observations
+        return self.sampler.sample(scenario, build, baseline_runs=theirs, input=input, reuse=reuse)
+
+    def observations(
+        self, scenario: Scenario, build: Build, device: Device | None = None
+    ) -> list[Observation]:
+        """Every stored run of this very image and scenario, oldest first."""
+        return self.store.observations(self.sampler.fingerprint(scenario, build, device))
+
+    def trials(self, scenario: Scenario, build: Build, device: Device | None = None) -> list[Trial]:
+        """Every stored series of this very image and scenario, judged by today's rules."""
+        device = device or self.devices.device_of(build.environment)
+        stored = self.store.series(self.sampler.fingerprint(scenario, build, device))
+        return [conclude(scenario, build, device, runs, theirs) for _, runs, theirs in stored]
+
+    @contextmanager
+    def _working_on(self, environment: Environment, doing: str) -> Iterator[None]:
+        with (
+            self.sampler.scheduler.beside_others(),
+            activity(self.listener, environment.name, doing),
+        ):
+            yield
+
+    def _announced(self, environment: Environment, lock: Lock) -> Lock:
+        summary = (
+            f"locked {len(lock.packages)} packages on Python {lock.python}, as of {lock.as_of}"
+        )
+        self.listener(Event("note", environment.name, summary))
+        for warning in lock.warnings:
+            self.listener(Event("warning", environment.name, warning))
+        return lock
+
+    def _find_gpus(self) -> GpuHost:
+        return find_gpus(self.engine, self.builder.bases.find().id, self.options.gpus)
+
+
+def _refuse_gaps(gaps: tuple[str, ...]) -> None:
+    if gaps:
+        raise HarnessError(" ".join(gaps), "Fill that in, and run again.")

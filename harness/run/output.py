@@ -1,0 +1,49 @@
+"""The launcher's channel: its report, then the output folder as a tar that nobody may trust."""
+
+import shutil
+import tarfile
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from pydantic import ValidationError
+
+from harness.run.ending import LauncherReport
+from harness.run.job import MAX_OUTPUT_BYTES
+
+MAX_OUTPUT_FILES = 20_000
+_MAX_REPORT_BYTES = 1 << 20
+
+
+class UnfitOutput(Exception):
+    pass
+
+
+def read_report(channel: IO[bytes]) -> LauncherReport | None:
+    try:
+        return LauncherReport.model_validate_json(channel.readline(_MAX_REPORT_BYTES))
+    except ValidationError:
+        return None
+
+
+def unpack_output(channel: IO[bytes], folder: Path) -> None:
+    """Write the regular files, with plain permissions, and nothing outside `folder`."""
+    folder.mkdir(parents=True)
+    start = channel.tell()
+    if not channel.read(1):
+        return
+    channel.seek(start)
+    size = 0
+    try:
+        with tarfile.open(fileobj=channel, mode="r|") as archive:
+            for count, entry in enumerate(archive):
+                size += entry.size
+                if count >= MAX_OUTPUT_FILES or size > MAX_OUTPUT_BYTES:
+                    raise UnfitOutput(f"it holds more than {MAX_OUTPUT_FILES:,} files or 1 GiB")
+                name = PurePosixPath(entry.name)
+                is_safe = entry.isfile() and not name.is_absolute() and ".." not in name.parts
+                if is_safe and (content := archive.extractfile(entry)):
+                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                    with (folder / name).open("wb") as file:
+                        shutil.copyfileobj(content, file)
+    except (tarfile.TarError, RecursionError) as error:
+        raise UnfitOutput(str(error)) from error

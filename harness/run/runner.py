@@ -1,0 +1,104 @@
+"""One job in one fresh container, to one observation."""
+
+import json
+import tempfile
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import IO
+
+from harness.engine.client import Engine
+from harness.engine.container import Container, created
+from harness.errors import HostError
+from harness.files import write_text
+from harness.network import HostNetwork
+from harness.run.ending import End, LauncherReport, end_of, fault
+from harness.run.job import MAX_OUTPUT_BYTES, Job, container_spec
+from harness.run.observation import GpuRecord, Observation
+from harness.run.output import UnfitOutput, read_report, unpack_output
+from harness.run.transcript import Transcript
+from harness.text import without_logins
+
+MAX_PRINTED_BYTES = 256 << 20
+_TAIL = 8000
+_MEASURES = ("wall_seconds", "cpu_seconds", "peak_memory_mb")
+
+
+def observe(
+    engine: Engine,
+    network: HostNetwork,
+    job: Job,
+    folder: Path,
+    *,
+    emulated: bool,
+    gpu: GpuRecord | None,
+) -> Observation:
+    """Leaves `log.txt` and `output/` in `folder`. Trouble with the engine raises `HostError`."""
+    scenario, started = job.scenario, datetime.now(UTC)
+    patterns = {rule.name: rule.pattern for rule in scenario.metrics if rule.pattern}
+    transcript = Transcript(scenario.symptom, patterns)
+    try:
+        with tempfile.TemporaryFile() as channel:
+            with created(engine, container_spec(job, engine, network)) as container:
+                report = _follow(container, transcript, channel)
+            if isinstance(report, End):
+                end, report = report, LauncherReport()
+            else:
+                through_shell = scenario.command[:2] == ("sh", "-c")
+                end = end_of(report, through_shell=through_shell, emulated=emulated)
+                end = _keep_output(channel, folder / "output") or end
+    except OSError as error:
+        cause = f"The run could not be stored: {error.strerror}."
+        raise HostError(cause, "Check that the disk has room.") from error
+    log = transcript.text if report.probe_passed else report.probe_output
+    log = without_logins(log, network.secrets)
+    write_text(folder / "log.txt", log)
+    measures = {name: getattr(report, name) for name in _MEASURES if report.status is not None}
+    symptom = transcript.symptom_line
+    return Observation(
+        **asdict(end),
+        symptom=symptom and without_logins(symptom, network.secrets),
+        metrics=transcript.metrics | measures,
+        tail=log[-_TAIL:],
+        emulated=emulated,
+        gpu=_with_libraries(gpu, report) if gpu and report.status is not None else None,
+        started=started,
+    )
+
+
+def _follow(
+    container: Container, transcript: Transcript, channel: IO[bytes]
+) -> LauncherReport | End:
+    try:
+        for printed, reported in container.stream():
+            transcript.feed(printed)
+            channel.write(reported)
+            if transcript.size > MAX_PRINTED_BYTES or channel.tell() > 2 * MAX_OUTPUT_BYTES:
+                return fault(f"the scenario sent more than {MAX_PRINTED_BYTES >> 20} MiB of output")
+        transcript.close()
+    except TimeoutError:
+        return fault("searching the output for `symptom` or a `pattern` takes too long")
+    channel.seek(0)
+    if report := read_report(channel):
+        return report
+    channel.seek(0)
+    last_words = channel.read(300).decode(errors="replace").strip()
+    if container.ran_out_of_memory():
+        return fault("the memory limit killed the launcher before it could report")
+    return fault(f"the container stopped before the scenario ended {last_words}".strip())
+
+
+def _keep_output(channel: IO[bytes], folder: Path) -> End | None:
+    try:
+        unpack_output(channel, folder)
+    except UnfitOutput as reason:
+        return fault(f"the output folder could not be kept: {reason}")
+    return None
+
+
+def _with_libraries(gpu: GpuRecord, report: LauncherReport) -> GpuRecord:
+    try:
+        libraries = tuple(json.loads(report.probe_last_line)["libraries"])
+    except (ValueError, KeyError, TypeError):
+        libraries = ()
+    return gpu.model_copy(update={"libraries": libraries})
