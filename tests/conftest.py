@@ -1,4 +1,57 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
 from hypothesis import settings
+
+from harness.engine.client import Engine
+from tests.support.private_engine import PrivateEngine
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def engine():
+    """The real engine. With none, the tests that need it fail: they never skip."""
+    engine = Engine()
+    assert engine.facts.version
+    return engine
+
+
+@pytest.fixture(scope="session")
+def harness_cli():
+    """Run the command line as a user would. `env` adds to the variables."""
+
+    def run(*arguments, cwd=None, env=None, input=None):
+        done = subprocess.run(
+            [sys.executable, "-m", "harness", *map(str, arguments)],
+            cwd=cwd,
+            env={**os.environ, **(env or {})},
+            input=input,
+            capture_output=True,
+            text=True,
+            timeout=1200,
+        )
+        assert "harness/cli/app.py" not in done.stderr, f"a traceback:\n{done.stderr}"
+        return done
+
+    return run
+
+
+@pytest.fixture
+def private_engine():
+    """Call it, as `private_engine(path_first=folder, disk="1g")`, for a `PrivateEngine`."""
+    if os.geteuid() != 0 or not shutil.which("dockerd"):
+        pytest.skip("a second dockerd needs root, on the engine's own host")
+    engines = []
+
+    def start(**options):
+        engines.append(PrivateEngine(**options))
+        return engines[-1]
+
+    yield start
+    for each in engines:
+        each.destroy()
