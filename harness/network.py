@@ -131,7 +131,9 @@ def _pip_setting(key: str) -> str | None:
         return None
     home = Path.home()
     folders = ["/etc/xdg/pip", "/etc", home / ".pip", platformdirs.user_config_path("pip")]
-    files = [Path(folder, "pip.conf") for folder in (*folders, home / ".config/pip", sys.prefix)]
+    files = [
+        Path(str(folder), "pip.conf") for folder in (*folders, home / ".config/pip", sys.prefix)
+    ]
     settings = configparser.RawConfigParser(strict=False)
     with suppress(configparser.Error, UnicodeError):
         settings.read([*files, chosen])

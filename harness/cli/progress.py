@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from harness.cli.console import complain
 from harness.events import Event, Listener
@@ -12,7 +12,7 @@ from harness.text import printable
 
 @contextmanager
 def progress() -> Iterator[Listener]:
-    with _live() if sys.stderr.isatty() else _plain() as listener:
+    with _live() if sys.stderr.isatty() else nullcontext(plain_lines()) as listener:
         one_at_a_time = threading.Lock()
 
         def in_turn(event: Event) -> None:
@@ -26,8 +26,7 @@ def _line(event: Event) -> str:
     return f"{'warning: ' if event.kind == 'warning' else ''}{event.subject}: {event.message}"
 
 
-@contextmanager
-def _plain() -> Iterator[Listener]:
+def plain_lines() -> Listener:
     announced: set[Event] = set()
 
     def listener(event: Event) -> None:
@@ -36,7 +35,7 @@ def _plain() -> Iterator[Listener]:
             announced.add(event)
             complain(_line(event))
 
-    yield listener
+    return listener
 
 
 @contextmanager

@@ -25,7 +25,7 @@ def command(
     symptom: options.Symptom = None,
 ) -> None:
     """Open a shell in an environment, in a container like a cell's."""
-    from harness.cli.progress import progress
+    from harness.cli.progress import plain_lines
     from harness.cli.selection import MatrixSource, cards_from
     from harness.matrix.model import Scenario
     from harness.matrix.select import select_environments
@@ -43,17 +43,14 @@ def command(
         )
     setting = matrix.scenarios[scenario] if scenario else Scenario("shell", ("bash",))
     how = Options(device, cards_from(gpus))
-    with Workshop(matrix.root, how, images=images_folder(matrix)) as shop:
+    with Workshop(matrix.root, how, plain_lines(), images=images_folder(matrix)) as shop:
         if device == "auto" and chosen.cuda and not shop.devices.host.cards:
             complain("warning: this host has no GPU, so the shell has none.")
-            how = Options("cpu")
-    with (
-        progress() as listener,
-        Workshop(matrix.root, how, listener, images=images_folder(matrix)) as shop,
-    ):
+            shop.devices.choice = "cpu"
+        if shop.devices.device_of(chosen) == "gpu":
+            shop.devices.check(setting, chosen)
         build = shop.build(chosen, shop.saved_lock(chosen))
         given = input_for(shop, matrix, setting)
-    if scenario:
-        complain(f"To run the scenario: {shlex.join(setting.command)}")
-    with Workshop(matrix.root, how) as shop:
+        if scenario:
+            complain(f"To run the scenario: {shlex.join(setting.command)}")
         raise Exit(open_shell(shop, setting, build, given))

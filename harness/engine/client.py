@@ -67,6 +67,7 @@ class EngineFacts:
 class StoredImage:
     id: str
     tags: tuple[str, ...]
+    digests: tuple[str, ...]
     size: int
     platform: str
     labels: dict[str, str]
@@ -110,7 +111,8 @@ class Engine:
     def find_image(self, reference: str) -> StoredImage | None:
         with engine_errors(f"inspect {reference}"):
             try:
-                return _stored_image(self.api.inspect_image(reference))
+                api: Any = self.api
+                return _stored_image(api.inspect_image(reference))
             except docker.errors.NotFound:
                 return None
 
@@ -119,6 +121,11 @@ class Engine:
         with engine_errors("list images"):
             ids = self.api.images(all=True, quiet=True, filters={"label": label})
         return [image for id_ in ids if (image := self.find_image(id_))]
+
+    def last_instruction(self, image: str) -> str:
+        api: Any = self.api
+        with engine_errors(f"read the history of {image}"):
+            return str(api.history(image)[0]["CreatedBy"])
 
     def pull(self, reference: str, platform: str) -> None:
         with engine_errors(f"pull {reference}"):
@@ -170,6 +177,7 @@ def _stored_image(raw: dict[str, Any]) -> StoredImage:
     return StoredImage(
         id=raw["Id"],
         tags=tuple(raw.get("RepoTags") or ()),
+        digests=tuple(raw.get("RepoDigests") or ()),
         size=raw["Size"],
         platform=f"{raw['Os']}/{raw['Architecture']}",
         labels=(raw.get("Config") or {}).get("Labels") or {},

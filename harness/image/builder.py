@@ -16,6 +16,7 @@ from harness.image.steps import StepBuilder
 from harness.lock.model import CondaPackage, Lock
 from harness.lock.project import project_files
 from harness.matrix.model import Environment
+from harness.mutex import Lease
 from harness.network import HostNetwork
 from harness.stored import digest
 from harness.tree import content_digest
@@ -55,6 +56,7 @@ class Build:
 class Builder:
     def __init__(self, engine: Engine, network: HostNetwork, listener: Listener) -> None:
         self.bases = Bases(engine, network, listener)
+        self.lease = Lease()
         self._engine = engine
         self._network = network
         self._listener = listener
@@ -103,7 +105,9 @@ class Builder:
 
     def _tag(self, environment: Environment, *content: str) -> str:
         base = self.bases.find(environment.base, environment.platform)
-        return f"{REPOSITORY}:{digest(base.id, *content)[:20]}"
+        tag = f"{REPOSITORY}:{digest(base.id, *content)[:20]}"
+        self.lease.add(base.id, tag)
+        return tag
 
     def _checked(
         self, environment: Environment, lock: Lock, tag: str, base: str | None, fresh: bool

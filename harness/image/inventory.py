@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import platformdirs
@@ -30,8 +31,10 @@ class Inventory(Document):
 def take_inventory(engine: Engine, image_id: str) -> Inventory:
     """An id names content, so an image is read once and the answer is kept."""
     kept = _cache_file(image_id)
-    with suppress(BadFile):
-        return Inventory.read(kept)
+    with suppress(BadFile, OSError):
+        inventory = Inventory.read(kept)
+        kept.touch()
+        return inventory
     script = {"inventory.py": in_image_script("inventory.py").encode()}
     command = ["/usr/bin/python3", "-I", "-W", "ignore", f"{UPLOADS}/inventory.py"]
     done = run_once(engine, ContainerSpec(image_id, command, files=script))
@@ -41,6 +44,13 @@ def take_inventory(engine: Engine, image_id: str) -> Inventory:
     with suppress(HostError):
         inventory.write(kept)
     return inventory
+
+
+def last_used(image_id: str) -> datetime | None:
+    """When this user last built or ran it."""
+    with suppress(OSError):
+        return datetime.fromtimestamp(_cache_file(image_id).stat().st_mtime, UTC)
+    return None
 
 
 def check_against_lock(inventory: Inventory, environment: Environment, lock: Lock) -> None:

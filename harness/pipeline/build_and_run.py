@@ -1,9 +1,9 @@
 """The whole product: lock, build, run, judge, report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from harness.errors import EngineError
 from harness.events import Listener, ignore
+from harness.image.builder import Build
 from harness.matrix.model import Cell, Matrix
 from harness.matrix.select import select_cells
 from harness.pipeline.cells import Cells
@@ -21,43 +21,34 @@ def build_and_run(
     cells: Sequence[Cell] | None = None,
     options: Options | None = None,
     listener: Listener = ignore,
+    builds: Mapping[str, Build] | None = None,
 ) -> Results:
-    """Give every cell a result, all of them by default, and write the output folder."""
+    """Give every cell a result, all of them by default, and write the output folder.
+
+    `builds` holds, by environment, images to use as they are.
+    """
     planned = select_cells(matrix, None, None) if cells is None else cells
     shop = Workshop(matrix.root, options, listener, images=images_folder(matrix))
-    preparation = Preparation(shop)
+    preparation = Preparation(shop, builds)
     work = Cells(matrix, shop, preparation)
     ledger = Ledger(matrix, planned, shop, preparation, work)
-    with claimed(shop.options.output, listener):
-        ledger.save()
+    with shop, claimed(shop.options.output, listener):
         try:
-            with shop:
-                runnable = _screen(shop, work, planned)
-                for cell in work.trials:
-                    ledger.enter(cell)
-                if runnable:
-                    names = dict.fromkeys(cell.environment for cell in runnable)
-                    environments = [matrix.environments[name] for name in names]
-                    tasks = [
-                        *preparation.lock_tasks(environments),
-                        *preparation.build_tasks(environments, to_run=True),
-                        *work.tasks(runnable),
-                    ]
-                    widths = {**preparation.widths, "run": shop.sampler.scheduler.jobs, "timed": 1}
-                    for key in run_tasks(tasks, widths):
-                        if isinstance(key, Cell):
-                            ledger.enter(key)
+            ledger.save()
+            runnable = work.screen(planned)
+            for settled in work.trials:
+                ledger.enter(settled)
+            names = dict.fromkeys(cell.environment for cell in runnable)
+            environments = [matrix.environments[name] for name in names]
+            tasks = [
+                *preparation.lock_tasks(environments),
+                *preparation.build_tasks(environments, to_run=True),
+                *work.tasks(runnable),
+            ]
+            for key in run_tasks(tasks, shop.lane_width):
+                if isinstance(key, Cell):
+                    ledger.enter(key)
         finally:
             results = ledger.save()
             write_reports(results, shop.options.output)
     return results
-
-
-def _screen(shop: Workshop, work: Cells, planned: Sequence[Cell]) -> list[Cell]:
-    try:
-        shop.connect()
-    except EngineError as error:
-        for cell in planned:
-            work.give_up(cell, error)
-        return []
-    return work.screen(planned)

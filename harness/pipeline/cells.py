@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 
-from harness.errors import HarnessError, UsageError
+from harness.errors import EngineError, HarnessError, UsageError
 from harness.matrix.model import Cell, Matrix
 from harness.pipeline.devices import Skipped
 from harness.pipeline.preparation import Preparation, contained
@@ -23,9 +23,12 @@ class Cells:
         self.error_logs: dict[Cell, str] = {}
 
     def screen(self, cells: Sequence[Cell]) -> list[Cell]:
-        """Settle those that lack a GPU or a script before anything is built. Return the rest."""
+        """Settle those that cannot run, before anything is built. Return the rest."""
+        no_engine = self._connect()
         for cell in cells:
             try:
+                if no_engine:
+                    raise no_engine
                 self._check(cell)
             except UsageError:
                 raise
@@ -36,7 +39,7 @@ class Cells:
     def tasks(self, cells: Sequence[Cell]) -> list[Task]:
         """Timed cells go last, so that their wait for an idle machine holds up nothing."""
         every_build = {("build", cell.environment) for cell in cells}
-        tasks = [Task("built", "timed", lambda: None, every_build)]
+        tasks = [Task("built", "timed", lambda: None, every_build)] if cells else []
         for cell in cells:
             is_timed = self._matrix.scenarios[cell.scenario].is_timed
             build: Hashable = "built" if is_timed else ("build", cell.environment)
@@ -62,6 +65,13 @@ class Cells:
             reason=error.cause if is_skipped else f"{error.cause} {error.remedy}".strip(),
             excerpt=telling_lines(error.details[-8000:], None),
         )
+
+    def _connect(self) -> EngineError | None:
+        try:
+            self._shop.connect()
+        except EngineError as error:
+            return error
+        return None
 
     def _needs(self, cell: Cell) -> Iterable[Cell]:
         return filter(None, (self._baseline_of(cell), self._matrix.scenarios[cell.scenario].input))

@@ -19,7 +19,7 @@ class Skipped(HarnessError):
 
 class Devices:
     def __init__(self, options: Options, find: Callable[[], GpuHost], listener: Listener) -> None:
-        self._choice = options.device
+        self.choice = options.device
         self._find = find
         self._listener = listener
         self._looking = threading.Lock()
@@ -32,7 +32,7 @@ class Devices:
             return self.found
 
     def device_of(self, environment: Environment) -> Device:
-        return "gpu" if environment.cuda and self._choice != "cpu" else "cpu"
+        return "gpu" if environment.cuda and self.choice != "cpu" else "cpu"
 
     def check(self, scenario: Scenario, environment: Environment) -> None:
         """Raise `Skipped`, or an error under `--device gpu`, if the host lacks the cards."""
@@ -44,7 +44,7 @@ class Devices:
         if len(host.cards) >= wanted:
             return
         lack = host.absence or f"{len(host.cards)} of {wanted} cards are at hand."
-        if self._choice == "gpu":
+        if self.choice == "gpu":
             remedy = host.missing.remedy if host.missing else "Run it on a host with more."
             raise HarnessError(f"--device gpu was asked for, but: {lack}", remedy)
         raise Skipped(f"it needs {wanted} GPUs" if wanted > 1 else "it needs a GPU", lack)

@@ -18,7 +18,7 @@ def lock_all(
 ) -> Preparation:
     with Workshop(matrix.root, options, listener, images=images_folder(matrix)) as shop:
         preparation = Preparation(shop)
-        list(run_tasks(preparation.lock_tasks(environments), preparation.widths))
+        list(run_tasks(preparation.lock_tasks(environments), shop.lane_width))
         return preparation
 
 
@@ -28,7 +28,7 @@ def build_all(
     with Workshop(matrix.root, options, listener, images=images_folder(matrix)) as shop:
         preparation = Preparation(shop)
         builds = preparation.build_tasks(environments, to_run=False)
-        list(run_tasks([*preparation.lock_tasks(environments), *builds], preparation.widths))
+        list(run_tasks([*preparation.lock_tasks(environments), *builds], shop.lane_width))
         return preparation
 
 

@@ -2,7 +2,7 @@
 
 import time
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,6 @@ from pathlib import Path
 from harness.errors import HarnessError
 from harness.events import Event
 from harness.image.builder import Build
-from harness.lock.model import Lock
 from harness.matrix.model import Environment, Matrix
 from harness.pipeline.tasks import Task
 from harness.pipeline.workshop import Workshop
@@ -36,17 +35,12 @@ def contained() -> Iterator[None]:
 
 
 class Preparation:
-    def __init__(self, shop: Workshop) -> None:
+    def __init__(self, shop: Workshop, given: Mapping[str, Build] | None = None) -> None:
+        """The environments in `given` are neither locked nor built again."""
         self._shop = shop
-        self.locks: dict[str, Lock] = {}
-        self.builds: dict[str, Build] = {}
+        self.builds = dict(given or {})
+        self.locks = {name: build.lock for name, build in self.builds.items()}
         self.failures: dict[str, HarnessError] = {}
-
-    @property
-    def widths(self) -> dict[str, int]:
-        """Both mostly wait, for the network or for a layer, so they go wider than the cells."""
-        jobs = self._shop.sampler.scheduler.jobs
-        return {"lock": min(2 * jobs, 8), "build": min(2 * jobs, 8)}
 
     def lock_tasks(self, environments: Iterable[Environment]) -> list[Task]:
         return [Task(("lock", e.name), "lock", partial(self._lock, e)) for e in environments]
@@ -63,8 +57,9 @@ class Preparation:
         return self.builds[name]
 
     def _lock(self, environment: Environment) -> None:
-        with self._recording(environment):
-            self.locks[environment.name] = self._shop.saved_lock(environment)
+        if environment.name not in self.locks:
+            with self._recording(environment):
+                self.locks[environment.name] = self._shop.saved_lock(environment)
 
     def _build(self, environment: Environment, to_run: bool) -> None:
         if (lock := self.locks.get(environment.name)) is None:
@@ -73,6 +68,8 @@ class Preparation:
         with self._recording(environment):
             if to_run:
                 self._shop.devices.check_fit(environment, lock)
+            if environment.name in self.builds:
+                return
             build = self.builds[environment.name] = self._shop.build(environment, lock)
             if build.image.fresh:
                 summary = f"built {build.image.tag} in {time.monotonic() - began:.0f} s"

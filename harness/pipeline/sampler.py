@@ -91,7 +91,7 @@ class Sampler:
             id_ = self.store.new_id(fingerprint)
             folder = self.store.path / id_
             seen = observe(self.engine, self.network, job, folder, emulated=emulated, gpu=gpu)
-        observation = seen.model_copy(update={"id": id_})
+        observation = seen.model_copy(update={"id": id_, "input": input.id if input else None})
         self.store.add(observation)
         return observation
 

@@ -4,7 +4,7 @@ import heapq
 import queue
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 
@@ -16,8 +16,8 @@ class Task:
     after: Iterable[Hashable] = ()
 
 
-def run_tasks(tasks: Iterable[Task], widths: Mapping[str, int]) -> Iterator[Hashable]:
-    """Yield each task's key as it ends. At most `widths[lane]` of a lane run at once.
+def run_tasks(tasks: Iterable[Task], width: Callable[[str], int]) -> Iterator[Hashable]:
+    """Yield each task's key as it ends. At most `width(lane)` of a lane run at once.
 
     The threads are daemons, unlike an executor's, so that Ctrl-C need not wait for a build.
     """
@@ -25,7 +25,7 @@ def run_tasks(tasks: Iterable[Task], widths: Mapping[str, int]) -> Iterator[Hash
     keys = {task.key for task in ordered}
     waits = [keys.intersection(task.after) for task in ordered]
     followers = defaultdict(list)
-    ready: dict[str, list[int]] = {lane: [] for lane in widths}
+    ready: dict[str, list[int]] = {task.lane: [] for task in ordered}
     for position, task in enumerate(ordered):
         for key in waits[position]:
             followers[key].append(position)
@@ -35,7 +35,7 @@ def run_tasks(tasks: Iterable[Task], widths: Mapping[str, int]) -> Iterator[Hash
     ended: queue.SimpleQueue[Task | BaseException] = queue.SimpleQueue()
     for _ in ordered:
         for lane, positions in ready.items():
-            while positions and running[lane] < widths[lane]:
+            while positions and running[lane] < width(lane):
                 running[lane] += 1
                 arguments = (ordered[heapq.heappop(positions)], ended)
                 threading.Thread(target=_work, args=arguments, daemon=True).start()

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -53,7 +54,7 @@ class Workshop:
         self.index = self._locker.index
         self._starting = threading.Lock()
         self._sampler: Sampler | None = None
-        self._baselines: dict[tuple[str, str | None], Trial] = {}
+        self._judged_alone: dict[tuple[str, str], Trial] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -62,6 +63,7 @@ class Workshop:
         self, kind: type[BaseException] | None, _: object, __: TracebackType | None
     ) -> None:
         self.engine.containers.close(self.engine.remove_container)
+        self.builder.lease.end()
 
     @property
     def sampler(self) -> Sampler:
@@ -80,6 +82,11 @@ class Workshop:
                     self.engine, self.network, self.store, scheduler, self.devices, self.listener
                 )
             return self._sampler
+
+    def lane_width(self, lane: str) -> int:
+        """Locks and builds mostly wait, for the network or for a layer, so they go wider."""
+        jobs = self.sampler.scheduler.jobs
+        return {"timed": 1, "run": jobs}.get(lane, min(2 * jobs, 8))
 
     def lock(self, environment: Environment, prefer: Lock | None = None) -> Lock:
         """Resolve it afresh, keeping the versions of `prefer` where possible. Writes nothing."""
@@ -129,18 +136,16 @@ class Workshop:
     ) -> Trial:
         """Run the cell until it has a verdict. With `reuse`, go on from its stored runs."""
         self.check(scenario, build.environment)
+        sample = partial(self.sampler.sample, scenario, input=input, reuse=reuse)
         if baseline is None or not scenario.needs_baseline:
-            trial = self.sampler.sample(scenario, build, input=input, reuse=reuse)
-            self._baselines[self.sampler.fingerprint(scenario, build), input and input.id] = trial
+            trial = self._judged_alone[self._key(scenario, build, input)] = sample(build)
             return trial
         self.check(scenario, baseline.environment)
         if scenario.is_timed:
-            return self.sampler.sample(scenario, build, partner=baseline, input=input, reuse=reuse)
-        known = self._baselines.get(
-            (self.sampler.fingerprint(scenario, baseline), input and input.id)
-        )
-        theirs = (known or self.judge(scenario, baseline, input=input, reuse=reuse)).observations
-        return self.sampler.sample(scenario, build, baseline_runs=theirs, input=input, reuse=reuse)
+            return sample(build, partner=baseline)
+        known = self._judged_alone.get(self._key(scenario, baseline, input))
+        theirs = known or self.judge(scenario, baseline, input=input, reuse=reuse)
+        return sample(build, baseline_runs=theirs.observations)
 
     def observations(
         self, scenario: Scenario, build: Build, device: Device | None = None
@@ -170,6 +175,9 @@ class Workshop:
         for warning in lock.warnings:
             self.listener(Event("warning", environment.name, warning))
         return lock
+
+    def _key(self, scenario: Scenario, build: Build, input: Observation | None) -> tuple[str, str]:
+        return self.sampler.fingerprint(scenario, build), input.id if input else ""
 
     def _find_gpus(self) -> GpuHost:
         return find_gpus(self.engine, self.builder.bases.find().id, self.options.gpus)

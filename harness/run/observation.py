@@ -33,6 +33,8 @@ class Observation(Document):
     emulated: bool = False
     gpu: GpuRecord | None = None
     started: datetime | None = None
+    input: str | None = None
+    """The id of the run whose output it was given."""
     id: str = ""
     """Where the store keeps its log and output."""
 
