@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 from harness.cli.console import say, say_json, show
 from harness.cli.options import DEFAULT_OUTPUT, AsJson
-from harness.errors import BadFile
+from harness.errors import BadFile, UsageError
 
 
 def command(
@@ -31,6 +31,7 @@ def command(
     from harness.report.write import write_reports
 
     output = output or own_folder(paths) or DEFAULT_OUTPUT
+    _refuse_a_live_run(output)
     collected = collect(paths, output)
     results = collected.results
     results.write(output / RESULTS_FILE)
@@ -43,3 +44,11 @@ def command(
     if collected.problems:
         raise BadFile(collected.problems)
     raise Exit(results.exit_code)
+
+
+def _refuse_a_live_run(folder: Path) -> None:
+    """Its newest results would be replaced with older ones."""
+    from harness.pipeline.ledger import is_in_use
+
+    if folder.is_dir() and is_in_use(folder):
+        raise UsageError(f"A run is writing to {folder}.", "Choose another folder with --output.")

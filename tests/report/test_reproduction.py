@@ -1,9 +1,15 @@
 import shlex
+import shutil
 import subprocess
+
+import pytest
+from markdown_it import MarkdownIt
 
 from harness.matrix.model import Cell
 from harness.report.comparison import Finding
+from harness.report.markdown import render_markdown
 from harness.report.reproduction import is_altered, recipe
+from harness.results import Results
 from tests.report.samples import cell, environment, scenario
 
 AWKWARD = "it's $(touch ran) `touch ran`\nEND\nEND_\ntouch ran\\\n"
@@ -48,3 +54,50 @@ def test_a_masked_script_is_owned_up_to():
     sources = ["a = 1\r\n", "fetch('https://me:secret@data.test')"]
     findings = [Finding(cell(), environment(), scenario(source=each)) for each in sources]
     assert list(map(is_altered, findings)) == [False, True]
+
+
+MATRIX = """\
+version: 1
+environments:
+  recipe-test: {python: 3.11, as_of: 2024-03-20, packages: {six: [1.15.0, 1.16.0]}}
+scenarios:
+  save: {script: scripts/save.py, environments: [recipe-test-1.15.0]}
+  load:
+    script: scripts/load.py
+    files: [greeting.txt]
+    input: {scenario: save, environment: recipe-test-1.15.0}
+"""
+SAVE = """\
+import os, six
+open(os.environ["HARNESS_OUTPUT"] + "/saved", "w").write(six.__version__)
+"""
+LOAD = """\
+import os, six
+saved = open(os.environ["HARNESS_INPUT"] + "/saved").read()
+print(open("greeting.txt").read(), saved, "in", six.__version__)
+assert not hasattr(six._SixMetaPathImporter, "find_spec"), "it has find_spec"
+"""
+
+
+def with_ready_images(run):
+    """A plain build shares no layer with the harness's, and would spend a minute on Python."""
+    records = {each.environment: environment(dockerfile=f"FROM {each.image}") for each in run.cells}
+    return run.model_copy(update={"environments": records})
+
+
+@pytest.mark.engine
+def test_the_commands_in_a_report_repeat_the_failure(harness_cli, tmp_path):
+    files = {"matrix.yaml": MATRIX, "greeting.txt": "read"}
+    (tmp_path / "scripts").mkdir()
+    for name, text in (files | {"scripts/save.py": SAVE, "scripts/load.py": LOAD}).items():
+        (tmp_path / name).write_text(text)
+    assert harness_cli("build-and-run", cwd=tmp_path).returncode == 1
+    shutil.rmtree(tmp_path / "scripts")
+    report = render_markdown(with_ready_images(Results.read(tmp_path / "results/results.json")))
+    (commands,) = (token.content for token in MarkdownIt().parse(report) if token.info == "sh")
+    done = subprocess.run(["sh", "-c", commands], cwd=tmp_path, capture_output=True, text=True)
+    subprocess.run(["docker", "volume", "rm", "repro-save"], capture_output=True)
+    tags = (f"repro:recipe-test-{version}" for version in ("1.15.0", "1.16.0"))
+    subprocess.run(["docker", "rmi", "--no-prune", *tags], capture_output=True)
+    assert done.stdout.splitlines()[-2:] == ["read 1.15.0 in 1.15.0", "read 1.15.0 in 1.16.0"]
+    assert done.stderr.count("AssertionError: it has find_spec") == 1

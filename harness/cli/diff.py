@@ -1,0 +1,63 @@
+"""`harness diff`: what differs between two environments."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from harness.cli.console import say, say_json, show
+from harness.cli.options import DEFAULT_MATRIX, AsJson, MatrixFile
+from harness.errors import UsageError
+
+if TYPE_CHECKING:
+    from harness.lock.model import Lock
+    from harness.matrix.model import Environment, Matrix
+
+
+def command(
+    first: Annotated[str, Argument(metavar="A", help="An environment, such as the good one.")],
+    second: Annotated[str, Argument(metavar="B", help="The one to compare with it.")],
+    matrix_file: MatrixFile = DEFAULT_MATRIX,
+    as_json: AsJson = False,
+) -> None:
+    """List what differs between two environments, most suspicious first."""
+    from dataclasses import asdict
+
+    from harness.matrix.load import load_matrix
+    from harness.report.difference import Setup, differences
+    from harness.report.terminal import difference_table
+
+    matrix = load_matrix(matrix_file)
+    a, b = _environment(matrix, first), _environment(matrix, second)
+    found = differences(*(Setup.of_lock(_lock(matrix, each), each.base) for each in (a, b)))
+    if as_json:
+        say_json({"a": a.name, "b": b.name, "differences": [asdict(each) for each in found]})
+    elif found:
+        show(difference_table(a.name, b.name, found))
+    else:
+        say(f"Nothing differs between {a.name} and {b.name}.")
+
+
+def _environment(matrix: "Matrix", name: str) -> "Environment":
+    from harness.matrix.select import select_environments
+
+    found = select_environments(matrix, [name])
+    if len(found) > 1:
+        raise UsageError(
+            f"`{name}` matches {len(found)} environments.", f"Name one, such as `{found[0].name}`."
+        )
+    return found[0]
+
+
+def _lock(matrix: "Matrix", environment: "Environment") -> "Lock":
+    """The saved lock. Only one that is missing or stale needs the engine."""
+    from harness.lock.folder import LockFolder
+    from harness.lock.request import with_settings
+
+    if lock := LockFolder(matrix.root / "images", environment).read_current():
+        return with_settings(lock, environment)
+
+    from harness.cli.progress import progress
+    from harness.pipeline import Options, Workshop
+
+    with progress() as listener, Workshop(matrix.root, Options(), listener) as shop:
+        return shop.saved_lock(environment)
