@@ -28,7 +28,8 @@ def command(
 
     matrix = load_matrix(matrix_file)
     a, b = _environment(matrix, first), _environment(matrix, second)
-    found = differences(*(Setup.of_lock(_lock(matrix, each), each.base) for each in (a, b)))
+    before, after = (Setup.of_lock(_lock(matrix, each), each.base) for each in (a, b))
+    found = differences(before, after)
     if as_json:
         say_json({"a": a.name, "b": b.name, "differences": [asdict(each) for each in found]})
     elif found:
