@@ -1,0 +1,1 @@
+"""Promoting an image that passed, and checking it again later."""

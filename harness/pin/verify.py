@@ -1,0 +1,111 @@
+"""Checking a pin again, on any machine."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.errors import BuildError
+from harness.events import Event
+from harness.image.builder import Build
+from harness.matrix.model import Environment, Index, Matrix, Project
+from harness.pin.model import Evidence, Pin
+from harness.pin.retrieve import Mismatch, retrieve
+from harness.pin.scenarios import covering, focus, own_cells, portable_digest
+from harness.pipeline import Workshop, build_and_run
+from harness.results import CellResult, Results
+
+
+@dataclass(frozen=True)
+class Verification:
+    failures: tuple[str, ...] = ()
+    unchecked: tuple[str, ...] = ()
+    """What the pin claims and this run could not confirm."""
+    results: Results | None = None
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.failures else 3 if self.unchecked else 0
+
+    @property
+    def outcome(self) -> str:
+        return {0: "verified", 1: "failed", 3: "incomplete"}[self.exit_code]
+
+
+def verify(
+    shop: Workshop, pin: Pin, folder: Path, matrix: Matrix | None, archive: Path | None = None
+) -> Verification:
+    """`folder` holds the pin. No stored run counts: every scenario runs afresh."""
+    try:
+        build = _adopt(shop, pin, matrix, retrieve(shop, pin, folder, archive))
+    except Mismatch as mismatch:
+        return Verification(failures=(str(mismatch),))
+    shop.listener(Event("note", pin.environment, "it is the pinned image, and matches its lock"))
+    if matrix is None:
+        return Verification(unchecked=("No scenario ran, for want of a matrix; use --matrix.",))
+    _mention_the_uncovered(shop, pin, matrix)
+    names = [each.scenario for each in pin.evidence if each.scenario in matrix.scenarios]
+    results = _rerun(shop, pin, matrix, build, names) if names else None
+    cells = own_cells(results, pin.environment, names) if results else {}
+    gaps = (gap for each in pin.evidence for gap in _gaps(matrix, each, cells.get(each.scenario)))
+    failures = (_told(cell) for cell in cells.values() if cell.contradicts)
+    return Verification(tuple(failures), tuple(gaps), results)
+
+
+def _rerun(shop: Workshop, pin: Pin, matrix: Matrix, build: Build, names: list[str]) -> Results:
+    options = replace(shop.options, resume=False)
+    if pin.waived.gpu and options.device == "auto":
+        options = replace(options, device="cpu")
+    focused, cells = focus(matrix, build.environment, names)
+    return build_and_run(focused, cells, options, shop.listener, builds={pin.environment: build})
+
+
+def _adopt(shop: Workshop, pin: Pin, matrix: Matrix | None, image: str) -> Build:
+    try:
+        build = shop.adopt(_environment(pin, matrix), pin.lock, image)
+    except BuildError as error:
+        raise Mismatch(error.cause, "The pin was edited; restore it.") from error
+    return replace(build, image=replace(build.image, base=pin.base))
+
+
+def _environment(pin: Pin, matrix: Matrix | None) -> Environment:
+    """As it was pinned. The matrix's entry may have moved on since, or be gone."""
+    lock = pin.lock
+    today = (matrix.environments if matrix else {}).get(pin.environment)
+    today = today or Environment(pin.environment)
+    # A lock names its indexes but holds no address. They serve only the report's Dockerfile.
+    indexes = {p.index: Index(p.index, f"<{p.index}>", ()) for p in lock.packages if p.index}
+    return Environment(
+        pin.environment,
+        python=lock.python,
+        project=Project(Path()) if pin.has_project else None,
+        cuda=lock.cuda.cuda if lock.cuda else None,
+        cudnn=lock.cuda.cudnn if lock.cuda else None,
+        indexes=tuple((indexes | {index.name: index for index in today.indexes}).values()),
+        env=lock.env,
+        base=today.base,
+        platform=lock.platform,
+    )
+
+
+def _mention_the_uncovered(shop: Workshop, pin: Pin, matrix: Matrix) -> None:
+    known = {*(each.scenario for each in pin.evidence), *pin.waived.scenarios}
+    for name in covering(matrix, pin.environment):
+        if name not in known:
+            shop.listener(Event("warning", name, "not run, as it is newer than the pin"))
+
+
+def _gaps(matrix: Matrix, evidence: Evidence, cell: CellResult | None) -> Iterator[str]:
+    name = evidence.scenario
+    if cell is None:
+        yield f"{name}: it is no longer in the matrix"
+        return
+    if portable_digest(matrix, matrix.scenarios[name]) != evidence.scenario_digest:
+        yield f"{name}: its script, files or rules changed, so the evidence is stale; pin again"
+    if cell.status != "pass" and not cell.contradicts:
+        yield _told(cell)
+    elif (evidence.device, cell.device) == ("gpu", "cpu"):
+        yield f"{name}: it ran on the CPU, and the pin's evidence is from a GPU"
+
+
+def _told(cell: CellResult) -> str:
+    return f"{cell.scenario}: {cell.status}: {cell.reason}"

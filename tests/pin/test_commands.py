@@ -1,0 +1,162 @@
+"""`pin` and `verify` as users run them, on images that hold only six."""
+
+import json
+import secrets
+import shutil
+
+import pytest
+
+from harness.engine.container import ContainerSpec, run_once
+
+pytestmark = pytest.mark.engine
+
+MATRIX = """
+version: 1
+defaults: {python: 3.11, as_of: 2024-03-20}
+environments:
+  GROUP: {packages: {six: [1.15.0, 1.16.0]}}
+scenarios:
+"""
+SIZE = "  size: {script: size.py, metrics: {size: {max: 5}}}\n"
+# six's importer got find_spec in 1.16.
+OLD_IMPORTER = """
+  old-importer:
+    command: python -c "import six; assert not hasattr(six._importer, 'find_spec')"
+    expect: {GROUP-1.16.0: fail}
+"""
+
+
+class Project:
+    """Its environments have names of their own, and so have the tags of its pins."""
+
+    def __init__(self, folder, harness_cli):
+        self.folder = folder
+        self.group = f"six{secrets.token_hex(4)}"
+        self.old, self.new = f"{self.group}-1.15.0", f"{self.group}-1.16.0"
+        self._cli = harness_cli
+        folder.mkdir()
+        (folder / "size.py").write_text("print('metric size=3')")
+
+    def describe(self, scenarios, matrix=MATRIX):
+        (self.folder / "matrix.yaml").write_text((matrix + scenarios).replace("GROUP", self.group))
+
+    def run(self, code, *arguments):
+        done = self._cli(*arguments, cwd=self.folder)
+        assert done.returncode == code, done.stdout + done.stderr
+        return done
+
+    def pin(self, *arguments):
+        return json.loads(self.run(0, "pin", *arguments, "--json").stdout)
+
+    @property
+    def runs(self):
+        return list(self.folder.glob(".harness/runs/*/*/observation.json"))
+
+
+@pytest.fixture
+def project(engine, harness_cli, tmp_path):
+    project = Project(tmp_path / "project", harness_cli)
+    yield project
+    for image in engine.api.images("harness-pin"):
+        for tag in image["RepoTags"]:
+            if project.group in tag:
+                engine.remove_image(tag)
+
+
+def test_the_image_that_passed_is_pinned_and_is_fit_for_production(project, engine):
+    project.describe(SIZE)
+    (cell,) = json.loads(project.run(0, "build-and-run", "-e", project.new, "--json").stdout)[
+        "cells"
+    ]
+    said = project.run(0, "pin", project.new).stdout
+    pin = json.loads((project.folder / "pins" / f"{project.new}.json").read_text())
+    assert len(project.runs) == 1
+    assert pin["image"] == cell["image"] == engine.find_image(pin["tag"]).id
+    assert said.splitlines()[-1] == f"FROM {pin['tag']}"
+    assert pin["packages"]["six"] == pin["lock"]["packages"][0]["version"] == "1.16.0"
+    assert pin["host"]["cores"] > 0
+    assert "org.opencontainers.image.title" in engine.find_image(pin["tag"]).labels
+
+    names = ("size.py", ".cache", ".netrc", "netrc", "*.deb", "*_Packages*", "*.conda")
+    leftovers = " -o ".join(f"-name '{name}'" for name in names)
+    script = f"""
+        python -c 'import os, six; print(os.getuid())'
+        find / -xdev {leftovers} -o -path '/tmp/*' ! -empty
+    """
+    assert run_once(engine, ContainerSpec(pin["tag"], ["sh", "-c", script])).stdout == b"65534\n"
+
+
+def test_an_expected_failure_stops_a_pin_unless_it_is_waived(project):
+    project.describe(SIZE + OLD_IMPORTER)
+    assert "old-importer: fail, as the matrix expects" in project.run(1, "pin", project.new).stderr
+    assert not (project.folder / "pins").exists()
+    assert project.pin("--newest", "six*")["environment"] == project.old
+    pin = project.pin("--newest", "six*", "--waive", "old-importer")
+    assert (pin["environment"], pin["waived"]["scenarios"]) == (project.new, ["old-importer"])
+    assert [each["scenario"] for each in pin["evidence"]] == ["size"]
+
+
+def test_what_cannot_qualify_is_refused_before_anything_is_built(project):
+    project.describe(SIZE, MATRIX.replace("defaults: {", "defaults: {cuda: 12.2, "))
+    assert "--newest" in project.run(2, "pin", "six*").stderr
+    assert "`size`" in project.run(2, "pin", project.new, "--waive", "sise").stderr
+    assert "at least one pass" in project.run(3, "pin", project.new, "--waive", "size").stderr
+    assert "--waive-gpu" in project.run(3, "pin", project.new, "--device", "cpu").stderr
+    assert not (project.folder / "images").exists()
+
+
+def test_a_stored_failure_stops_a_pin_though_the_last_run_passed(project):
+    project.describe(SIZE)
+    project.run(0, "build-and-run", "-e", project.new)
+    (earlier,) = project.runs
+    project.run(0, "build-and-run", "-e", project.new)
+    run = json.loads(earlier.read_text())
+    earlier.write_text(json.dumps({**run, "metrics": {"size": 9}}))
+    assert "a stored result on the CPU is fail" in project.run(1, "pin", project.new).stderr
+    earlier.write_text(json.dumps({**run, "ending": "fault", "fault": "the engine stopped"}))
+    assert project.pin(project.new)["evidence"][0]["status"] == "pass"
+
+
+def test_a_failure_on_an_input_that_has_since_been_mended_is_forgotten(project):
+    scenarios = """
+  save: {command: "echo WORD > $HARNESS_OUTPUT/model", environments: [GROUP-1.15.0]}
+  load:
+    command: grep good $HARNESS_INPUT/model
+    environments: [GROUP-1.16.0]
+    input: {scenario: save, environment: GROUP-1.15.0}
+"""
+    project.describe(scenarios.replace("WORD", "bad"))
+    assert "load: fail" in project.run(1, "pin", project.new).stderr
+    project.describe(scenarios.replace("WORD", "good"))
+    assert [each["scenario"] for each in project.pin(project.new)["evidence"]] == ["load"]
+
+
+def test_a_changed_script_or_rule_makes_the_evidence_stale(project):
+    project.describe(SIZE)
+    project.pin(project.new)
+    project.describe(SIZE.replace("max: 5", "max: 4"))
+    assert "the evidence is stale" in project.run(3, "verify", project.new).stdout
+    (project.folder / "size.py").write_text("print('metric size=9')")
+    assert "size: fail" in project.run(1, "verify", project.new).stdout
+    assert "size: fail" in project.run(1, "pin", project.new).stderr
+
+
+def test_verify_needs_only_the_pin_and_the_scenarios(project, harness_cli, tmp_path):
+    project.describe(SIZE)
+    pin = project.pin(project.new)
+    for state in (".harness", "images"):
+        shutil.rmtree(project.folder / state)
+    project.describe(SIZE, MATRIX.replace("[1.15.0, 1.16.0]", "1.17.0"))
+    file = project.folder / "pins" / f"{project.new}.json"
+    found = json.loads(harness_cli("verify", file, "--json", cwd=tmp_path).stdout)
+    assert (found["image"], found["verification"]["outcome"]) == (pin["image"], "verified")
+    assert len(project.runs) == 1
+    assert not (project.folder / "images").exists()
+
+    project.describe(SIZE.replace("size: {script", "renamed: {script"))
+    assert "size: it is no longer in the matrix" in project.run(3, "verify", file).stdout
+    (project.folder / "matrix.yaml").unlink()
+    assert "No scenario ran" in project.run(3, "verify", file).stdout
+    pin["lock"]["packages"][0]["version"] = "1.15.0"
+    file.write_text(json.dumps(pin))
+    assert "six is 1.16.0, not 1.15.0" in project.run(1, "verify", file).stdout
