@@ -12,12 +12,14 @@ from pathlib import Path
 
 import platformdirs
 from filelock import FileLock
+from ruamel.yaml import YAMLError
 
 from harness.errors import BadFile, HarnessError, HostError, Location, UsageError
 from harness.files import replacing, write_text
 from harness.intake.notes import Notes
 from harness.intake.proposal import Keys, Proposal
 from harness.intake.splice import Entry, add_entries, keys_at
+from harness.matrix import limits
 from harness.matrix.load import FORMAT, load_matrix, parse_matrix
 from harness.matrix.model import GAP, Expectation, Matrix
 from harness.matrix.names import is_name, name_from
@@ -66,10 +68,7 @@ def exclusively(matrix: Path) -> Iterator[None]:
 
 def prepare(proposal: Proposal, path: Path, name: str, *, must_be_so_named: bool) -> Addition:
     """Work out the new matrix file, and check it. Nothing is written."""
-    before = load_matrix(path) if path.exists() else Matrix(path.parent, {}, {})
-    content = path.read_bytes() if path.exists() else f"version: {FORMAT}\n".encode()
-    encoding = json.detect_encoding(content)
-    text = content.decode(encoding, "surrogateescape" if "8" in encoding else "replace")
+    before, text, encoding = _existing(path)
     name = _free_name(name, before, path, must_be_so_named)
     script = f"scenarios/{_module(name)}.py"
     try:
@@ -79,7 +78,7 @@ def prepare(proposal: Proposal, path: Path, name: str, *, must_be_so_named: bool
         after = parse_matrix(
             _readable(_with_scenario(text, name, GAP, expectations, proposal)), path
         )
-    except BadFile as error:
+    except (BadFile, YAMLError) as error:
         cause = (
             f"The report's environments do not fit into {path}, which is left as it was:\n{error}"
         )
@@ -102,6 +101,24 @@ def write(addition: Addition) -> None:
     except (HarnessError, KeyboardInterrupt):
         addition.script.unlink()
         raise
+
+
+def _existing(path: Path) -> tuple[Matrix, str, str]:
+    """The matrix, its text and its encoding. Bytes that do not decode survive the round trip."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(limits.FILE_BYTES + 1)
+    except FileNotFoundError:
+        content = b""
+    except OSError as error:
+        raise BadFile.at(Location(str(path)), f"{error.strerror}.", "Check --matrix.") from error
+    encoding = json.detect_encoding(content)
+    text = content.decode(encoding, "surrogateescape" if "8" in encoding else "replace")
+    is_blank = all(line.lstrip()[:1] in ("", "#") for line in text.split("\n"))
+    if is_blank and len(content) <= limits.FILE_BYTES:
+        lead = "\n" if text and not text.endswith("\n") else ""
+        return Matrix(path.parent, {}, {}), f"{text}{lead}version: {FORMAT}\n", encoding
+    return load_matrix(path), text, encoding
 
 
 def _readable(text: str) -> str:
@@ -133,7 +150,8 @@ def _holding_scenarios(text: str, matrix: Matrix, notes: Notes) -> str:
     """A scenario with no `environments` runs in all, and must not start to run in the new ones."""
     for name, scenario in matrix.scenarios.items():
         keys = keys_at(text, "scenarios", name)
-        if keys and not {"environments", "<<"} & set(keys):
+        is_everywhere = len(scenario.environments) == len(matrix.environments)
+        if keys and "environments" not in keys and is_everywhere:
             entry = Entry("environments", list(scenario.environments))
             text = add_entries(text, ("scenarios", name), [entry])
             notes.guess(f"`{name}` ran in every environment. It now lists them, to run as before.")

@@ -14,7 +14,7 @@ PLATFORM = (PYTHON, CUDA, CUDNN, DRIVER)
 """What has a version in a report and is not a package."""
 
 _PLATFORM_SPELLINGS = {
-    PYTHON: ("python", "cpython", "py", "python3"),
+    PYTHON: ("python", "cpython", "py"),
     CUDA: ("cuda", "cudatoolkit", "cuda toolkit", "cuda runtime", "nvcc"),
     CUDNN: ("cudnn", "libcudnn"),
     DRIVER: ("driver", "nvidia driver", "gpu driver", "cuda driver"),
@@ -46,7 +46,7 @@ class Naming:
 def catalogue() -> dict[str, Package]:
     """The well-known packages, by their own names and those of their builds."""
     table = tomllib.loads(files(__package__).joinpath("packages.toml").read_text("utf-8"))
-    known = {}
+    known: dict[str, Package] = {}
     for name, entry in table.items():
         support = entry.pop("support", False)
         package = Package(name, support=support, **{key: tuple(entry[key]) for key in entry})
@@ -82,6 +82,8 @@ class Vocabulary:
         self._subjects = {name: name for name in (*packages, *catalogue())}
         for package in catalogue().values():
             self._learn(package.name, (*package.aliases, *package.modules))
+        for name in catalogue():
+            self._subjects.setdefault(name.replace("tensorflow", "tf"), name)
         for subject, spellings in _PLATFORM_SPELLINGS.items():
             self._learn(subject, spellings)
 
@@ -114,4 +116,4 @@ class Vocabulary:
 
 
 def _key(spelling: str) -> str:
-    return spelling.lower().replace("_", "-").replace(" ", "-")
+    return spelling.lower().replace("_", "-").replace(" ", "-").replace(".", "-")

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, IntEnum
 
+from packaging.version import Version
+
 from harness.intake.markup import Line
 
 _NUMBER = r"(?:0|[1-9][0-9]{0,3})"
@@ -16,7 +18,7 @@ _VERSION = re.compile(
     r"(?P<series>(?:\.[x*]){1,2}(?!\w))?"
     r"(?P<commits>-[0-9]{1,7}-g[0-9a-f]{5,40})?"
     r"(?:\+(?P<local>\w{1,40}(?:\.\w{1,40}){0,5}))?",
-    re.IGNORECASE,
+    re.IGNORECASE | re.ASCII,
 )
 
 
@@ -66,6 +68,7 @@ class Claim:
 
 
 def versions_in(text: str) -> Iterator[Typed]:
+    text = re.sub(r"(?<=\.\d),(?=\d{1,2}\.\d)|(?<=\.\d\d),(?=\d{1,2}\.\d)", " ", text)  # 11.2,8.1
     for match in _VERSION.finditer(text):
         release = match["release"] or match["commas"].replace(",", ".")
         commits = int(match["commits"].split("-")[1]) if match["commits"] else None
@@ -73,9 +76,11 @@ def versions_in(text: str) -> Iterator[Typed]:
         yield Typed(version, *match.span(), match["local"], bool(match["series"]), commits)
 
 
-def version_at_start(text: str) -> Typed | None:
+def claim_from(subject: str, text: str, line: Line, evidence: Evidence) -> Iterator[Claim]:
+    """The claim, if `text` starts with a version."""
     typed = next(versions_in(text[:120]), None)
-    return typed if typed and text[: typed.start].lower() in ("", "v") else None
+    if typed and text[: typed.start].lower() in ("", "v"):
+        yield Claim(subject, typed.version, line, evidence, local=typed.local)
 
 
 def numbers(version: str) -> tuple[int, ...]:
@@ -89,6 +94,8 @@ def series(version: str) -> str:
 
 def covers(loose: str, precise: str) -> bool:
     """Whether `precise` is `loose`, or one of that series."""
+    if not loose.replace(".", "").isdigit():
+        return Version(loose) == Version(precise)
     return numbers(precise)[: len(numbers(loose))] == numbers(loose)
 
 

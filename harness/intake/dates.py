@@ -25,7 +25,9 @@ _HEADERS = [
     )
 ]
 _STAMPS = [
-    re.compile(rf"^\W{{0,3}}(?:[A-Z]{{1,8}}\W{{1,3}})?{_ISO}[ T]\d\d:\d\d"),
+    re.compile(
+        rf"^\W{{0,3}}(?:[A-Z]{{1,8}}\W{{1,3}})?{_ISO}[ T]\d\d:\d\d[\d:.,+Z]*+.*[A-Za-z]{{2}}"
+    ),
     re.compile(rf"^\w{{3}} {_MONTH} +(?P<day>\d\d?) [\d:]{{8}} (?P<year>20\d\d)$", re.IGNORECASE),
 ]
 _EPOCH = re.compile(r"[IWEF]0000 00:00:(\d{10})\.")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from harness.intake.catalogue import Vocabulary
 from harness.intake.claims import Claim, Evidence, Typed, is_possible, versions_in
 from harness.intake.markup import Line
-from harness.intake.mentions import named_versions
+from harness.intake.mentions import is_bound, named_versions
 
 _LABEL_WORDS = re.compile(
     r"(?:\W|\b(?:versions?|ver|v|my|our|the|installed|used|using|what|which|are|is|you|do|use|of"
@@ -44,14 +44,22 @@ def without_examples(text: str) -> str:
 
 
 def fields_in(lines: Sequence[Line]) -> Iterator[Field]:
-    lines = [line for line in lines if line.text and "NVIDIA-SMI" not in line.text]
+    lines = [line for line in lines if line.text]
     texts = [without_examples(line.text).strip("#*-+| ") for line in lines]
+    sections: list[tuple[int, str]] = []
     for index, (line, text) in enumerate(zip(lines, texts, strict=True)):
         label, value = _split(text)
+        sections = [section for section in sections if section[0] < line.indentation]
+        if label.lower() == "version" and sections:
+            label = sections[-1][1]  # An indented `version:` under `CUDA:`.
+        if not value and text.endswith(":"):
+            sections.append((line.indentation, label))
         if len(label) > 120:
             continue
         if value:
             yield Field(label, value, line)
+        elif re.search(r"\d\.\d", label):
+            continue
         elif index + 1 < len(lines) and not lines[index + 1].text.startswith("#"):
             below = texts[index + 1]
             if not _LABEL_END.search(below) or not _LABEL_END.search(text):
@@ -63,7 +71,7 @@ def field_claims(field: Field, vocabulary: Vocabulary) -> list[Claim]:
     subjects = _subjects(field.label, vocabulary)
     if not subjects or field.is_blank:
         return []
-    named = list(named_versions(field.value, vocabulary))
+    named = [x for x in named_versions(field.value, vocabulary) if not is_bound(field.value, x[1])]
     taken = {typed.start for _, typed in named}
     loose = [typed for typed in _own_versions(field.value) if typed.start not in taken]
     for subject in subjects:
@@ -88,6 +96,8 @@ def _split(text: str) -> tuple[str, str]:
 def _subjects(label: str, vocabulary: Vocabulary) -> list[str]:
     """What a label asks for, if it asks for nothing but versions."""
     label = _ASIDE.sub("", label)
+    if subject := vocabulary.subject(re.sub(r"(?i:[ _.]version)$", "", label.strip())):
+        return [subject]
     namings = list(vocabulary.find(label))
     for naming in reversed(namings):
         label = f"{label[: naming.start]} {label[naming.end :]}"

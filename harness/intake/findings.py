@@ -75,7 +75,7 @@ def _gpu(layout: Layout, stacks: Stacks) -> Fact | None:
     if machine.denies_gpu(layout.lines):
         return None
     toolkit = stacks.failing.get(CUDA) or stacks.failing.get(CUDNN)
-    named = toolkit and Fact(f"{toolkit.subject} {toolkit.version}", toolkit.line.number)
+    named = Fact(f"{toolkit.subject} {toolkit.version}", toolkit.line.number) if toolkit else None
     return machine.read_gpu(layout.lines) or named
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from harness.intake.markup import Line
@@ -11,9 +11,9 @@ from harness.intake.syntax import syntax_problem
 PROMPT = re.compile(r"\s*(?:>>>|In \[[\d ]*\]:)(?: |$|(?=\w))")
 CONTINUATION = re.compile(r"\s*\.\.\.+:?(?: |$)")
 SHELL = re.compile(
-    r"(?:\([\w.-]+\) ?)?(?:[\w.-]+@[\w.-]+:\S*)?[$%] [a-zA-Z./]|![a-z ]|%%?[a-z]\w+(?: |$)"
+    r"(?:\([\w.-]+\) ?)?(?:[\w.-]+@[\w.-]+:\S*[#$]|[$%]) [a-zA-Z./]|![a-z ]|%%?[a-z]\w+(?: |$)"
     r"|(?:[A-Z_]+=\S+ )*(?:pip3?|conda|mamba|uv|python[\d.]*|sudo|apt(?:-get)?|export|cd|git|wget"
-    r"|curl|docker|pytest) +[\w./\"'-]"
+    r"|curl|docker|pytest|cat) +[\w./\"'<>-]|EOF$"
 )
 TRACEBACK = re.compile(r"Traceback \(most recent call last\)")
 EXCEPTION = re.compile(
@@ -27,7 +27,9 @@ _FRAME = re.compile(
 )
 _LOG = re.compile(
     r"\[?\d{4}-\d\d-\d\d[ T]\d\d:\d\d|[IWEF]\d{4} \d\d:|\[?(?:WARNING|INFO|ERROR|DEBUG)\b[]: ]"
-    r"|Epoch \d+/\d|\d+/\d+ [\[\u2501]|(?:\S{1,400}:\d+: )?\w{0,40}Warning: "
+    r"|Requirement already satisfied: |Successfully (?:un)?installed |Found existing installation"
+    r"|(?:Collecting|Downloading|Using cached|Uninstalling) [\w.-]+(?:[=<>]|-\d)"
+    r"|\S+ \d\S* requires |Epoch \d+/\d|\d+/\d+ [\[\u2501]|(?:\S{1,400}:\d+: )?\w{0,40}Warning: "
 )
 _TARGET = r"\(?[A-Za-z_][\w.]*+(?:\[[^=]{1,80}\])?\)?"
 _STATEMENT = re.compile(
@@ -41,7 +43,13 @@ _STATEMENT = re.compile(
 _FOLLOWER = re.compile(
     r"#(?!#)|(?:return|yield|global)\b|(?:pass|break|continue)$|[)\]}]|\"\"\"|'''"
 )
-_SENTENCE = re.compile(r"(?:\)|= ?\S+) (?:(?!(?:if|else|for|in|is|not|and|or|as)\b)[a-z']+ ){2}")
+_ACTION = re.compile(
+    r"import |from |def |(?!(?:\w*[Aa]rray|tensor|(?:tf\.)?Tensor)\()[^(]*[\w\]]\("
+)
+_ONE_LINER = re.compile(r"python[\d.]* -c ([\"'])(.*import .*)\1`?$")
+_SENTENCE = re.compile(
+    r"(?:\)|= ?\S+) (?:is )?(?:(?!(?:if|else|for|in|is|not|and|or|as)\b)[a-z']+ )"
+)
 _PIN = re.compile(
     r"[\w-]+ ?= ?\d+\.\d+\.\w|(?i:python|cuda|cudnn|tensorflow|keras|(?:py)?torch) ?= ?\d"
 )
@@ -76,9 +84,17 @@ def lay_out(lines: Sequence[Line]) -> Layout:
         for run in (_fenced_code if fence else _bare_code)(list(group))
     ]
     code = {id(line) for run in runs for line in run}
+    blocks = list(_introduced(runs, lines)) or list(_one_liners(lines))
     outside_code = [line for line in lines if id(line) not in code]
     text = [line for line in outside_code if id(line) not in logs]
-    return Layout(lines, list(_introduced(runs, lines)), text, outside_code)
+    return Layout(lines, blocks, text, outside_code)
+
+
+def _one_liners(lines: Sequence[Line]) -> Iterator[Block]:
+    for line in lines:
+        command = _ONE_LINER.search(line.text)
+        if command and not re.search(r"(?i:version)|collect_env", command[2]):
+            yield Block((replace(line, raw=command[2], text=command[2]),), "")
 
 
 def _log_lines(lines: Sequence[Line]) -> Iterator[Line]:
@@ -108,7 +124,8 @@ def _fenced_code(lines: list[Line]) -> Iterator[list[Line]]:
         return
     source = "\n".join(line.raw for line in lines if not SHELL.match(line.text))
     if syntax_problem(source) is None:
-        yield lines
+        if language in _PYTHON or any(_ACTION.match(line.text) for line in lines):
+            yield lines
         return
     # What comes before and after the code is a command and its output; a fault within is kept.
     span = [line for line in lines if runs[0][0].number <= line.number <= runs[-1][-1].number]
@@ -171,16 +188,12 @@ def _is_statement(text: str) -> bool:
 def _may_follow(line: Line, run: list[Line]) -> bool:
     if not line.text or _FOLLOWER.match(line.text) or run[-1].raw.endswith("\\"):
         return True
-    is_deeper = _indentation(line) > _indentation(run[0])
+    is_deeper = line.indentation > run[0].indentation
     return is_deeper or (line.text[0] in "!%" and bool(SHELL.match(line.text)))
 
 
 def _is_prose(text: str) -> bool:
     return bool(re.match(r"#{2,} |\*\*[A-Z]|[A-Z][a-z']*,?(?: [\w.',]+){2}|[A-Z][\w /]+:$", text))
-
-
-def _indentation(line: Line) -> int:
-    return len(line.raw) - len(line.raw.lstrip())
 
 
 def _bracket_balance(raw: str) -> int:
@@ -197,7 +210,7 @@ def _trimmed(run: list[Line]) -> list[Line]:
 def _is_substantial(run: list[Line]) -> bool:
     """A lone `name = value` or `name(...)` is more often output or prose than a script."""
     statements = [line.text for line in run if _is_statement(line.text)]
-    acts = any(re.match(r"import |from |def |[^(]*[\w\]]\(", text) for text in statements)
+    acts = any(map(_ACTION.match, statements))
     return acts and (sum(bool(line.text) for line in run) > 1 or run[0].text.startswith("import "))
 
 

@@ -1,4 +1,4 @@
-"""Versions in what tools print: pip, conda, interpreters, nvcc, and the paths in tracebacks."""
+"""Versions in the lists and the commands of pip and conda."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,8 +6,8 @@ from itertools import groupby, pairwise
 
 from packaging.utils import canonicalize_name
 
-from harness.intake.catalogue import CUDA, CUDNN, DRIVER, PLATFORM, PYTHON, Vocabulary
-from harness.intake.claims import Claim, Evidence, version_at_start
+from harness.intake.catalogue import CUDA, CUDNN, PLATFORM, PYTHON, Vocabulary
+from harness.intake.claims import Claim, Evidence, claim_from
 from harness.intake.markup import Line
 
 _NAME = r"[A-Za-z][\w.-]{0,60}+"
@@ -19,22 +19,11 @@ _TABLE_ROW = re.compile(
     rf"(?:\[\w+\] )?(?P<name>{_NAME}) +\(?(?P<version>\d[^\s)]*+)\)?"
     r"(?P<build> +(?:\d+|\S*[\d_/<]\S*|mkl|openblas)(?: +\S+)?)?"
 )
+_COLON_ROW = re.compile(r"(?:[-*+] +)?(?P<name>[a-z][a-z\d_-]{1,60}+): +(?P<version>\d+\.\d+\.\S+)")
 _TABLE_HEADER = re.compile(r"#? ?(?:Package|Name) +Version|[- ]{8,}$|.*\b(?:pip3?|conda) list")
 _INSTALL = re.compile(r"\b(?:pip3?|conda|mamba) (?:install|create) ([^#&|;`]*)")
 _REQUIREMENT = re.compile(rf"[\"']?({_NAME})(?:\[[\w,-]+\])?(?:==?(\d[\w.+*]*)|[<>~!]\S+)?[\"']?")
-_ASKED = re.compile(r"(?<![\w.])(\w{1,40})\.(?:__version__|version(?:\.VERSION|\.cuda)?)(?![\w.])")
-_ANSWER = re.compile(r"[\s)]*(?:#|Out\[\d+\]:|[-=]+>|==?|:|is|returns|gives|prints)?[\s'\"`]*")
-_PRINTED = (
-    (PYTHON, Evidence.LISTING, re.compile(r"^Python (\S+) (?:\(|\|)")),
-    (PYTHON, Evidence.LISTING, re.compile(r"^platform \w+ -- Python (\S+)")),
-    (PYTHON, Evidence.PATH, re.compile(r"[/\\]python(\d\.\d{1,2})[/\\]", re.IGNORECASE)),
-    (PYTHON, Evidence.PATH, re.compile(r"[/\\]Python(\d)(\d{1,2})(?:-32)?[/\\]")),
-    (CUDA, Evidence.BUILD, re.compile(r"CUDA used to build \w+: (\S+)")),
-    (CUDA, Evidence.LISTING, re.compile(r"Cuda compilation tools, release (\S+)")),
-    (CUDNN, Evidence.PATH, re.compile(r"Loaded cuDNN version (?:(\d)0?(\d)\d\d)\b")),
-    (CUDNN, Evidence.PATH, re.compile(r"/libcudnn\.so\.(\d+\.\d\S*)")),
-    (DRIVER, Evidence.LISTING, re.compile(r"Driver Version: (\S+)")),
-)
+_SATISFIED = re.compile(rf"Requirement already satisfied: ({_NAME}).* \((\d[\w.+]*)\)$")
 _CONDA_NAMES = {
     "python": PYTHON,
     "cudatoolkit": CUDA,
@@ -45,6 +34,8 @@ _CONDA_NAMES = {
     "pytorch": "torch",
     "keras-gpu": "keras",
 }
+_NOT_PACKAGES = {"bazel", "clang", "conda", "docker", "gcc", "kernel", "macos", "os", "ubuntu"}
+_NOT_PACKAGES |= {"nccl", "os-release", "platform", "release", "version", "windows"}
 _NVIDIA_WHEEL = re.compile(r"nvidia-(?:(cuda)-runtime|(cudnn))-cu\d+")
 
 
@@ -55,51 +46,35 @@ def listed(lines: Sequence[Line], vocabulary: Vocabulary) -> Iterator[Claim]:
     for is_row, group in groupby(lines, key=lambda line: _row(line) is not None):
         rows = list(group)
         if is_row:
-            is_table = len(rows) >= 3 or bool(header and _TABLE_HEADER.match(header.text))
+            is_long = len(rows) >= 3 and any(re.search(r"  |\(", row.text) for row in rows)
+            is_table = is_long or bool(header and _TABLE_HEADER.match(header.text))
             yield from filter(None, (_row_claim(row, vocabulary, is_table) for row in rows))
         header = rows[-1]
+    for is_row, group in groupby(lines, key=lambda line: bool(_COLON_ROW.fullmatch(line.text))):
+        if is_row and len(rows := list(group)) >= 3:
+            yield from _unfamiliar(rows, vocabulary)
     for line, following in pairwise(lines):
         name = re.fullmatch(rf"Name: ({_NAME})", line.text)
         if name and following.text.startswith("Version: "):
-            yield from _claim(
+            yield from claim_from(
                 _listed_name(name[1]), following.text[9:], following, Evidence.LISTING
             )
 
 
 def is_listing(line: Line) -> bool:
-    return _row(line) is not None or "NVIDIA-SMI" in line.text
-
-
-def printed(lines: Sequence[Line]) -> Iterator[Claim]:
-    for line in lines:
-        for subject, evidence, pattern in _PRINTED:
-            if match := pattern.search(line.text):
-                yield from _claim(subject, ".".join(match.groups()), line, evidence)
-
-
-def asked(lines: Sequence[Line], vocabulary: Vocabulary) -> Iterator[Claim]:
-    """`tf.__version__`, with the answer after it or on the next line."""
-    lines = [line for line in lines if line.text]
-    for line, following in zip(lines, [*lines[1:], None], strict=False):
-        for question in _ASKED.finditer(line.text):
-            subject = CUDA if question[0].endswith("cuda") else vocabulary.subject(question[1])
-            rest = line.text[question.end() :][:200]
-            if subject and not re.search(r"\b(?:if|assert)\b", line.text[: question.start()][-80:]):
-                answer = rest if rest.strip(" )`") or not following else following.text
-                skipped = _ANSWER.match(answer)
-                answer = answer[skipped.end() if skipped else 0 :]
-                if "." in answer[:5]:
-                    yield from _claim(subject, answer, line, Evidence.LISTING)
+    return _row(line) is not None
 
 
 def installed(lines: Sequence[Line]) -> Iterator[Claim]:
     for line in lines:
         for name, version in _requirements(line):
-            yield from _claim(name, version or "", line, Evidence.COMMAND)
+            yield from claim_from(name, version or "", line, Evidence.COMMAND)
+        if satisfied := _SATISFIED.match(line.text):
+            yield from claim_from(_listed_name(satisfied[1]), satisfied[2], line, Evidence.COMMAND)
         if line.text.startswith("Successfully installed "):
             for name, _, version in (word.rpartition("-") for word in line.text.split()[2:]):
                 if re.fullmatch(_NAME, name):
-                    yield from _claim(_listed_name(name), version, line, Evidence.COMMAND)
+                    yield from claim_from(_listed_name(name), version, line, Evidence.COMMAND)
 
 
 def pinned_names(lines: Sequence[Line]) -> Iterator[str]:
@@ -107,9 +82,18 @@ def pinned_names(lines: Sequence[Line]) -> Iterator[str]:
     for line in lines:
         names = re.findall(rf"(?<![\w.-])({_NAME})==\d+\.\d+\.\d", line.text)
         names += re.findall(rf"^[-* ]*`({_NAME})` version", line.text)
+        names += re.findall(r"^[-* ]*([a-z]\w{0,40}-[a-z][\w-]{0,40}) [Vv]ersion: ", line.text)
         names += re.findall(r"-packages[/\\]([a-z]\w{2,40})[/\\]", line.text)
         yield from (_listed_name(name) for name in names if "." not in name)
         yield from (name for name, version in _requirements(line) if version)
+
+
+def _unfamiliar(rows: list[Line], vocabulary: Vocabulary) -> Iterator[Claim]:
+    """The rest of a `name: version` list, whose well-known names are read as fields."""
+    for line in rows:
+        row = _COLON_ROW.fullmatch(line.text)
+        if row and not vocabulary.subject(row["name"]) and row["name"] not in _NOT_PACKAGES:
+            yield from claim_from(_listed_name(row["name"]), row["version"], line, Evidence.LISTING)
 
 
 def _requirements(line: Line) -> Iterator[tuple[str, str | None]]:
@@ -131,13 +115,13 @@ def _row_claim(line: Line, vocabulary: Vocabulary, is_table: bool) -> Claim | No
     is_pin = "==" in line.text
     # A conda package that pip did not install may be no Python package at all.
     is_conda = bool(row["build"]) and not re.search(r"py[\dhp_]|[/\\<]", row["build"])
-    is_aligned = is_table and (bool(row["build"]) or "  " in line.text or "(" in line.text)
-    if not subject and (is_conda or not (is_pin or is_aligned) or "." not in row["version"]):
+    is_conda = is_conda or name in _NOT_PACKAGES
+    if not subject and (is_conda or not (is_pin or is_table) or "." not in row["version"]):
         return None
     evidence = Evidence.LISTING
-    if subject in PLATFORM and not (is_pin or row["build"] or is_aligned):
+    if subject in PLATFORM and not (is_pin or row["build"] or is_table):
         evidence = Evidence.FIELD
-    return next(_claim(subject or name, row["version"], line, evidence), None)
+    return next(claim_from(subject or name, row["version"], line, evidence), None)
 
 
 def _listed_name(spelling: str) -> str:
@@ -145,8 +129,3 @@ def _listed_name(spelling: str) -> str:
     if wheel := _NVIDIA_WHEEL.fullmatch(name):
         return wheel[1] or wheel[2]
     return _CONDA_NAMES.get(name, name)
-
-
-def _claim(subject: str, text: str, line: Line, evidence: Evidence) -> Iterator[Claim]:
-    if typed := version_at_start(text):
-        yield Claim(subject, typed.version, line, evidence, local=typed.local)

@@ -51,6 +51,10 @@ class Line:
     fence: Fence | None = None
 
     @property
+    def indentation(self) -> int:
+        return len(self.raw) - len(self.raw.lstrip())
+
+    @property
     def distance(self) -> int:
         """How far it is from the report proper: its first post, the reporter's replies, others'."""
         return 0 if self.post == 0 else 1 if self.by_reporter else 2

@@ -7,7 +7,7 @@ from harness.intake.catalogue import PLATFORM, Naming, Vocabulary
 from harness.intake.claims import Typed, is_possible, versions_in
 
 _LINK = re.compile(
-    r"(?:\[[\w,-]+\])?(?:[\s:=(@'\"_-]|\b(?:(?:version|ver|release)\b\.?|(?:is|was)\b|v\.?)){0,8}+",
+    r"(?:\[[\w,-]+\])?(?:[\s:=(@'\"_-]|[<>]=|\b(?:(?:version|ver|release)\b\.?|(?:is|was)\b|v\.?)){0,8}+",
     re.IGNORECASE,
 )
 _UNIT = re.compile(
@@ -28,6 +28,11 @@ def named_versions(text: str, vocabulary: Vocabulary) -> Iterator[tuple[str, Typ
             yield naming.subject, typed
 
 
+def is_bound(text: str, typed: Typed) -> bool:
+    """`>=2.16` may say what fails, but not what is installed."""
+    return bool(re.search(r"[<>]=? ?v?$", text[: typed.start][-4:]))
+
+
 def is_quantity(text: str, typed: Typed) -> bool:
     return bool(_UNIT.match(text, typed.end))
 
@@ -41,6 +46,7 @@ def _after(text: str, naming: Naming, versions: dict[int, Typed]) -> Typed | Non
         return typed
     # "Keras 3" and "CUDA 11" are versions; `cuda:0` and "numpy is 5 ..." are not.
     is_major = link[0].lower() in ("", " ", " v") or naming.subject in PLATFORM
+    is_major = is_major and text[naming.start : typed.end].lower() not in ("python3", "py3")
     return typed if is_major and typed.version != "0" else None
 
 

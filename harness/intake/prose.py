@@ -10,7 +10,7 @@ from harness.intake.catalogue import PLATFORM, Vocabulary
 from harness.intake.claims import Claim, Evidence, Stance, Typed, numbers, versions_in
 from harness.intake.fields import without_examples
 from harness.intake.markup import Line
-from harness.intake.mentions import is_quantity, named_versions
+from harness.intake.mentions import is_bound, is_quantity, named_versions
 from harness.intake.stance import is_about_a_move, stances
 
 _MAX_SENTENCE = 600
@@ -19,7 +19,10 @@ _WORD_BEFORE = re.compile(r"([A-Za-z][\w+'-]*)[ (=:]*$")
 _LEADS_TO_A_VERSION = re.compile(
     r"v|ver|versions?|releases?|on|in|with|since|under|using|use|from|to|into|and|or|but|while"
     r"|whereas|than|vs|that|for|at|of|the|tried|tested|running|installed|until|also|only|both|is|was"
-    r"|as|even|however|latest|stable|when|good|bad|works|fails|working|broken|nightly",
+    r"|as|even|however|latest|stable|when|good|bad|works|fails|working|broken|nightly"
+    r"|till|after|before|older|newer|previous|earlier|last|new|old|same|this|like|except|my|now"
+    r"|then|though|although|yet|so|because|if|unlike|plus|via|by|between|always|still"
+    r"|have|had|got|installing|pinning|affects|try|not|fine|ok",
     re.IGNORECASE,
 )
 _MEASURE = re.compile(
@@ -61,7 +64,7 @@ def prose_claims(
     """`known` has the packages that a version with no name may belong to, the likeliest first."""
     text = sentence.text
     subjects = {typed: subject for subject, typed in named_versions(text, vocabulary)}
-    is_named = set(subjects)
+    is_named = {typed for typed in subjects if not is_bound(text, typed)}
     for typed in versions_in(text):
         if typed not in subjects and _may_be_a_version(text, typed):
             nearby = _nearby(text, typed, subjects, vocabulary, known)
@@ -100,12 +103,16 @@ def _may_be_a_version(text: str, typed: Typed) -> bool:
     before = text[: typed.start][-80:]
     if not typed.is_dotted or is_quantity(text, typed) or typed.commits_after_tag is not None:
         return False
-    if re.search(r"(?:[^\Wv]|\wv|[<>]=? ?|\w[-.]|[#$~\[])$", before, re.IGNORECASE):
+    if re.search(r"(?:[^\Wv]|\wv|(?<![-=])[<>]=? ?|\w[-.]|[#$~\[])$", before, re.IGNORECASE):
         return False
-    if re.search(r"\w ?=+ ?$", before) or (_MEASURE.search(before) and not _is_full(typed)):
+    measure = _MEASURE.search(before)
+    if measure and not _is_full(typed) and not is_about_a_move(measure[0]):
         return False
+    # After any other word, it is the version of something that is not in the vocabulary.
     word = _WORD_BEFORE.search(re.sub(r"(?i:\b(?:version|ver|v))\.?[ :]*$", "", before))
-    return word is None or bool(_LEADS_TO_A_VERSION.fullmatch(word[1])) or word[1].islower()
+    return not re.search(r"\w ?=+ ?$", before) and (
+        not word or bool(_LEADS_TO_A_VERSION.fullmatch(word[1]))
+    )
 
 
 def _is_full(typed: Typed) -> bool:
@@ -136,9 +143,6 @@ def _nearby(
 
 def _owner(text: str, typed: Typed, nearby: list[tuple[str, str | None]]) -> str | None:
     lead = text[: typed.start]
-    word = _WORD_BEFORE.search(re.sub(r"(?i:\b(?:version|ver|v))\.?[ :]*$", "", lead[-80:]))
-    if word and not _LEADS_TO_A_VERSION.fullmatch(word[1]):
-        return None  # The version of something that is not in the vocabulary.
     is_certain = _is_full(typed) or bool(re.search(r"(?i:\b(?:version |v))$", lead[-10:]))
     if not is_certain and re.search(r"\b(?:from|to) $", lead[-10:]) and not is_about_a_move(lead):
         return None
@@ -150,7 +154,7 @@ def _owner(text: str, typed: Typed, nearby: list[tuple[str, str | None]]) -> str
                 and (reach == 0 or subject not in PLATFORM)
             ):
                 return subject
-    is_certain = is_certain or is_about_a_move(lead)
+    is_certain |= is_about_a_move(lead) or bool(re.search(r"(?i:\b(?:in|on|since)) $", lead[-10:]))
     return next((subject for subject, version in nearby[:1] if is_certain and not version), None)
 
 

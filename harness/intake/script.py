@@ -173,18 +173,23 @@ def _source(blocks: Sequence[Block]) -> tuple[str, tuple[int, ...]]:
 def _typed_lines(block: Block) -> Iterator[tuple[str, int]]:
     """The block without prompts, shell commands and notebook magics."""
     has_prompts = any(PROMPT.match(line.raw) for line in block.lines)
+    in_string = False
     for line in block.lines:
         prompt = has_prompts and (PROMPT.match(line.raw) or CONTINUATION.match(line.raw))
         text = line.raw[prompt.end() :] if prompt else line.raw
         text = re.sub(r"^(\s*+)%time(?:it)? (?!-)", r"\1", text)
-        if not SHELL.match(text.strip()[:200]) or not syntax_problem(text) or _is_operator(text):
+        if in_string or not _is_command(text):
+            in_string ^= (text.count('"""') + text.count("'''")) % 2 == 1
             yield text, line.number
         elif text[0].isspace() and not block.lines[0].raw[:1].isspace():
             yield text[: len(text) - len(text.lstrip())] + "pass", line.number
 
 
-def _is_operator(text: str) -> bool:
-    return text[0].isspace() and text.lstrip().startswith("% ")
+def _is_command(text: str) -> bool:
+    is_modulo = text[:1].isspace() and text.lstrip().startswith("% ")
+    if is_modulo or not SHELL.match(text.strip()[:200]):
+        return False
+    return text == "EOF" or syntax_problem(text) is not None
 
 
 def _modules(code: str) -> list[str]:

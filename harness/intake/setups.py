@@ -75,7 +75,7 @@ def _python(version: str | None, notes: Notes) -> str | None:
     if version and not re.match(r"2\.7|3\.(?:[4-9]|\d\d)|[23]$", version):
         notes.miss(f"A Python that can be installed: the report's is {version}.")
         return GAP
-    return version and series(version)
+    return None if version == "3" else version and series(version)
 
 
 def _on_gpu(setup: Setup, findings: Findings, notes: Notes) -> Setup:

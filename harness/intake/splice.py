@@ -45,6 +45,8 @@ def add_entries(text: str, path: Sequence[str], entries: Sequence[Entry]) -> str
 
 
 def _compose(text: str) -> Node:
+    # Character for character, so that positions hold in the real text.
+    text = re.sub("[\x1a\ufeff]", " ", re.sub("[\x7f-\x9f\ud800-\udfff]", "?", text))
     node: Node = next(iter(YAML(typ="safe", pure=True).compose_all(text)))
     return node
 
@@ -76,7 +78,7 @@ def _add_in_flow(text: str, node: Node, entries: Sequence[Entry]) -> str:
 def _end_of_block(text: str, key: Node) -> int:
     """Just after the last line under `key`. A comment further left belongs to what follows."""
     lines = re.finditer(r"[^\n]*\n|[^\n]+", text[key.start_mark.index :])
-    end = key.start_mark.index + next(lines).end()
+    end: int = key.start_mark.index + next(lines).end()
     for line in lines:
         content = line[0].strip()
         depth = len(line[0]) - len(line[0].lstrip(" ")) - key.start_mark.column

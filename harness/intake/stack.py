@@ -1,20 +1,23 @@
 """From all that a report says of versions, to the stack that fails and the one that works."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
-from harness.intake import listings
+from packaging.version import Version
+
+from harness.intake import listings, printouts
 from harness.intake.catalogue import DRIVER, PLATFORM, Vocabulary, family
 from harness.intake.claims import Claim, Evidence, Stance, covers, is_possible, numbers
 from harness.intake.fields import Field, field_claims, without_examples
+from harness.intake.headings import with_headings
 from harness.intake.interest import Interest
 from harness.intake.layout import Layout
 from harness.intake.markup import Line
 from harness.intake.prose import prose_claims, sentences_in
-from harness.intake.stance import stance_of_heading
+from harness.intake.stance import is_about_a_move, stance_of_heading
 
-_TEMPLATE_HEADING = re.compile(r"\b(?:expected|describe|if|reproduce|bug)\b", re.IGNORECASE)
+_MAX_OWNERS = 8
 
 
 @dataclass(frozen=True)
@@ -35,16 +38,11 @@ def read_stacks(
 ) -> Stacks:
     stated = _stated(layout, fields, vocabulary)
     read = {claim.line.number for claim in stated if claim.evidence < Evidence.PROSE}
-    text = [x for x in layout.text if not listings.is_listing(x)]
-    text = [x for x in text if x.number not in read or _has_a_stance(x)]
-    sentences = list(sentences_in(text))
-    interest = Interest.of(layout, text, imported, vocabulary)
-    named = [claim for sentence in sentences for claim in prose_claims(sentence, vocabulary, {})]
-    suspects = interest.rank([*stated, *named])
-    some_version = {family(x.subject): x.version for x in reversed([*stated, *named])}
-    known = {name: some_version.get(name) for name in suspects[:8]}
-    said = [claim for sentence in sentences for claim in prose_claims(sentence, vocabulary, known)]
-    claims = [claim for claim in (*stated, *said) if is_possible(claim.subject, claim.version)]
+    prose = [x for x in layout.text if not listings.is_listing(x)]
+    prose = [x for x in prose if x.number not in read or _has_a_stance(x)]
+    interest = Interest.of(layout, prose, imported, vocabulary)
+    claims = _believable([*stated, *_said(prose, stated, interest, vocabulary)], layout)
+    claims = with_headings(claims, layout.lines)
     suspects = interest.rank(claims)
     failing, working = _decide(claims)
     return Stacks(failing, _said_together(working, suspects), claims, suspects, interest.discussed)
@@ -52,43 +50,38 @@ def read_stacks(
 
 def _stated(layout: Layout, fields: Sequence[Field], vocabulary: Vocabulary) -> list[Claim]:
     """What forms and tools say, as opposed to sentences."""
-    claims = [
+    return [
         *(claim for field in fields for claim in field_claims(field, vocabulary)),
         *listings.listed(layout.text, vocabulary),
-        *listings.asked(layout.lines, vocabulary),
-        *listings.printed(layout.lines),
         *listings.installed(layout.lines),
-    ]
-    stances = dict(_under_headings(layout.lines, {claim.line.number for claim in claims}))
-    return [
-        replace(claim, stance=stances.get(claim.line.number, Stance.USED))
-        if claim.evidence < Evidence.PATH
-        else claim
-        for claim in claims
+        *printouts.asked(layout.lines, vocabulary),
+        *printouts.printed(layout.lines),
     ]
 
 
-def _under_headings(lines: Sequence[Line], with_versions: set[int]) -> Iterator[tuple[int, Stance]]:
-    """The stance that a heading such as "Works with:" gives to the list beneath it."""
-    stance, has_begun = Stance.USED, False
-    for line in lines:
-        text = without_examples(line.text)
-        if line.number in with_versions:
-            has_begun = True
-            yield line.number, stance
-        elif text.endswith(":") or (text.startswith("#") and not line.fence):
-            last_clause = text.rpartition(". ")[2].rpartition(" but ")[2]
-            is_template = len(last_clause) > 80 or _TEMPLATE_HEADING.search(last_clause)
-            stance = Stance.USED if is_template else stance_of_heading(last_clause)
-            has_begun = False
-        elif not line.fence and (len(text) > 60 or (has_begun and not text)):
-            stance = Stance.USED
+def _said(
+    prose: Sequence[Line], stated: Sequence[Claim], interest: Interest, vocabulary: Vocabulary
+) -> list[Claim]:
+    """Read twice: the versions that have names show whose the others are."""
+    sentences = list(sentences_in(prose))
+    named = [
+        *stated,
+        *(x for sentence in sentences for x in prose_claims(sentence, vocabulary, {})),
+    ]
+    some_version = {family(claim.subject): claim.version for claim in reversed(named)}
+    known = {name: some_version.get(name) for name in interest.rank(named)[:_MAX_OWNERS]}
+    return [claim for sentence in sentences for claim in prose_claims(sentence, vocabulary, known)]
+
+
+def _believable(claims: Sequence[Claim], layout: Layout) -> list[Claim]:
+    banners = {line.number for line in layout.lines if "nvidia-smi" in line.text.lower()}
+    possible = [claim for claim in claims if is_possible(claim.subject, claim.version)]
+    return [claim for claim in possible if not printouts.is_from_the_banner(claim, banners)]
 
 
 def _has_a_stance(line: Line) -> bool:
-    return (
-        len(line.text) < 300 and stance_of_heading(without_examples(line.text)) is not Stance.USED
-    )
+    text = without_examples(line.text)
+    return stance_of_heading(text) is not Stance.USED or is_about_a_move(text)
 
 
 def _decide(claims: Sequence[Claim]) -> tuple[dict[str, Claim], dict[str, Claim]]:
@@ -110,7 +103,7 @@ def _decide(claims: Sequence[Claim]) -> tuple[dict[str, Claim], dict[str, Claim]
 def _failing(claims: Sequence[Claim]) -> Claim | None:
     good = {claim.version for claim in claims if claim.stance is Stance.GOOD}
     bad = [claim for claim in claims if claim.stance is Stance.BAD]
-    candidates = [x for x in claims if x.stance is not Stance.GOOD]
+    candidates = _without_slips([x for x in claims if x.stance is not Stance.GOOD])
     # A form is sometimes filled in after going back to the version that works.
     unrefuted = [x for x in candidates if x.stance is Stance.BAD or x.version not in good]
     if not unrefuted and not any(x.evidence < Evidence.PROSE for x in candidates):
@@ -121,6 +114,14 @@ def _failing(claims: Sequence[Claim]) -> Claim | None:
     refinements = [x for x in candidates if covers(best.version, x.version) and not x.line.post]
     best = max([best, *refinements], key=lambda claim: len(numbers(claim.version)))
     return _as_built(best, candidates)
+
+
+def _without_slips(claims: list[Claim]) -> list[Claim]:
+    """`13.1`, where the rest of the report says `1.13`, is a slip."""
+    for major, count in Counter(numbers(x.version)[0] for x in claims).most_common(1):
+        if count > len(claims) / 2:
+            return [claim for claim in claims if abs(numbers(claim.version)[0] - major) <= 3]
+    return claims
 
 
 def _as_built(best: Claim, claims: Iterable[Claim]) -> Claim:
@@ -138,10 +139,10 @@ def _working(claims: Sequence[Claim], failing: Claim | None) -> Claim | None:
         return next((claim for claim in good if claim.line.distance < 2), None)
     good = [claim for claim in good if not covers(claim.version, failing.version)]
     good = [claim for claim in good if claim.line.distance == good[0].line.distance]
-    older = [claim for claim in good if numbers(claim.version) < numbers(failing.version)]
+    older = [claim for claim in good if Version(claim.version) < Version(failing.version)]
     if older:
-        return max(older, key=lambda claim: numbers(claim.version))
-    return min(good, key=lambda claim: numbers(claim.version), default=None)
+        return max(older, key=lambda claim: Version(claim.version))
+    return min(good, key=lambda claim: Version(claim.version), default=None)
 
 
 def _said_together(working: dict[str, Claim], suspects: Sequence[str]) -> dict[str, Claim]:

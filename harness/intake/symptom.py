@@ -53,7 +53,7 @@ def read_symptom(layout: Layout) -> Symptom | None:
     for distance in (0, 1):
         lines = [x for x in layout.outside_code if x.distance == distance and x.text]
         prose = " ".join(x.text for x in layout.text if x.distance == distance)
-        found = (_exception(lines), _well_known(lines), _warnings(lines, prose))
+        found = (_exception(lines), _well_known(lines), _warnings(lines, prose), _named(lines))
         if symptom := next((symptom for kind in found for symptom in kind), None):
             return symptom
         if _CRASH.search(prose):
@@ -86,7 +86,8 @@ def _without_loose_ends(pieces: list[str]) -> str:
 
 
 def _escape(text: str) -> str:
-    return re.sub(r"([\\.^$*+?()\[\]{}|])", r"\\\1", text)
+    escaped = re.sub(r"([\\.^$*+?()\[\]{}|])", r"\\\1", text)
+    return "".join(x if x.isprintable() and x != "\ufffd" else "." for x in escaped)
 
 
 def _exception(lines: Sequence[Line]) -> Iterator[Symptom]:
@@ -149,9 +150,17 @@ def _well_known(lines: Sequence[Line]) -> Iterator[Symptom]:
             yield Symptom(_escape(match[0]), line.number)
 
 
+def _named(lines: Sequence[Line]) -> Iterator[Symptom]:
+    """An exception that the title names, where the report quotes no message."""
+    for line in lines[:1] if lines and not lines[0].post else ():
+        for word in re.findall(r"[A-Z]\w+", line.text):
+            if EXCEPTION.fullmatch(word) and not word.istitle():
+                yield Symptom(rf"\b{word}\b", line.number)
+
+
 def _warnings(lines: Sequence[Line], prose: str) -> Iterator[Symptom]:
     """Logs are full of warnings. One counts if it is fatal, or if the reporter points at it."""
-    is_pointed_at = bool(re.search(r"\bwarn(?:s|ings?)\b(?!:)", prose, re.IGNORECASE))
+    is_pointed_at = bool(re.search(r"\b(?:warn(?:s|ings?)\b|Warnings? )", prose))
     title = set(re.findall(r"[a-z]{5,}", lines[0].text.lower())) if lines else set()
     found = []
     for line in lines:

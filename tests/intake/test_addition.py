@@ -1,0 +1,163 @@
+import difflib
+
+import pytest
+
+from harness.errors import HostError, UsageError
+from harness.intake import addition
+from harness.intake.proposal import propose
+from harness.matrix.load import load_matrix
+from tests.intake.reading import TODAY, read
+from tests.intake.releases import history
+
+REPORT = """
+    Crash
+
+    torch 2.1.0 fails, and 2.0.1 works.
+
+    ```python
+    import torch
+    torch.ones(1)
+    ```
+
+    TypeError: can't use {this}: # at all
+"""
+PLAIN = """\
+# My matrix.
+version: 1
+
+environments:
+    mine:   # keep me
+        packages: {six: 1.10}
+        env:
+            NOTE: >-
+                two
+                lines
+
+# What to run.
+scenarios:
+    old:
+        command: "true"
+        environments:
+        - mine
+# The end.
+"""
+
+
+def add(path, report=REPORT, name="bug", **options):
+    proposal = propose(read(report), history(), TODAY, None)
+    planned = addition.prepare(proposal, path, name, must_be_so_named=options.get("exact", False))
+    addition.write(planned)
+    return load_matrix(path)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "matrix.yaml"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        PLAIN.encode(),
+        PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
+        PLAIN.encode("utf-16"),
+        PLAIN.replace("keep me", "caf\xe9").encode("cp1252"),
+        b"---\n" + PLAIN.encode() + b"...\n",
+        b"environments:\n  mine:\n    python: 3.9",
+        b"scenarios:  # later\nenvironments:\n  mine:\n",
+        b"environments: {mine: {python: 3.9}}\nscenarios: {}\n",
+        b"environments: {\n  mine: {python: 3.9},\n}\nscenarios: ~\n",
+        b'{"environments": {"mine": {}}, "scenarios": {"old": {"command": "true"}}}',
+        b"  environments:\n    mine: &a\n      python: 3.9\n    also: *a\n",
+        b"environments:\n  mine:\nscenarios:\n  old: {command: 'true'}\n",
+        b"x-a: &a {command: 'true'}\nenvironments:\n  mine:\nscenarios:\n  old:\n    <<: *a\n",
+    ],
+)
+def test_adds_to_any_matrix_and_changes_nothing_that_it_meant(path, content):
+    path.write_bytes(content)
+    before, after = load_matrix(path), add(path)
+    assert all(after.environments[name] == old for name, old in before.environments.items())
+    assert all(after.scenarios[name] == old for name, old in before.scenarios.items())
+    scenario = after.scenarios["bug"]
+    assert {name: scenario.expected(name) for name in scenario.environments} == {
+        "bug-2.1.0": "fail",
+        "bug-2.0.1": "pass",
+    }
+    assert scenario.symptom == "TypeError: can't use .*: # at all"
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_only_whole_lines_are_added(path, newline):
+    old = PLAIN.replace("\n", newline).encode()
+    path.write_bytes(old)
+    path.chmod(0o640)
+    add(path)
+    new = path.read_bytes()
+    edits = difflib.SequenceMatcher(None, old.splitlines(True), new.splitlines(True)).get_opcodes()
+    assert {edit[0] for edit in edits} == {"equal", "insert"}
+    assert new.count(b"\n") == new.count(newline.encode())
+    assert path.stat().st_mode & 0o777 == 0o640
+
+
+def test_defaults_do_not_change_the_reported_platform_and_their_axes_are_followed(path):
+    defaults = "defaults: {python: 3.6, cuda: 11.2, cudnn: 8.1, env: {MODE: [a, b]}}\n"
+    path.write_text(defaults + "environments: {mine: {}}\n")
+    matrix = add(path)
+    added = matrix.environments["bug-2.1.0-a"]
+    assert (added.python, added.cuda) == (None, None)
+    assert matrix.scenarios["bug"].expect == {"bug-2.1.0-a": "fail", "bug-2.1.0-b": "fail"}
+
+
+def test_nothing_is_overwritten(path):
+    add(path)
+    mine = path.parent / "scenarios/report_bug_2.py"
+    mine.write_text("mine")
+    assert list(add(path).scenarios) == ["bug", "bug-3"]
+    assert mine.read_text() == "mine"
+    with pytest.raises(UsageError, match="already called `bug`"):
+        add(path, exact=True)
+
+
+def test_a_name_cannot_lead_out_of_the_project(path):
+    with pytest.raises(UsageError, match="cannot be a scenario's name"):
+        add(path, name="../../up", exact=True)
+
+
+def test_a_broken_matrix_is_left_alone(path):
+    path.write_text("environments: [")
+    with pytest.raises(UsageError, match=r"matrix\.yaml:"):
+        add(path)
+    assert [(file.name, file.read_text()) for file in path.parent.iterdir()] == [
+        ("matrix.yaml", "environments: [")
+    ]
+
+
+def test_an_empty_file_is_as_good_as_none(path):
+    path.write_text("# To do.\n")
+    assert list(add(path).scenarios) == ["bug"]
+    assert path.read_text().startswith("# To do.\nversion: 1\n")
+
+
+def test_a_linked_matrix_stays_linked(path, tmp_path):
+    (tmp_path / "real.yaml").write_text(PLAIN)
+    path.symlink_to("real.yaml")
+    add(path)
+    assert path.is_symlink()
+    assert "bug-2.1.0" in (tmp_path / "real.yaml").read_text()
+
+
+def test_a_matrix_that_cannot_be_written_leaves_no_script(path):
+    planned = addition.prepare(
+        propose(read(REPORT), history(), TODAY, None), path, "bug", must_be_so_named=False
+    )
+    path.mkdir()
+    with pytest.raises(HostError):
+        addition.write(planned)
+    assert not planned.script.exists()
+
+
+def test_gaps_reach_the_matrix_reader(path):
+    matrix = add(path, "Crash\n\nTensorFlow crashes.")
+    assert "no code" in matrix.scenarios["bug"].script.source.read_text()
+    assert matrix.scenarios["bug"].gaps
+    assert any("tensorflow" in gap for gap in matrix.environments["bug-reported"].gaps)

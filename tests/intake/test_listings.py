@@ -1,0 +1,103 @@
+import pytest
+
+from tests.intake.reading import failing, read
+
+STACK = {"absl-py": "1.4.0", "oddity": "0.3", "tensorflow": "2.12.0"}
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        "absl-py==1.4.0\nOddity==0.3\nmine @ file:///tmp/mine-1.0\ntensorflow==2.12.0",
+        "Package    Version\n---------- -------\nabsl_py    1.4.0\noddity 0.3\ntensorflow 2.12.0",
+        "absl-py (1.4.0)\noddity (0.3)\ntensorflow (2.12.0)",
+        "absl-py      1.4.0   pypi_0   pypi\nlibzlib      1.2.13  hd590300_5  conda-forge\n"
+        "oddity       0.3     pyhd8ed1ab_0\ntensorflow   2.12.0  mkl_py310h1234_0",
+        "dependencies:\n  - zlib=1.2.13=h5eee18b_0\n  - tensorflow=2.12.0\n  - pip:\n"
+        "    - absl-py==1.4.0\n    - oddity==0.3",
+        "Name: absl-py\nVersion: 1.4.0\nName: oddity\nVersion: 0.3\nName: tensorflow\n"
+        "Version: 2.12.0",
+        "$ pip install -U 'absl-py==1.4.0' oddity==0.3 tensorflow[extra]==2.12.0 \"six>=1.1\"",
+        "Successfully installed absl-py-1.4.0 oddity-0.3 tensorflow-2.12.0",
+    ],
+)
+@pytest.mark.parametrize("wrapping", ["{}", "```\n{}\n```", "<details><pre>\n{}\n</pre></details>"])
+def test_reads_what_package_managers_print(listing, wrapping):
+    assert failing("A title\n\n" + wrapping.format(listing)) == STACK
+
+
+def test_the_banner_of_nvidia_smi_gives_the_driver_and_no_cuda():
+    text = """
+        Out of memory
+
+        | NVIDIA-SMI 535.54.03     Driver Version: 535.54.03     CUDA Version: 12.2 |
+    """
+    assert failing(text) == {"driver": "535.54.03"}
+
+
+@pytest.mark.parametrize(
+    "remark",
+    [
+        "nvidia-smi says CUDA 12.2.",
+        "CUDA Version: 12.2 (from nvidia-smi)",
+        "NVIDIA-SMI 5\nCUDA Version: 12.2",
+    ],
+)
+def test_the_banner_is_no_better_when_it_is_quoted(remark):
+    assert "cuda" not in failing(f"Out of memory\n\n{remark}")
+
+
+def test_collect_env_gives_the_cuda_of_the_wheel():
+    findings = read("""
+        Wrong gradient
+
+        PyTorch version: 1.10.2+cu111
+        CUDA used to build PyTorch: 11.1
+        GCC version: (Debian 10.2.1-6) 10.2.1
+        Python version: 3.8.12 (default, Oct 12 2021, 13:49:34)  [GCC 7.5.0] (64-bit runtime)
+        Python platform: Linux-5.10.0-x86_64-with-glibc2.31
+        CUDA runtime version: 11.4.120
+        cuDNN version: Probably one of the following:
+        /usr/lib/x86_64-linux-gnu/libcudnn.so.8.2.4
+        [pip3] numpy==1.21.2
+        [conda] mkl                 2021.4.0     h06a4308_640
+        [conda] numpy               1.20.0       py38h20f2e39_0
+    """)
+    assert {name: claim.version for name, claim in findings.stacks.failing.items()} == {
+        "torch": "1.10.2",
+        "cuda": "11.1",
+        "cudnn": "8.2.4",
+        "python": "3.8.12",
+        "numpy": "1.21.2",
+    }
+    assert (findings.packages["torch"].local, findings.packages["torch"].line.number) == (
+        "cu111",
+        3,
+    )
+
+
+def test_a_list_with_colons_is_read_whole():
+    text = "Fit\n\n  sklearn: 1.3.0\n  joblib: 1.3.2\n  gcc: 9.4.0\n  numpy: 1.25.2"
+    assert failing(text) == {"scikit-learn": "1.3.0", "joblib": "1.3.2", "numpy": "1.25.2"}
+
+
+@pytest.mark.parametrize(
+    "session",
+    [
+        ">>> tf.__version__\n'2.6.2'",
+        "In [3]: tf.__version__\nOut[3]: '2.6.2'",
+        "print(tf.__version__)  # 2.6.2",
+        "My tf.version.VERSION is 2.6.2",
+    ],
+)
+def test_reads_the_answer_to_a_question_for_the_version(session):
+    assert failing(f"A title\n\n{session}") == {"tensorflow": "2.6.2"}
+
+
+@pytest.mark.parametrize(
+    "path", ["/opt/lib/python3.9/site-packages/a.py", "C:\\Python39\\lib\\site-packages\\a.py"]
+)
+def test_a_path_gives_the_python_where_nothing_else_does(path):
+    frame = f'  File "{path}", line 3, in f'
+    assert failing(f"A title\n\n{frame}") == {"python": "3.9"}
+    assert failing(f"A title\n\n{frame}\n    f()\n\nI use Python 3.10.") == {"python": "3.10"}
