@@ -1,6 +1,6 @@
 """From what an environment asks for and its frameworks need, to one CUDA and one cuDNN."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from packaging.version import InvalidVersion, Version
 
@@ -86,19 +86,16 @@ def check_brought(pair: Pair, needs: Sequence[Need], bringer: str) -> None:
             raise Refusal(f"{cause} That cuDNN comes with {bringer}.", remedy)
 
 
-def doubts(pair: Pair, needs: Sequence[Need]) -> list[str]:
-    """A warning for each framework that was not tested on `pair` by its makers."""
-    untested = [
-        f"{need.framework} was built for {_described(need.built_for)}. "
-        f"{_described(pair)} may work, but is untested."
-        for need in needs
-        if _described(pair) != _described(need.built_for)
-    ]
-    return untested + [
-        f"{need.framework} imports only where there is a driver: `--device cpu` cannot run it."
-        for need in needs
-        if need.framework.kind == "tensorflow" and need.framework.version.release < (1, 14)
-    ]
+def doubts(pair: Pair, needs: Sequence[Need]) -> Iterator[str]:
+    """What to know of each framework on a `pair` that it accepts."""
+    for need in needs:
+        framework, untested = need.framework, f"{_described(pair)} may work, but is untested."
+        if framework.kind == "theano":
+            yield f"{framework} dates from CUDA 9 and cuDNN 7.1. {untested}"
+        elif _described(pair) != _described(need.built_for):
+            yield f"{framework} was built for {_described(need.built_for)}. {untested}"
+        if framework.kind == "tensorflow" and framework.version.release < (1, 14):
+            yield f"{framework} imports only where there is a driver: `--device cpu` cannot run it."
 
 
 def listed(versions: Iterable[Version]) -> str:

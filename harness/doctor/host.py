@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from harness.cuda.cards import GpuHost
 from harness.doctor.findings import Finding, ok, problem, warning
-from harness.engine.client import Engine, EngineFacts
-from harness.engine.container import ContainerSpec, run_once
+from harness.engine.client import EngineFacts
 
 _GB = 10**9
 _ROOM_FOR_CUDA = 15 * _GB
@@ -27,13 +26,6 @@ def engine_finding(facts: EngineFacts) -> Finding:
             "Set `platform`, or point DOCKER_HOST at an amd64 engine.",
         )
     return ok("engine", detail)
-
-
-def free_bytes(engine: Engine, image: str) -> int:
-    """Measured in a container, because the engine's disk need not be this machine's."""
-    done = run_once(engine, ContainerSpec(image, ["stat", "-f", "-c", "%a %S", "/"]))
-    blocks, size = map(int, done.stdout.split())
-    return blocks * size
 
 
 def disk_finding(free: int) -> Finding:

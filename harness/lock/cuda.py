@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from harness.cuda import brought, choose, needs, recipe, tables
@@ -170,7 +171,9 @@ class _Locker:
                 details=error.details or error.cause,
             ) from error
         # pygpu asks for conda-forge's NumPy, which must not displace the one that is locked.
-        return [package for package in solved if package.name not in self.versions]
+        return [
+            package for package in solved if canonicalize_name(package.name) not in self.versions
+        ]
 
     def _companions(self) -> list[str]:
         """NCCL and the like: no part of the toolkit, so the framework says which it wants."""

@@ -1,4 +1,4 @@
-"""The probe's decisions, against stand-ins for torch and TensorFlow that have no GPU behind them."""
+"""The probe's decisions, against stand-ins for torch and TensorFlow."""
 
 import json
 import subprocess

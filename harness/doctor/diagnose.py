@@ -1,0 +1,86 @@
+"""The host first; then, if one is named, an environment on that host."""
+
+import json
+from collections.abc import Iterator
+
+from harness.cuda.cards import GpuHost
+from harness.cuda.fit import caveat, misfit
+from harness.doctor.findings import Diagnosis, Finding, ok, problem, warning
+from harness.doctor.host import disk_finding, engine_finding, gpu_findings
+from harness.doctor.image import examine_image
+from harness.doctor.survey import last_line, run_script
+from harness.errors import BuildError, HostError, LockError
+from harness.events import activity
+from harness.image.builder import Build
+from harness.lock.model import CudaStack
+from harness.matrix.model import Environment
+from harness.pipeline import Workshop
+
+
+def diagnose(shop: Workshop, environment: Environment | None) -> Diagnosis:
+    """Locks and builds the environment if it must, GPU or no GPU."""
+    host = Diagnosis(host=tuple(_host_findings(shop)))
+    if environment is None or not host.sound:
+        return host
+    image = None
+    try:
+        build = shop.build(environment, shop.saved_lock(environment))
+        image = build.image.id
+        with activity(shop.listener, environment.name, "examining"):
+            findings = tuple(_environment_findings(shop, build))
+    except (LockError, BuildError) as error:
+        check = "lock" if isinstance(error, LockError) else "image"
+        findings = (
+            problem(check, error.cause, error.remedy or "Run `harness build` for its log."),
+        )
+    return Diagnosis(host=host.host, environment=environment.name, image=image, findings=findings)
+
+
+def _host_findings(shop: Workshop) -> Iterator[Finding]:
+    check = "engine"
+    try:
+        yield engine_finding(shop.engine.facts)
+        check = "base"
+        base = shop.builder.bases.find()
+        yield ok(check, base.description)
+        check = "containers"
+        yield disk_finding(shop.builder.free_bytes(base.id))
+        yield from gpu_findings(shop.devices.host)
+    except HostError as error:
+        # The usual remedy is to run this very command.
+        is_circular = "harness doctor" in error.remedy or not error.remedy
+        yield problem(check, error.cause, "Read the engine's log." if is_circular else error.remedy)
+
+
+def _environment_findings(shop: Workshop, build: Build) -> Iterator[Finding]:
+    for doubt in build.lock.warnings:
+        yield warning("lock", doubt, "If a result surprises you, rule this out first.")
+    yield from examine_image(shop.engine, build.image.id, build.lock)
+    if build.lock.cuda:
+        yield from _on_cards(shop, build, build.lock.cuda, shop.devices.host)
+
+
+def _on_cards(shop: Workshop, build: Build, stack: CudaStack, gpus: GpuHost) -> Iterator[Finding]:
+    versions = build.lock.versions
+    objections = {
+        card: misfit(stack.cuda, stack.cudnn, versions, card, gpus.driver, stack.omit)
+        for card in gpus.cards
+    }
+    fitting = [card for card, objection in objections.items() if objection is None]
+    for objection in dict.fromkeys(filter(None, objections.values())):
+        cause, _, remedy = objection.rpartition(". ")
+        yield (warning if fitting else problem)("fit", f"{cause}.", remedy)
+    for doubt in dict.fromkeys(filter(None, (caveat(stack.cuda, c, gpus.driver) for c in fitting))):
+        yield warning("fit", doubt, "A CUDA of the card's and the driver's age avoids this.")
+    if fitting:
+        with shop.sampler.scheduler.cards(fitting, 1) as cards:
+            request = gpus.request(cards)
+            done = run_script(shop.engine, build.image.id, "harness.cuda", "probe.py", gpus=request)
+        if done.exit_code:
+            remedy = "Mend the findings above, or read the framework's log in `harness shell`."
+            yield problem("probe", f"On {cards[0]}: {last_line(done)}", remedy)
+        else:
+            count = len(json.loads(last_line(done))["libraries"])
+            yield ok(
+                "probe", f"An operation ran on {cards[0]}, with {count} CUDA libraries loaded."
+            )
