@@ -1,5 +1,4 @@
 import os
-import shutil
 import subprocess
 import sys
 
@@ -7,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from harness.engine.client import Engine
-from tests.support.private_engine import PrivateEngine
+from tests.support.private_engine import CAN_START_ENGINES, WHY_NOT, PrivateEngine
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -44,8 +43,8 @@ def harness_cli():
 @pytest.fixture
 def private_engine():
     """Call it, as `private_engine(path_first=folder, disk="1g")`, for a `PrivateEngine`."""
-    if os.geteuid() != 0 or not shutil.which("dockerd"):
-        pytest.skip("a second dockerd needs root, on the engine's own host")
+    if not CAN_START_ENGINES:
+        pytest.skip(WHY_NOT)
     engines = []
 
     def start(**options):

@@ -90,10 +90,6 @@ class Engine:
         api: docker.APIClient = self._local.api
         return api
 
-    @property
-    def is_on_a_local_socket(self) -> bool:
-        return self.api.base_url == "http+docker://localhost"
-
     @cached_property
     def facts(self) -> EngineFacts:
         with engine_errors("describe itself"):

@@ -25,6 +25,7 @@ from harness.pipeline.devices import Devices
 from harness.pipeline.options import Options
 from harness.pipeline.sampler import Sampler
 from harness.pipeline.trial import Trial, conclude
+from harness.report.wording import counted
 from harness.results import Device
 from harness.run.observation import Observation
 from harness.run.scheduler import Scheduler, jobs_that_fit
@@ -168,9 +169,8 @@ class Workshop:
             yield
 
     def _announced(self, environment: Environment, lock: Lock) -> Lock:
-        summary = (
-            f"locked {len(lock.packages)} packages on Python {lock.python}, as of {lock.as_of}"
-        )
+        count = counted(len(lock.packages), "package")
+        summary = f"locked {count} on Python {lock.python}, as of {lock.as_of}"
         self.listener(Event("note", environment.name, summary))
         for warning in lock.warnings:
             self.listener(Event("warning", environment.name, warning))

@@ -1,8 +1,6 @@
 """What goes into a cell's container."""
 
 import json
-import os
-import socket
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -11,6 +9,7 @@ from harness.engine.client import Engine
 from harness.engine.container import UPLOADS, ContainerSpec, GpuRequest
 from harness.matrix.model import Attachment, Scenario
 from harness.network import HostNetwork
+from harness.run.mounts import can_mount
 from harness.stored import digest
 from harness.tree import content_digest, files_under
 
@@ -61,7 +60,7 @@ def container_spec(job: Job, engine: Engine, network: HostNetwork) -> ContainerS
     }
     mounts, links = {}, {}
     for number, data in enumerate(scenario.data):
-        if _can_mount(data.source, engine):
+        if can_mount(engine, job.image, data.source.resolve()):
             links[data.target] = f"/data/{number}"
             mounts[f"/data/{number}"] = data.source.resolve()
         else:
@@ -111,10 +110,3 @@ def _expand(attachments: tuple[Attachment, ...]) -> dict[str, Path]:
         for attachment in attachments
         for name, path in files_under(attachment.source, attachment.target).items()
     }
-
-
-def _can_mount(source: Path, engine: Engine) -> bool:
-    """Whether the engine sees this path, and a user other than its owner can read all of it."""
-    is_local = engine.facts.name == socket.gethostname() and engine.is_on_a_local_socket
-    paths = (Path(parent, name) for parent, _, names in os.walk(source) for name in (".", *names))
-    return is_local and all(path.lstat().st_mode & 0o004 for path in (source.resolve(), *paths))

@@ -8,6 +8,11 @@ import time
 from pathlib import Path
 
 import docker
+import pytest
+
+CAN_START_ENGINES = os.geteuid() == 0 and shutil.which("dockerd") is not None
+WHY_NOT = "a second dockerd needs root, on the engine's own host"
+can_start_engines = pytest.mark.skipif(not CAN_START_ENGINES, reason=WHY_NOT)
 
 
 class PrivateEngine:

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: run test lint install benchmark
+
+run: install
+	$(BIN)/python -m harness build-and-run train-on-batch
+
+install: $(VENV)/installed
+
+test: lint
+	.ci/system-packages
+	$(BIN)/pytest --numprocesses=auto --dist=loadfile
+
+lint: $(VENV)/installed-dev .tools/bin/actionlint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m harness lock --check
+	.tools/bin/actionlint .github/workflows/*.yml examples/github-workflow.yml
+	$(BIN)/zizmor --offline --strict-collection action.yml .github/workflows examples/github-workflow.yml
+
+benchmark: $(VENV)/installed-dev
+	$(BIN)/python -m benchmarks.speed
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "The harness needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+$(VENV)/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@ $(VENV)/installed
+
+.tools/bin/actionlint: | $(VENV)/installed-dev
+	$(BIN)/python .ci/install_actionlint.py .tools

@@ -1,0 +1,1 @@
+"""Freeing the disk of what the harness made, and of nothing else."""

@@ -1,0 +1,40 @@
+from datetime import date
+
+import pytest
+from packaging.version import Version
+from pypi_simple import DistributionPackage
+
+from harness.lock.index import Release
+from harness.lock.python import newest_python
+
+
+def release(*tags, requires=None):
+    files = (
+        DistributionPackage.from_json_data(
+            {"filename": f"p-1-{tag}.whl", "url": "p", "hashes": {}, "requires-python": requires}
+        )
+        for tag in tags
+    )
+    return Release(Version("1"), tuple(files))
+
+
+def compiled(*minors, platform="manylinux2014_x86_64"):
+    return release(*(f"cp3{minor}-cp3{minor}-{platform}" for minor in minors))
+
+
+@pytest.mark.parametrize(
+    ("releases", "day", "python"),
+    [
+        ([compiled(9, 10, 11, 12), compiled(8, 9, 10)], "2024-03-20", "3.10"),
+        ([compiled(8), compiled(9)], "2024-03-20", None),
+        ([compiled(9, 10), compiled(12, platform="win_amd64")], "2024-03-20", "3.10"),
+        ([compiled(9, 10), release("py3-none-any", requires="<3.10")], "2024-03-20", "3.9"),
+        ([release("py3-none-any")], "2024-03-20", "3.11"),
+        ([release("py3-none-any")], "2024-06-01", "3.12"),
+        ([release("py3-none-any", requires=">=3.10")], "2020-01-01", "3.10"),
+        ([release("py2-none-any")], "2020-01-01", "2.7"),
+        ([], "2016-11-02", "2.7"),
+    ],
+)
+def test_the_newest_python_that_fits(releases, day, python):
+    assert newest_python(releases, date.fromisoformat(day), "linux/amd64") == python

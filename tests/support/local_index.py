@@ -1,0 +1,101 @@
+"""A real simple index on the loopback, which wants a password and can be made to misbehave."""
+
+import base64
+import hashlib
+import io
+import json
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+USER, PASSWORD = "reader", "s3cret-of-the-index"
+
+
+def wheel(name, version, modules, requires=()):
+    info = f"{name}-{version}.dist-info"
+    metadata = [f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}"]
+    files = {
+        **modules,
+        f"{info}/METADATA": "\n".join([*metadata, *(f"Requires-Dist: {r}" for r in requires), ""]),
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    rows = [f"{path},sha256={_record_hash(text)},{len(text)}" for path, text in files.items()]
+    files[f"{info}/RECORD"] = "\n".join([*rows, f"{info}/RECORD,,"])
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for path, text in files.items():
+            archive.writestr(zipfile.ZipInfo(path), text)
+    return buffer.getvalue()
+
+
+def _record_hash(text):
+    return base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).rstrip(b"=").decode()
+
+
+class LocalIndex(ThreadingHTTPServer):
+    """`failures` is how many of the next requests get a 503."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/simple"
+        self.files = {}
+        self.failures = 0
+        self.requests = 0
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def publish(self, name, version, *, modules=None, requires=(), day="2020-01-01"):
+        modules = modules or {f"{name}.py": f"VERSION = {version!r}\n"}
+        content = wheel(name, version, modules, requires)
+        self.files[f"{name}-{version}-py3-none-any.whl"] = (content, day)
+
+    def login(self, folder):
+        """The variables of a user who has the password in a netrc file."""
+        netrc = folder / "netrc"
+        netrc.write_text(f"machine 127.0.0.1 login {USER} password {PASSWORD}\n")
+        return {"NETRC": str(netrc)}
+
+    def page(self, name):
+        files = [
+            {
+                "filename": filename,
+                "url": f"/files/{filename}",
+                "hashes": {"sha256": hashlib.sha256(content).hexdigest()},
+                "size": len(content),
+                **({"upload-time": f"{day}T12:00:00Z"} if day else {}),
+            }
+            for filename, (content, day) in self.files.items()
+            if filename.startswith(f"{name}-")
+        ]
+        page = {"meta": {"api-version": "1.0"}, "name": name, "files": files}
+        return json.dumps(page).encode() if files else None
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+    def do_HEAD(self):
+        status, kind, body = self._answer()
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        return body
+
+    def _answer(self):
+        index, name = self.server, self.path.strip("/").rpartition("/")[2]
+        index.requests += 1
+        if index.failures > 0:
+            index.failures -= 1
+            return 503, "text/plain", b""
+        login = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
+        if self.headers["Authorization"] != f"Basic {login}":
+            return 401, "text/plain", b""
+        if name in index.files:
+            return 200, "application/zip", index.files[name][0]
+        if page := index.page(name):
+            return 200, "application/vnd.pypi.simple.v1+json", page
+        return 404, "text/plain", b""
+
+    def log_message(self, *_):
+        pass

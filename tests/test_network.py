@@ -1,0 +1,36 @@
+import base64
+
+import pytest
+
+from harness.image.render import render_host_settings
+from harness.network import HostNetwork
+
+
+@pytest.fixture
+def detect(monkeypatch, tmp_path):
+    def with_variables(**variables):
+        for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL", "HARNESS_NETWORK"):
+            monkeypatch.delenv(name, raising=False)
+        for name, value in {"NETRC": tmp_path / "netrc", **variables}.items():
+            monkeypatch.setenv(name, str(value))
+        return HostNetwork.detect()
+
+    return with_variables
+
+
+def test_a_mirrors_login_is_kept_apart_from_its_address(detect, tmp_path):
+    (tmp_path / "pip.conf").write_text("[global]\nindex-url = https://me:top%20secret@m.test/s\n")
+    (tmp_path / "netrc").write_text("machine unrelated.test login x password y\n")
+    network = detect(PIP_CONFIG_FILE=tmp_path / "pip.conf")
+    settings = render_host_settings(network)
+    assert "PIP_INDEX_URL=https://m.test/s " in settings
+    assert "secret" not in settings + repr(network)
+    handed_over = network.step_variables([])["FTP_PROXY"].removeprefix("netrc:")
+    assert base64.b64decode(handed_over) == b'machine m.test login me password "top secret"\n'
+
+
+def test_a_proxy_is_passed_in_both_spellings_and_a_local_one_needs_the_hosts_network(detect):
+    network = detect(https_proxy="http://me:password1@localhost:3128")
+    assert network.step_variables([])["HTTPS_PROXY"] == "http://me:password1@localhost:3128"
+    assert network.secrets == ["password1"]
+    assert network.docker_network() == "host"
