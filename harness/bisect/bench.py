@@ -18,6 +18,8 @@ from harness.pipeline import Workshop
 from harness.pipeline.preparation import images_folder
 from harness.run.observation import Observation
 
+UNRESOLVED = "does not resolve"
+
 
 class Bench:
     """A release that cannot be locked or built is an untested run. A `HostError` passes through."""
@@ -34,7 +36,7 @@ class Bench:
     def locked(self, candidate: Candidate) -> Locked:
         if candidate not in self._locked:
             lock = self._journal.lock(candidate.key, lambda: self._resolve(candidate))
-            self._locked[candidate] = Locked(candidate.environment, lock)
+            self._locked[candidate] = Locked(candidate.named, lock)
         return self._locked[candidate]
 
     def try_locked(self, candidate: Candidate) -> Locked | None:
@@ -52,7 +54,7 @@ class Bench:
         try:
             key = "/".join(self.locked(each).contents for each in (candidate, baseline) if each)
         except LockError as error:
-            return untested("does not resolve", error)
+            return untested(UNRESOLVED, error)
         return self._journal.next_run(key, lambda: self._run_afresh(candidate, baseline))
 
     def remove_images(self, *, but: Iterable[Candidate] = ()) -> None:
@@ -67,7 +69,7 @@ class Bench:
         self._journal.note_images([tag for tag in made if tag in needed])
 
     def _resolve(self, candidate: Candidate) -> Lock:
-        environment = candidate.environment
+        environment = candidate.named
         if candidate.in_matrix:
             return self._lock_of(environment)
         for day in candidate.later_days:

@@ -1,11 +1,12 @@
 """The environments that a search makes up."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from functools import cached_property
 
 from harness.lock.model import Lock
 from harness.matrix.model import Environment
+from harness.matrix.names import name_from
 from harness.stored import digest
 
 
@@ -24,6 +25,12 @@ class Candidate:
     @classmethod
     def as_written(cls, environment: Environment) -> "Candidate":
         return cls(environment.name, environment, in_matrix=True)
+
+    @property
+    def named(self) -> Environment:
+        """The environment, under a name that says in progress lines which step it is."""
+        name = self.label if self.in_matrix else name_from(self.label)
+        return replace(self.environment, name=name)
 
     @cached_property
     def key(self) -> str:

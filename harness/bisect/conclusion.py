@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.bisect.answer import Answer, Culprit, Outcome, Pin, Reproduction, Step
-from harness.bisect.bench import Bench
+from harness.bisect.bench import UNRESOLVED, Bench
 from harness.bisect.candidate import Candidate
 from harness.bisect.changes import Change, changes
 from harness.bisect.examiner import Examiner, Finding, Run
@@ -28,6 +28,8 @@ class Conclusion:
         steps = tuple(map(self.step, self.examiner.findings))
         sweep = tuple(self.step(self._summary(point)) for point in self.investigation.swept)
         notes = (*answer.notes, *self._notes_on_the_search(steps))
+        if answer.exit_code == 3 and any(step.reason.startswith(UNRESOLVED) for step in steps):
+            notes += ("To force a package against what others declare, name it under `overrides`.",)
         rest = {"steps": steps, "sweep": sweep, "notes": notes, "rules": self.scenario.metrics}
         return answer.model_copy(update=rest)
 
@@ -103,7 +105,7 @@ class Conclusion:
 
     def _pin(self) -> Pin | None:
         for candidate, culprits in self.investigation.pins:
-            if self.examiner.confirm_pin(candidate):
+            if self.examiner.mark(candidate, "pin") == "good":
                 overridden = {each.name for each in candidate.environment.overrides}
                 return Pin(
                     changes=culprits,

@@ -114,11 +114,6 @@ class Examiner(Generic[P]):
             return True
         return self._confirm(bad, "bad") and self._confirm(good, "good")
 
-    def confirm_pin(self, point: P) -> bool:
-        return self.mark(point, "pin") == "good" and (
-            self._timed or self._confirm(point, "good", "pin")
-        )
-
     def compare(self, good: P, bad: P) -> Mark:
         """The mark of `bad` with `good` for its baseline: does this one step exceed the limit?"""
         pair = good, bad = self._canonical(good), self._canonical(bad)
@@ -130,14 +125,14 @@ class Examiner(Generic[P]):
             self._note(Finding(bad, "pair", self._pairs[pair], tuple(runs)))
         return self._pairs[pair]
 
-    def _confirm(self, point: P, mark: Mark, purpose: Purpose = "confirm") -> bool:
+    def _confirm(self, point: P, mark: Mark) -> bool:
         point = self._canonical(point)
         if point not in self._confirmed:
             before = len(self._runs[point])
             tries = max(self._runs_to_confirm(), self._patience if mark == "bad" else 1)
             if self._run_while_clean(point, tries) != "bad" and mark == "bad":
                 self._flukes.add(point)
-            if self._found(point, purpose, before) == mark:
+            if self._found(point, "confirm", before) == mark:
                 self._confirmed.add(point)
         return self._known(point) == mark
 

@@ -66,7 +66,7 @@ class Investigation:
 
     def _dates(self, ends: Dates) -> Found:
         def on(day: date) -> Candidate:
-            return Candidate(str(day), replace(ends.environment, name="bisect", as_of=day))
+            return Candidate(str(day), replace(ends.environment, as_of=day))
 
         good, bad = (self._bench.try_locked(on(day)) for day in (ends.good, ends.bad))
         self.start = good or bad

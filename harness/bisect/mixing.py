@@ -64,7 +64,6 @@ def held_still(locked: Locked) -> Environment:
 
     return replace(
         environment,
-        name="bisect",
         python=lock.python,
         as_of=lock.as_of,
         packages=settled(environment.packages),
@@ -90,6 +89,11 @@ def with_value(
             return replace(environment, cuda=value, cudnn=environment.cudnn if value else None)
         case "cudnn":
             return replace(environment, cudnn=(value or "none") if environment.cuda else None)
+        case "setting" if change.name == "omit":
+            # These are CUDA's parts. Omitted packages are suspects of their own, and stay.
+            parts = f"{change.good or ''} {change.bad or ''}".split()
+            packages = (name for name in environment.omit if name not in parts)
+            return replace(environment, omit=(*packages, *(value or "").split()))
         case "setting":
             return replace(environment, **{change.name: getattr(source, change.name)})
 

@@ -64,7 +64,7 @@ def _spell_change(change: Change) -> str:
 
 def _about_one(culprit: Culprit) -> str:
     name, good, bad = culprit.name, culprit.good, culprit.bad
-    if not culprit.has_releases:
+    if not culprit.untested and not (culprit.has_releases and culprit.kind == "package"):
         return f"The bug comes with {culprit.spell(bad)}, and is absent with {culprit.spell(good)}"
     if culprit.untested:
         what, old, new = ("fix", bad, good) if culprit.is_fix else ("bug", good, bad)

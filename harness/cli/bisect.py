@@ -87,8 +87,12 @@ def command(
         keep_images=keep_images,
     )
     options = Options(device=device, gpus=cards_from(gpus), output=output)
-    with progress() as listener:
-        answer = bisect(matrix, request, options, listener)
+    try:
+        with progress() as listener:
+            answer = bisect(matrix, request, options, listener)
+    except KeyboardInterrupt:
+        complain("Stopped. The same command resumes the search.")
+        raise
     show(summary(answer), on_stderr=as_json)
     complain(f"Wrote {', '.join(map(str, write_answer(answer, output)))}.")
     if as_json:

@@ -1,0 +1,52 @@
+from dataclasses import replace
+from datetime import date
+
+from harness.bisect.candidate import Candidate, Locked
+from harness.bisect.mixing import Mixer
+from harness.lock.model import CudaStack, Distribution, Lock
+from harness.matrix.model import LATEST, Environment, Index, Requirement
+
+
+def locked(environment, versions, cuda=None):
+    packages = [Distribution(name=n, version=v, hashes=()) for n, v in versions.items()]
+    lock = Lock(
+        request="",
+        as_of=date(2024, 1, 1),
+        platform="linux/amd64",
+        python="3.11.7",
+        interpreter=(),
+        packages=packages,
+        cuda=cuda,
+    )
+    return Locked(environment, lock)
+
+
+def mixed(good, bad, *names):
+    mixer = Mixer(Candidate.as_written(good.environment), good, bad)
+    return mixer.mix({each: each.bad for each in mixer.suspects if each.name in names}).environment
+
+
+def test_cuda_cudnn_and_omitted_parts_move_one_at_a_time():
+    environment = Environment("gpu", cuda="auto")
+    old = CudaStack(cuda="11.2", cudnn="8.1", provider="conda")
+    new = CudaStack(cuda="11.6", cudnn="8.4", provider="conda", omit=("libdevice",))
+    good = locked(environment, {}, old)
+    bad = locked(replace(environment, omit=("libdevice",)), {"plugin": "1"}, new)
+    moves = [mixed(good, bad, name) for name in ("cuda", "cudnn", "omit")]
+    assert [(each.cuda, each.cudnn, each.omit) for each in moves] == [
+        ("11.6", "8.1", ("plugin",)),
+        ("11.2", "8.4", ("plugin",)),
+        ("11.2", "8.1", ("plugin", "libdevice")),
+    ]
+
+
+def test_a_package_brings_its_extras_and_its_index_and_the_rest_cannot_drift():
+    nightly = Index("nightly", "https://example.org/simple", ("lib", "other"))
+    old = Environment("old", packages=(Requirement("lib"), Requirement("tool", LATEST)))
+    new = Environment("new", packages=(Requirement("lib", extras=("fast",)),), indexes=(nightly,))
+    good = locked(old, {"lib": "1", "other": "1", "tool": "7"})
+    environment = mixed(good, locked(new, {"lib": "2", "other": "2", "tool": "7"}), "lib")
+    assert set(map(str, environment.packages)) == {"lib[fast]==2", "other==1", "tool==7"}
+    assert set(map(str, environment.overrides)) == {"lib[fast]==2", "other==1"}
+    assert environment.indexes == (replace(nightly, packages=("lib",)),)
+    assert environment.python == "3.11.7"
