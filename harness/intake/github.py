@@ -11,7 +11,7 @@ import requests
 from pydantic import BaseModel, TypeAdapter
 
 from harness.errors import HostError, UsageError
-from harness.intake.source import MAX_BYTES, Post, Report
+from harness.intake.source import MAX_BYTES, MAX_LINES, Post, Report
 from harness.text import without_logins
 
 MAX_PAGES = 10
@@ -167,7 +167,9 @@ def _thread(address: Address, issue: _Issue, comments: Iterator[_Message]) -> Re
         replies.append(Post(len(lines) + 2, comment.user == issue.user))
         lines += ["", *_lines(comment.body)]
     opened = issue.created_at.date() if issue.created_at else None
-    return Report(address.url, "\n".join(lines)[:MAX_BYTES], address.name, opened, tuple(replies))
+    return Report(
+        address.url, "\n".join(lines[:MAX_LINES])[:MAX_BYTES], address.name, opened, tuple(replies)
+    )
 
 
 def _lines(text: str | None) -> list[str]:

@@ -36,7 +36,6 @@ _CONDA_NAMES = {
 }
 _NOT_PACKAGES = {"bazel", "clang", "conda", "docker", "gcc", "kernel", "macos", "os", "ubuntu"}
 _NOT_PACKAGES |= {"nccl", "os-release", "platform", "release", "version", "windows"}
-_NVIDIA_WHEEL = re.compile(r"nvidia-(?:(cuda)-runtime|(cudnn))-cu\d+")
 
 
 def listed(lines: Sequence[Line], vocabulary: Vocabulary) -> Iterator[Claim]:
@@ -126,6 +125,4 @@ def _row_claim(line: Line, vocabulary: Vocabulary, is_table: bool) -> Claim | No
 
 def _listed_name(spelling: str) -> str:
     name = canonicalize_name(spelling).strip("-")
-    if wheel := _NVIDIA_WHEEL.fullmatch(name):
-        return wheel[1] or wheel[2]
     return _CONDA_NAMES.get(name, name)

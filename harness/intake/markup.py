@@ -83,18 +83,14 @@ def _plain(raw: str) -> str:
 
 def _replies(lines: list[Line]) -> Iterator[Post]:
     """Posts after the first, by the headers that a copied thread has."""
-    reporter = None
-    for line in lines:
-        if header := _SPEAKER.match(line.text):
-            speaker = (header[1] or header[2] or header[3]).lower()
-            opens_thread = speaker in ("reporter", "author") or _is_heading(
-                lines[: line.number - 1]
-            )
-            if reporter is None and opens_thread and speaker != "maintainer":
-                reporter = speaker
-                continue
-            reporter = reporter or "reporter"
-            yield Post(line.number, speaker == reporter)
+    headers = [(line.number, x) for line in lines if (x := _SPEAKER.match(line.text))]
+    speakers = [(number, (x[1] or x[2] or x[3]).lower()) for number, x in headers]
+    reporter = "reporter"
+    if speakers and speakers[0][1] != "maintainer":
+        number, first = speakers[0]
+        if first in ("reporter", "author") or _is_heading(lines[: number - 1]):
+            reporter, speakers = first, speakers[1:]
+    return (Post(number, speaker == reporter) for number, speaker in speakers)
 
 
 def _is_heading(lines: list[Line]) -> bool:
@@ -144,7 +140,8 @@ def _part(line: Line, raw: str, fence: Fence | None) -> Line:
 
 
 def _without_backticks(raw: str) -> str:
-    """Code is often wrapped in single backticks, a line at a time or all at once."""
+    """Code is often wrapped in single backticks, all at once or a line or a step at a time."""
+    raw = re.sub(r"^ {0,3}(?:\d{1,2}[.)]|[-*]) (?=`[^`]+`$)", "", raw)
     ticks = raw.count("`")
     if ticks == 1 or (ticks == 2 and raw.startswith("`") and raw.endswith("`")):
         return raw.strip("`")

@@ -7,7 +7,8 @@ from harness.intake.catalogue import PLATFORM, Naming, Vocabulary
 from harness.intake.claims import Typed, is_possible, versions_in
 
 _LINK = re.compile(
-    r"(?:\[[\w,-]+\])?(?:[\s:=(@'\"_-]|[<>]=|\b(?:(?:version|ver|release)\b\.?|(?:is|was)\b|v\.?)){0,8}+",
+    r"(?:\[[\w,-]+\])?(?: version(?: that)? (?:I|we)(?:'m|'re| am| are)? (?:use|using|have|run))?"
+    r"(?:[\s:=(@'\"_-]|[<>]=|\b(?:(?:version|ver|release)\b\.?|(?:is|was)\b|v\.?)){0,8}+",
     re.IGNORECASE,
 )
 _UNIT = re.compile(

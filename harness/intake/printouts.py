@@ -17,6 +17,8 @@ _PRINTED = (
     (PYTHON, Evidence.PATH, re.compile(r"[/\\]Python(\d)(\d{1,2})(?:-32)?[/\\]")),
     (CUDA, Evidence.BUILD, re.compile(r"CUDA used to build \w+: (\S+)")),
     (CUDA, Evidence.LISTING, re.compile(r"Cuda compilation tools, release (\S+)")),
+    (CUDA, Evidence.LISTING, re.compile(r"nvidia-cuda-runtime-cu\d\d(?:==| +)(\S+)")),
+    (CUDNN, Evidence.LISTING, re.compile(r"nvidia-cudnn-cu\d\d(?:==| +)(\S+)")),
     (CUDNN, Evidence.PATH, re.compile(r"Loaded cuDNN version (?:(\d)0?(\d)\d\d)\b")),
     (CUDNN, Evidence.PATH, re.compile(r"/libcudnn\.so\.(\d+\.\d\S*)")),
     (DRIVER, Evidence.LISTING, re.compile(r"Driver Version: (\S+)")),

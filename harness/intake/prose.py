@@ -14,6 +14,7 @@ from harness.intake.mentions import is_bound, is_quantity, named_versions
 from harness.intake.stance import is_about_a_move, stances
 
 _MAX_SENTENCE = 600
+_MAX_NUMBERS = 20
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Za-z0-9\"'(])")
 _WORD_BEFORE = re.compile(r"([A-Za-z][\w+'-]*)[ (=:]*$")
 _LEADS_TO_A_VERSION = re.compile(
@@ -46,14 +47,14 @@ class Sentence:
 
 
 def sentences_in(lines: Sequence[Line]) -> Iterator[Sentence]:
-    """The sentences that hold a digit, with hard-wrapped lines joined again."""
+    """The sentences with numbers, but not rows of data. Hard-wrapped lines are joined again."""
     for paragraph in _paragraphs(lines):
         texts = [without_examples(line.text) + " " for line in paragraph]
         starts = (0, *accumulate(map(len, texts[:-1])))
         whole, offset = "".join(texts), 0
         for end in (*(match.end() for match in _SENTENCE_END.finditer(whole)), len(whole)):
             text = whole[offset:end].rstrip()[:_MAX_SENTENCE]
-            if re.search(r"\d", text):
+            if 0 < len(re.findall(r"\d[\d.]*", text)) <= _MAX_NUMBERS:
                 yield Sentence(text, offset, paragraph, starts)
             offset = end
 

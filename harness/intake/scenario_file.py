@@ -28,6 +28,9 @@ def scenario_source(findings: Findings, notes: Notes) -> str:
         notes.miss(f"A script that runs: {gap}.")
     if script.added_imports:
         notes.guess(f"The script lacked its imports. Added: {'; '.join(script.added_imports)}.")
+    if script.left_out:
+        lines = ", ".join(map(str, script.left_out))
+        notes.guess(f"The code that begins at line {lines} seems no part of the script.")
     if script.is_from_a_reply:
         notes.guess("The first post holds no code, so the script is from a reply.")
     if not findings.symptom and not _CHECKS_ITSELF.search(script.code):

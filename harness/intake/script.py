@@ -1,20 +1,25 @@
 """From a report's blocks of code to one script, and what keeps it from running."""
 
 import re
-import sys
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.intake.catalogue import distribution_of
-from harness.intake.layout import CONTINUATION, PROMPT, SHELL, Block
+from harness.intake.imports import (
+    IMPORT,
+    customary_imports,
+    is_reporters_own,
+    third_party_modules,
+    with_imports,
+)
+from harness.intake.layout import Block
 from harness.intake.markup import PLAIN_PUNCTUATION
+from harness.intake.statements import CONTINUATION, PROMPT, SHELL
 from harness.intake.syntax import only_defines, syntax_problem, undefined_names
 
-_MAX_BLOCKS = 40
-_IMPORT = re.compile(
-    r"(?:^|;)[ \t]*+(?:from +([A-Za-z_][\w.]*) +import\b|import +([A-Za-z_][\w., ]*))", re.MULTILINE
-)
+_MAX_BLOCKS = 20
+_MAX_JOINED_LINES = 2000
 _CURE = re.compile(
     r"work-? ?around|\b(?:fix(?:es|ed)?|solution|solved|instead|work(?:s|ed)|expected|output|result"
     r"|source code of|implementation)\b[^.]*\.?$",
@@ -24,29 +29,6 @@ _REPRODUCTION = re.compile(
     r"reproduc|\brepro\b|minimal|\bmwe\b|\bfail|\bcrash|\bnot\b|n't|\bbut\b|\berror", re.IGNORECASE
 )
 _ASKS_FOR_VERSIONS = re.compile(r"__version__|\.version\b|VERSION|show_versions|collect_env")
-_CUSTOMARY_IMPORTS = {
-    "np": "import numpy as np",
-    "pd": "import pandas as pd",
-    "tf": "import tensorflow as tf",
-    "jnp": "import jax.numpy as jnp",
-    "plt": "import matplotlib.pyplot as plt",
-    "tfmot": "import tensorflow_model_optimization as tfmot",
-    **{
-        name: f"import {name}" for name in ("jax", "keras", "numpy", "scipy", "tensorflow", "torch")
-    },
-    **{
-        name: f"import {name}" for name in ("gc", "json", "math", "os", "pickle", "sys", "tempfile")
-    },
-}
-_TORCH_IMPORTS = {"nn": "from torch import nn", "F": "import torch.nn.functional as F"}
-_STANDARD_MODULES = sys.stdlib_module_names | {
-    *("cPickle", "cStringIO", "ConfigParser", "Queue", "StringIO", "distutils", "imp", "urllib2")
-}
-_OWN_MODULE = re.compile(
-    r"(?:my|your)\w*|_\w*|\w+_(?:utils?|model|config)|utils?|helpers?|models?|configs?|settings"
-    r"|common|data|dataset|src|lib|main|app|train|tests?|networks?|layers|loss(?:es)?|google|foo",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -57,6 +39,8 @@ class Script:
     added_imports: tuple[str, ...] = ()
     gaps: tuple[str, ...] = ()
     is_from_a_reply: bool = False
+    left_out: tuple[int, ...] = ()
+    """Where the post's other blocks of code begin."""
 
     @property
     def span(self) -> tuple[int, int]:
@@ -65,7 +49,9 @@ class Script:
 
     @property
     def packages(self) -> list[str]:
-        modules = [module for module in _modules(self.code) if not _is_own(module)]
+        modules = [
+            module for module in third_party_modules(self.code) if not is_reporters_own(module)
+        ]
         return list(dict.fromkeys(map(distribution_of, modules)))
 
 
@@ -77,15 +63,15 @@ def read_script(blocks: Sequence[Block]) -> Script | None:
     nearest = min(usable, key=lambda block: block.lines[0].distance).lines[0]
     own = [block for block in usable if block.lines[0].post == nearest.post]
     programs = _programs([block for block in own if not _is_cure(block)] or own)
-    return min(
-        (_script(program) for program in sorted(programs, key=_is_unannounced)),
-        key=lambda script: bool(script.gaps),
-    )
+    scripts = (_script(program) for program in sorted(programs, key=_is_unannounced))
+    script = min(scripts, key=lambda script: bool(script.gaps))
+    unused = [x for x in own if {line.number for line in x.lines}.isdisjoint(script.lines)]
+    return replace(script, left_out=tuple(block.lines[0].number for block in unused))
 
 
 def _does_something(code: str) -> bool:
     lines = [line for line in code.splitlines() if line.strip() and not line.startswith("#")]
-    rest = [line for line in lines if not _IMPORT.match(line) or ";" in line]
+    rest = [line for line in lines if not IMPORT.match(line) or ";" in line]
     return any(not _ASKS_FOR_VERSIONS.search(line) for line in rest or lines)
 
 
@@ -102,9 +88,11 @@ def _programs(blocks: Sequence[Block]) -> list[list[Block]]:
     """A block goes on from those before it, unless it stands alone or would spoil them."""
     programs = [[blocks[0]]]
     for block in blocks[1:]:
+        if sum(len(each.lines) for each in programs[-1]) > _MAX_JOINED_LINES:
+            break
         so_far, alone = _script(programs[-1]), _script([block])
-        has_begun = any(x and not _IMPORT.match(x) for x in so_far.code.splitlines())
-        starts_afresh = has_begun and not alone.gaps and bool(_IMPORT.search(_source([block])[0]))
+        has_begun = any(x and not IMPORT.match(x) for x in so_far.code.splitlines())
+        starts_afresh = has_begun and not alone.gaps and bool(IMPORT.search(_source([block])[0]))
         is_complete_without = has_begun and not so_far.gaps
         if starts_afresh or (is_complete_without and _script([*programs[-1], block]).gaps):
             programs.append([block])
@@ -123,11 +111,11 @@ def _script(blocks: Sequence[Block]) -> Script:
         message = re.sub(r" \(detected at line \d+\)| on line \d+", "", problem.message)
         gap = f"the code has a syntax error at line {number} of the report: {message}"
         return Script(code, numbers, gaps=(gap,), is_from_a_reply=is_from_a_reply)
-    customary = _CUSTOMARY_IMPORTS | (_TORCH_IMPORTS if "torch" in code else {})
+    customary = customary_imports(code)
     undefined = undefined_names(code)
     added = tuple(sorted(customary[name] for name in undefined if name in customary))
     gaps = tuple(_gaps(code, [name for name in undefined if name not in customary]))
-    return Script(*_with_imports(code, numbers, added), added, gaps, is_from_a_reply)
+    return Script(*with_imports(code, numbers, added), added, gaps, is_from_a_reply)
 
 
 def _gaps(code: str, undefined: list[str]) -> Iterator[str]:
@@ -135,26 +123,8 @@ def _gaps(code: str, undefined: list[str]) -> Iterator[str]:
         yield f"the code uses names that it never defines: {', '.join(undefined[:12])}"
     if only_defines(code):
         yield "the code defines functions or classes, and never calls them"
-    if own := [module for module in _modules(code) if _is_own(module)]:
+    if own := [module for module in third_party_modules(code) if is_reporters_own(module)]:
         yield f"the code imports what seems to be the reporter's own: {', '.join(own[:12])}"
-
-
-def _with_imports(
-    code: str, numbers: tuple[int, ...], imports: tuple[str, ...]
-) -> tuple[str, tuple[int, ...]]:
-    """Add imports after `__future__` and the variables that a framework reads as it loads."""
-    lines = code.splitlines()
-    early = re.compile(r"from __future__ import \w|os\.environ\[.*[\"']$")
-    used = [statement.split()[-1] for statement in imports if statement != "import os"]
-    first_use = next(
-        (i for i, x in enumerate(lines) if any(f"{n}." in x for n in used)), len(lines)
-    )
-    at = max((i + 1 for i, line in enumerate(lines[:first_use]) if early.match(line)), default=0)
-    pairs = list(zip(lines, numbers, strict=True))
-    pairs[at:at] = [(statement, 0) for statement in imports if statement != "import os"]
-    if "import os" in imports:
-        pairs.insert(sum(x.startswith("from __future__") for x in lines), ("import os", 0))
-    return "".join(f"{line}\n" for line, _ in pairs), tuple(number for _, number in pairs)
 
 
 def _source(blocks: Sequence[Block]) -> tuple[str, tuple[int, ...]]:
@@ -190,21 +160,3 @@ def _is_command(text: str) -> bool:
     if is_modulo or not SHELL.match(text.strip()[:200]):
         return False
     return text == "EOF" or syntax_problem(text) is not None
-
-
-def _modules(code: str) -> list[str]:
-    """Third-party modules. A pattern finds them, since the code may not parse."""
-    found = []
-    for statement in _IMPORT.finditer(code):
-        names = [statement[1]] if statement[1] else statement[2].split(",")
-        found += [
-            name.split()[0]
-            for name in names
-            if re.fullmatch(r" *[A-Za-z][\w.]*(?: as \w+)? *", name, re.ASCII)
-        ]
-    return [x for x in dict.fromkeys(found) if x.partition(".")[0] not in _STANDARD_MODULES]
-
-
-def _is_own(module: str) -> bool:
-    is_known = module.startswith("google.protobuf")
-    return not is_known and bool(_OWN_MODULE.fullmatch(module.partition(".")[0]))

@@ -10,7 +10,8 @@ from typing import BinaryIO
 from harness.errors import BadFile, Location
 
 MAX_BYTES = 1_000_000
-TRIM_IT = "Keep the description, the versions, the code and the end of the log, and try again."
+MAX_LINES = 30_000
+_TRIM_IT = "Keep the description, the versions, the code and the end of the log, and try again."
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -60,8 +61,11 @@ def read_stream(stream: BinaryIO, origin: str, name: str | None = None) -> Repor
     text = _decode(data)
     if data.startswith(_DOCUMENT_SIGNATURES) or _is_binary(text):
         raise BadFile.at(where, "this is a binary file, not text", "Save the report as plain text.")
-    if len(data) > MAX_BYTES:
-        raise BadFile.at(where, f"the report is too large (over {MAX_BYTES:,} bytes)", TRIM_IT)
+    if len(data) > MAX_BYTES or max(text.count("\n"), text.count("\r")) > MAX_LINES:
+        cause = (
+            f"the report is too large: the limits are {MAX_BYTES:,} bytes and {MAX_LINES:,} lines"
+        )
+        raise BadFile.at(where, cause, _TRIM_IT)
     if not text.strip():
         raise BadFile.at(where, "the report is empty", "Paste the text of the bug report into it.")
     return Report(origin, text, name)
@@ -84,5 +88,5 @@ def _decode(data: bytes) -> str:
 
 
 def _is_binary(text: str) -> bool:
-    sample = text[:8192].rstrip("\x00") or text[:8192]
-    return "\x00" in sample or len(_CONTROL_CHARACTER.findall(sample)) > 2 + len(sample) // 50
+    sample = text[:8192].rstrip("\x00") or text[:8192]  # A crash can pad a log with zeros.
+    return len(_CONTROL_CHARACTER.findall(sample)) > 2 + len(sample) // 50

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from packaging.version import Version
 
@@ -18,6 +19,7 @@ from harness.intake.prose import prose_claims, sentences_in
 from harness.intake.stance import is_about_a_move, stance_of_heading
 
 _MAX_OWNERS = 8
+_MAX_SENTENCES = 1000
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def _said(
     prose: Sequence[Line], stated: Sequence[Claim], interest: Interest, vocabulary: Vocabulary
 ) -> list[Claim]:
     """Read twice: the versions that have names show whose the others are."""
-    sentences = list(sentences_in(prose))
+    sentences = list(islice(sentences_in(prose), _MAX_SENTENCES))
     named = [
         *stated,
         *(x for sentence in sentences for x in prose_claims(sentence, vocabulary, {})),

@@ -22,10 +22,10 @@ _CUE = re.compile(
     rf"(?P<bad>{_NOT}(?: [\w']+){{0,2}}? (?:{_SUCCESS}|runs?|running|load\w*|fix\w*|help\w*)\b"
     r"|\b(?:fail\w*|unable) to (?!repro)\w+)"
     rf"|(?P<good>{_NOT}(?: [\w']+){{0,3}}? {_FAILURE}(?: {_FAILURE})?\b|\bunaffected\b"
-    rf"|\b(?:{_FAILURE} (?:\w+ ){{0,2}})?"
+    rf"|\b(?:fixed|(?:re)?solved)(?: \w+)? {_FAILURE}\b|\b(?:{_FAILURE} (?:\w+ ){{0,2}})?"
     r"(?:disappear\w*|vanish\w*|(?:go|goes|went) away|gone|fixed|(?:re)?solved)\b"
-    rf"|\b(?:fix(?:es)?|(?:re)?solves?|avoids?|cures?)(?: \w+)?(?: {_FAILURE})?\b|\b{_SUCCESS}\b"
-    r"|\bworkaround\b|\bwhat we had\b|\bused to (?!build|be\b))"
+    rf"|\b(?:fix(?:es)?|(?:re)?solves?|avoids?|cures?)(?: \w+)?(?: {_FAILURE})?\b"
+    rf"|\b{_SUCCESS}\b|\bworkaround\b|\bwhat we had\b|\bused to (?!build|be\b))"
     rf"|(?P<plain>\b{_FAILURE}\b)",
     re.IGNORECASE,
 )

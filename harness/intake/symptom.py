@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
-from harness.intake.layout import EXCEPTION, TRACEBACK, Layout
+from harness.intake.layout import Layout
+from harness.intake.logs import EXCEPTION, TRACEBACK
 from harness.intake.markup import Line
 
 _MAX_LENGTH = 110
+_MAX_EXCEPTIONS = 20
 _CHAINED = re.compile(r"During handling of the above|The above exception was the direct cause")
 _WRAPPER = re.compile(
     r"Graph execution error|in user code|in converted code|Exception encountered when calling"
@@ -96,12 +97,14 @@ def _exception(lines: Sequence[Line]) -> Iterator[Symptom]:
     start = next((i for i, line in enumerate(lines) if TRACEBACK.search(line.text)), 0)
     raised = [pair for pair in raised if pair[0] >= start] or raised
     raised.sort(key=lambda pair: pair[0] == 0 and pair[1].start() > 0)  # Titles paraphrase.
-    for index, match in raised:
-        if index != raised[-1][0] and any(_CHAINED.match(x.text) for x in lines[index + 1 :][:3]):
+    for index, match in raised[:_MAX_EXCEPTIONS]:
+        if index != raised[-1][0] and any(
+            _CHAINED.match(x.text) for x in lines[index + 1 : index + 4]
+        ):
             continue
         line = lines[index]
         message = _message(line, match)
-        if _WRAPPER.search(message[:80]) and (inner := _wrapped(lines[index:])):
+        if _WRAPPER.search(message[:80]) and (inner := _wrapped(lines[index : index + 400])):
             yield inner
         elif pattern := generalise(message):
             joint = ": " if re.match(r"\w", message) and message[:3] == pattern[:3] else ":.*"
@@ -125,7 +128,9 @@ def _message(line: Line, match: re.Match[str]) -> str:
     lead = line.text[: match.start()].rstrip("*")
     if 'File "' in lead:  # A traceback that lost its line breaks: stop where the next line began.
         return re.split(r"(?<=[^:]) (?=[A-Z][a-z]+ )|(?<=\w): (?=[a-z]+ \w+: )", message)[0]
-    if lead[-1:] in ("`", '"', "'"):
+    if lead.endswith("`"):
+        return message.partition("` ")[0]
+    if lead.endswith(('"', "'")):
         return message.rpartition(lead[-1])[0] or message
     return message
 
@@ -133,7 +138,7 @@ def _message(line: Line, match: re.Match[str]) -> str:
 def _wrapped(lines: Sequence[Line]) -> Symptom | None:
     """The real fault under a framework's catch-all, which every other fault would match too."""
     is_next = bool(_WRAPPED_DETAIL.search(lines[0].text))
-    for line in islice(lines, 1, 400):
+    for line in lines[1:]:
         match = _raised(line)
         message = line.text[match.end() :] if match else re.sub(r"^\(\d+\) ", "", line.text)
         if _WRAPPED_DETAIL.search(message):

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+_DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 _MODULE_NAMES = {*dir(builtins), "__file__", "__builtins__", "__class__", "WindowsError"} - {"_"}
 
 
@@ -39,24 +40,17 @@ def undefined_names(source: str) -> list[str]:
         symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported()
     }
     read = [symbol.get_name() for symbol in symbols if symbol.is_referenced()]
-    return [name for name in dict.fromkeys(read) if name not in bound | _MODULE_NAMES]
+    return [name for name in dict.fromkeys(read) if name not in bound and name not in _MODULE_NAMES]
 
 
 def only_defines(source: str) -> bool:
-    """Whether valid code has functions or classes, and nothing that uses one."""
+    """Whether valid code has functions or classes, and nothing that could use one."""
     with warnings.catch_warnings(action="ignore"):
         body = ast.parse(source).body
-    definitions = {x.name: x for x in body if isinstance(x, ast.FunctionDef | ast.ClassDef)}
-    rest = [node for x in body if x not in definitions.values() for node in ast.walk(x)]
-    return (
-        bool(definitions)
-        and not any(
-            (isinstance(node, ast.Name) and node.id in definitions)
-            or (isinstance(node, ast.Attribute) and node.attr == "main")
-            for node in rest
-        )
-        and not any(isinstance(x, ast.Expr) and isinstance(x.value, ast.Call) for x in body[-1:])
-    )
+    names = {x.name for x in body if isinstance(x, _DEFINITIONS)}
+    rest = [node for x in body if not isinstance(x, _DEFINITIONS) for node in ast.walk(x)]
+    used = {node.id for node in rest if isinstance(node, ast.Name)}
+    return bool(names) and not used & {"__name__", *names} and not isinstance(body[-1], ast.Expr)
 
 
 def _global_symbols(module: symtable.SymbolTable) -> Iterator[symtable.Symbol]:

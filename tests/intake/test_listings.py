@@ -76,6 +76,11 @@ def test_collect_env_gives_the_cuda_of_the_wheel():
     )
 
 
+def test_nvidia_s_wheels_give_cuda_and_cudnn():
+    found = failing("Hang\n\nnvidia-cuda-runtime-cu12==12.1.105\nnvidia-cudnn-cu12==8.9.2.26")
+    assert (found["cuda"], found["cudnn"]) == ("12.1.105", "8.9.2.26")
+
+
 def test_a_list_with_colons_is_read_whole():
     text = "Fit\n\n  sklearn: 1.3.0\n  joblib: 1.3.2\n  gcc: 9.4.0\n  numpy: 1.25.2"
     assert failing(text) == {"scikit-learn": "1.3.0", "joblib": "1.3.2", "numpy": "1.25.2"}

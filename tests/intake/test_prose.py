@@ -27,6 +27,7 @@ from tests.intake.reading import failing, read, working
         "The loader stopped working in Keras 3.2.1 (3.1.0 is OK).",
         "Broken on keras 3.2.1, used to work on 3.1.0",
         "Keras 3.2.1 fails. I haven't tried 3.3.0. Keras 3.1.0 runs without any errors.",
+        "The keras version I am using is 3.2.1. I solved the problem by going back to 3.1.0.",
         "Good: keras 3.1.0\nBad: keras 3.2.1",
         "Works with:\n- keras 3.1.0\n\nFails with:\n- keras 3.2.1",
         "Working setup:\nkeras==3.1.0\n\nBroken setup:\nkeras==3.2.1",

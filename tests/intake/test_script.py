@@ -38,6 +38,23 @@ def test_finds_the_code_and_nothing_else(pasted):
     assert (script.code, script.gaps) == (CODE, ())
 
 
+def test_unfenced_code_is_not_cut_short_by_lines_that_resemble_prose():
+    code = (
+        "import six\nrow = dict(name = six.b, size = 2) or None\nrow\nprint(row, end = 'a b c')\n"
+    )
+    assert read(f"A title\n\n{code}\nThat is all.").script.code == code
+
+
+def test_numbered_steps_may_be_code():
+    text = "A title\n\n1. Open a shell\n2. `import six`\n3. `six.b(1)`\n4. See it fail"
+    assert read(text).script.code == "import six\nsix.b(1)\n"
+
+
+def test_code_that_is_left_out_is_accounted_for():
+    text = f"Bug\n\n```python\n{CODE}```\nAs a workaround:\n```python\nnp.zeros(1)\n```"
+    assert read(text).script.left_out == (10,)
+
+
 def test_a_one_liner_is_a_script():
     script = read('A title\n\n$ python3 -c "import six; six.b(1)"').script
     assert (script.code, script.packages) == ("import six; six.b(1)\n", ["six"])

@@ -48,3 +48,7 @@ def test_a_missing_file_and_a_folder_are_named(tmp_path):
     for path in (tmp_path / "absent.txt", tmp_path):
         with pytest.raises(BadFile, match=f"{path}: cannot read"):
             read_file(path)
+
+
+def test_a_stray_nul_does_not_make_text_binary():
+    assert read_stream(io.BytesIO(b"Keras\x00 3.1.0 fails"), "report").text.endswith("fails")

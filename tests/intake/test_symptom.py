@@ -54,6 +54,7 @@ TRACE = (
             "TypeError: bad operand",
             "TypeError: no operand",
         ),
+        ("I get `KeyError: no such axis` when `fit` ends.", "KeyError: no such axis", "KeyError"),
         (TRACE + "AssertionError", "AssertionError", "TypeError"),
         ("E       ValueError: axis 3 is out", "ValueError: axis 2 is out", "ValueError: axis"),
         (
