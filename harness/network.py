@@ -92,7 +92,7 @@ class HostNetwork:
         """Passwords to mask. Masking a very short one would garble more than it hides."""
         passwords = [login.password for login in self.logins.values()]
         passwords += re.findall(r":([^:/@\s]+)@", " ".join(self.proxies.values()))
-        return [password for password in passwords if len(password) >= 6]
+        return sorted({password for password in passwords if len(password) >= 6})
 
 
 def _read(path: Path) -> str:

@@ -1,0 +1,1 @@
+"""Figures that are measured, not tested. docs/performance.md has the method."""
