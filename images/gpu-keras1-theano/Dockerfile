@@ -118,18 +118,11 @@ RUN site=/opt/env/lib/python3.6/site-packages \
 ENV THEANORC=/usr/local/cuda/theanorc:~/.theanorc
 
 RUN printf '%s\n' \
-      'scipy==1.0.0 --hash=sha256:a79b99b8b5af9a63312bd053bbb7bdb7710e6bbb9cc81617f9f6b9b1e49c72f8' \
- | with-host install-wheels --require-hashes --no-compile-bytecode \
- && (python -m compileall -qq -j0 /opt/env/lib/python3.6/site-packages || true)
-
-RUN printf '%s\n' \
-      'numpy==1.13.3 --hash=sha256:e8e0e75db757e41463888939d26c8058b4ecd25e563c597e9119f512dc0ee1da' \
- | with-host install-wheels --require-hashes --no-compile-bytecode \
- && (python -m compileall -qq -j0 /opt/env/lib/python3.6/site-packages || true)
-
-RUN printf '%s\n' \
-      'setuptools==38.2.3 --hash=sha256:da7567c948c9459842b85dbbb2e3dbef6a90ae8d7476b2db0a10301ea31c9230' \
-      'six==1.11.0 --hash=sha256:832dc0e10feb1aa2c68dcc57dbb658f1c7e65b9b61af69048abc87a2db00a0eb' \
+      'numpy==1.19.5 --hash=sha256:8b5e972b43c8fc27d56550b4120fe6257fdc15f9301914380b27f74856299fea --hash=sha256:a4646724fba402aa7504cd48b4b50e783296b5e10a524c7a6da62e4a8ac9698d' \
+      'pyyaml==5.4.1 --hash=sha256:4e0583d24c881e14342eaf4ec5fbc97f934b999a6828693a99157fde912540cc' \
+      'scipy==1.5.4 --hash=sha256:368c0f69f93186309e1b4beb8e26d51dd6f5010b79264c0f1e9ca00cd92ea8c9' \
+      'setuptools==52.0.0 --hash=sha256:0a6f1f18249f78cffdad842efadf1ed7b039fa3355d93f3890f56bd66a48cf27' \
+      'six==1.15.0 --hash=sha256:8b74bedcbbbaca38ff6d7491d76f2b06b3592611af620f8426e82dddb04a5ced' \
  | with-host install-wheels --require-hashes --no-compile-bytecode \
  && (python -m compileall -qq -j0 /opt/env/lib/python3.6/site-packages || true) \
  && printf '%s\n' \
@@ -139,8 +132,7 @@ RUN printf '%s\n' \
  && (python -m compileall -qq -j0 /opt/env/lib/python3.6/site-packages || true) \
  && printf '%s\n' \
       'keras==1.1.1 --hash=sha256:be1b67f62e5119f6f24a239a865dc47e6d9aa93b97b506ba34cab7353dbc23b6' \
-      'pyyaml==3.12 --hash=sha256:592766c6303207a20efc445587778322d7f73b161bd994f227adaa341ba212ab' \
-      'theano==1.0.0 --hash=sha256:7bc82e4fcaac023cac23c390b30d5df81bc09d33568812df75b0bd2b86d2fa8f' \
+      'theano==1.0.5 --hash=sha256:6e9439dd53ba995fcae27bf20626074bfc2fff446899dc5c53cb28c1f9202e89' \
  | PYTHONPATH=/tmp/build-tools with-host install-wheels --require-hashes --no-build-isolation --no-compile-bytecode \
  && (python -m compileall -qq -j0 /opt/env/lib/python3.6/site-packages || true) \
  && rm -rf /tmp/build-tools
