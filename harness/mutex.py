@@ -21,8 +21,9 @@ def host_lock(name: str) -> BaseFileLock:
 class Lease:
     """Names that a live process relies on. It ends with the process, however that ends."""
 
-    def __init__(self) -> None:
-        self._file = _FOLDER / f"lease-{secrets.token_hex(8)}"
+    def __init__(self, scope: str) -> None:
+        self._prefix = f"lease-{scope}-"
+        self._file = _FOLDER / (self._prefix + secrets.token_hex(8))
         self._lock = host_lock(self._file.name)
         self._adding = threading.Lock()
 
@@ -39,7 +40,7 @@ class Lease:
         Path(self._lock.lock_file).unlink(missing_ok=True)
 
     def held_by_others(self) -> set[str]:
-        files = (file for file in _FOLDER.glob("lease-" + "?" * 16) if file != self._file)
+        files = (file for file in _FOLDER.glob(self._prefix + "?" * 16) if file != self._file)
         return {name for file in files for name in _names_if_held(file)}
 
 

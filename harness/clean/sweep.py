@@ -11,7 +11,6 @@ from harness.engine.client import Engine, StoredImage
 from harness.engine.container import abandoned_containers
 from harness.engine.ownership import LABEL
 from harness.image.inventory import last_used
-from harness.mutex import Lease
 from harness.run.store import Store
 
 _OUR_REPOSITORIES = {"harness-env", "harness-base", "harness-debian"}
@@ -31,7 +30,7 @@ def plan_sweep(
 ) -> Sweep:
     images = {image.id: image for image in engine.labelled_images(LABEL)}
     parents = {image.parent for image in images.values()}
-    in_use = {*pinned, *Lease().held_by_others()}
+    in_use = {*pinned, *engine.lease.held_by_others()}
 
     def node(image: StoredImage) -> Node:
         parent = images.get(image.parent)

@@ -32,7 +32,8 @@ app.callback()(lambda: None)
 
 def main() -> None:
     # A cancelled CI job gets the same clean-up as Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     try:
         app(prog_name="harness")
     except HarnessError as error:

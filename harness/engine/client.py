@@ -16,6 +16,8 @@ import urllib3
 
 from harness.engine.ownership import OpenContainers
 from harness.errors import EngineError
+from harness.mutex import Lease
+from harness.stored import digest
 
 _TRANSPORT_FAULTS = (
     docker.errors.DockerException,
@@ -61,6 +63,7 @@ class EngineFacts:
     cores: int
     memory: int
     storage_driver: str
+    data_root: str
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,18 @@ class Engine:
             cores=info["NCPU"],
             memory=info["MemTotal"],
             storage_driver=info["Driver"],
+            data_root=info["DockerRootDir"],
         )
+
+    @cached_property
+    def lease(self) -> Lease:
+        """The images that this process relies on. No other harness on this host removes them."""
+        return Lease(digest(self.facts.name, self.facts.data_root)[:8])
+
+    def close(self) -> None:
+        self.containers.close(self.remove_container)
+        if "lease" in vars(self):
+            self.lease.end()
 
     def find_image(self, reference: str) -> StoredImage | None:
         with engine_errors(f"inspect {reference}"):
@@ -145,6 +159,8 @@ class Engine:
 
     def remove_image(self, reference: str) -> bool:
         """Remove it with the layers that only it needs. False if it is in use, or gone."""
+        if reference in self.lease.held_by_others():
+            return False
         with engine_errors(f"remove {reference}"):
             try:
                 self.api.remove_image(reference)

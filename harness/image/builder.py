@@ -16,7 +16,6 @@ from harness.image.steps import StepBuilder
 from harness.lock.model import CondaPackage, Lock
 from harness.lock.project import project_files
 from harness.matrix.model import Environment
-from harness.mutex import Lease
 from harness.network import HostNetwork
 from harness.stored import digest
 from harness.tree import content_digest
@@ -56,7 +55,6 @@ class Build:
 class Builder:
     def __init__(self, engine: Engine, network: HostNetwork, listener: Listener) -> None:
         self.bases = Bases(engine, network, listener)
-        self.lease = Lease()
         self._engine = engine
         self._network = network
         self._listener = listener
@@ -106,7 +104,7 @@ class Builder:
     def _tag(self, environment: Environment, *content: str) -> str:
         base = self.bases.find(environment.base, environment.platform)
         tag = f"{REPOSITORY}:{digest(base.id, *content)[:20]}"
-        self.lease.add(base.id, tag)
+        self._engine.lease.add(base.id, tag)
         return tag
 
     def _checked(

@@ -62,7 +62,6 @@ def _render(
         "layers": layers_of(lock) if lock else [],
         "label": LABEL,
         "installer": _PIP if needs_pip(python) else _UV,
-        "uv": _UV,
         "index_urls": {index.name: index.url for index in environment.indexes},
         "tools": files("harness.image").joinpath("templates/tools.txt").read_text().split(),
         "helpers": {

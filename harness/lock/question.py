@@ -1,7 +1,7 @@
 """What a PyPI resolver is asked, whichever one answers."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 from harness.matrix.model import Index, Requirement
@@ -27,6 +27,17 @@ class Question:
 
     def index_of(self, name: str) -> Index | None:
         return next((index for index in self.indexes if name in index.packages), None)
+
+    def forbidding(self, names: Set[str]) -> "Question":
+        """Take them off their index, without letting the default index stand in for it."""
+        return replace(
+            self,
+            constraints=(*self.constraints, *(Requirement(name, "<0") for name in sorted(names))),
+            indexes=tuple(
+                replace(index, packages=tuple(n for n in index.packages if n not in names))
+                for index in self.indexes
+            ),
+        )
 
 
 class Unsatisfiable(Exception):

@@ -25,11 +25,11 @@ from harness.matrix.model import Project, Requirement
 class Resolver:
     def __init__(self, sandbox: Sandbox, python: str, index: PackageIndex) -> None:
         self._sandbox = sandbox
-        self._python = python
+        self.python = python
         self._index = index
 
     def resolve(self, question: Question) -> Answer:
-        if needs_pip(self._python):
+        if needs_pip(self.python):
             return Answer(ask_pip(self._sandbox, question, self._index.default_url), {})
         try:
             return ask_uv(self._sandbox, question)
@@ -45,7 +45,7 @@ class Resolver:
             try:
                 return self.resolve(question)
             except Unsatisfiable as failure:
-                bounds = (*question.requirements, *question.constraints)
+                bounds = [r for r in (*question.requirements, *question.constraints) if r.where]
                 blamed = set(re.findall(r"[\w.-]*\w", str(failure).lower()))
                 loose = {r.name: r.exact for r in bounds if r.specifier and r.name in blamed - firm}
                 if not loose or not blamed & firm:
@@ -67,7 +67,7 @@ class Resolver:
 
     def build_tools(self, systems: Sequence[BuildSystem]) -> tuple[Distribution, ...]:
         """Before 3.6, they are the setuptools and wheel that come with conda-forge's pip."""
-        if not systems or needs_pip(self._python):
+        if not systems or needs_pip(self.python):
             return ()
         return self._resolve_or_refuse(build_tools_question(systems))
 
@@ -83,16 +83,16 @@ class Resolver:
                 cause = f"{project.path}: the project's build backend failed."
                 raise LockError(cause, "Check that `pip wheel` works on it.", details=done.output)
             metadata = done.stdout.decode()
-        return dependencies(metadata, project, self._python)
+        return dependencies(metadata, project, self.python)
 
     def _resolve_or_refuse(self, question: Question) -> tuple[Distribution, ...]:
         try:
-            if needs_pip(self._python):  # only NVIDIA's wheels come here, and they hold no Python
+            if needs_pip(self.python):  # only NVIDIA's wheels come here, and they hold no Python
                 return ask_uv(self._sandbox, question, "/usr/bin/python3").packages
             return ask_uv(self._sandbox, question).packages
         except Unsatisfiable as failure:
             wanted = ", ".join(map(str, question.requirements))
-            cause = f"Nothing satisfies {wanted} on Python {self._python}."
+            cause = f"Nothing satisfies {wanted} on Python {self.python}."
             raise LockError(cause, "The log has the reasons.", details=str(failure)) from failure
 
     def _install(self, tools: Sequence[Distribution]) -> None:

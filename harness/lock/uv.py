@@ -41,13 +41,17 @@ def ask_uv(sandbox: Sandbox, question: Question, python: str = "/opt/env/bin/pyt
     if done.exit_code:
         raise _failure(done.stderr.decode())
     pins, _, pylock = done.stdout.decode().partition(_SEPARATOR)
-    return read_answer(question, pins, pylock)
+    answer = read_answer(question, pins, pylock)
+    # uv learns where a package lies only by being asked for it. One that nothing needs must not
+    # have bent the answer.
+    listed = {name for index in question.indexes for name in index.packages}
+    unneeded = listed - {package.name for package in answer.packages} - set(question.omit)
+    return ask_uv(sandbox, question.forbidding(unneeded), python) if unneeded else answer
 
 
 def read_answer(question: Question, pins: str, pylock: str) -> Answer:
     requires = _dependency_graph(pins)
     entries = {entry["name"]: entry for entry in tomllib.loads(pylock).get("packages", ())}
-    # Packages under `indexes` are always asked for, as only that tells uv where they lie.
     needed = _reachable((requirement.name for requirement in question.requirements), requires)
     kept = [entries[name] for name in sorted(needed & entries.keys())]
     return Answer(

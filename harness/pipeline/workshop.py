@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from types import TracebackType
 from typing import Self
 
 from harness.cuda.cards import GpuHost, find_gpus
 from harness.engine.client import Engine
 from harness.engine.container import abandoned_containers
-from harness.errors import BadFile, HarnessError
+from harness.errors import HarnessError
 from harness.events import Event, Listener, activity, ignore
 from harness.image.builder import Build, Builder
 from harness.image.render import render_dockerfile
@@ -60,11 +59,8 @@ class Workshop:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, _: object, __: TracebackType | None
-    ) -> None:
-        self.engine.containers.close(self.engine.remove_container)
-        self.builder.lease.end()
+    def __exit__(self, *_: object) -> None:
+        self.engine.close()
 
     @property
     def sampler(self) -> Sampler:
@@ -95,24 +91,21 @@ class Workshop:
         with self._working_on(environment, "locking"):
             return self._locker.lock(environment, prefer)
 
+    def current_lock(self, environment: Environment) -> Lock:
+        """The lock in `images/`, or a fresh one if that is missing or stale. Writes nothing."""
+        lock = None if self.options.upgrade else LockFolder(self._images, environment).read()
+        if lock is None or (environment.as_of == "today" and lock.as_of != today()):
+            return self._announced(environment, self.lock(environment))
+        if answers(lock, environment):
+            return with_settings(lock, environment)
+        # With a date, the date decides. Without one, an edit should move as little as it can.
+        prefer = lock if environment.as_of is None else None
+        return self._announced(environment, self.lock(environment, prefer))
+
     def saved_lock(self, environment: Environment) -> Lock:
-        """The lock in `images/`, which is made, with its Dockerfile, if it is missing or stale."""
-        folder = LockFolder(self._images, environment)
-        try:
-            lock = folder.read()
-        except BadFile:
-            if not self.options.upgrade:
-                raise
-            lock = None
-        is_expired = lock and environment.as_of == "today" and lock.as_of != today()
-        if lock is None or self.options.upgrade or is_expired:
-            lock = self._announced(environment, self.lock(environment))
-        elif not answers(lock, environment):
-            # With a date, the date decides. Without one, an edit should move as little as it can.
-            prefer = lock if environment.as_of is None else None
-            lock = self._announced(environment, self.lock(environment, prefer))
-        lock = with_settings(lock, environment)
-        folder.save(lock, render_dockerfile(environment, lock))
+        """The current lock, written to `images/` with its Dockerfile."""
+        lock = self.current_lock(environment)
+        LockFolder(self._images, environment).save(lock, render_dockerfile(environment, lock))
         return lock
 
     def build(self, environment: Environment, lock: Lock) -> Build:
