@@ -39,11 +39,13 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Write a scenario and its environments from a bug report."""
+    today = datetime.now(UTC).date()
+    day = _day(as_of, today) if as_of else None
+    report = _report(from_report)
+
     from harness.intake.new import Request, new_from_report
 
-    today = datetime.now(UTC).date()
-    request = Request(matrix, today, name, _day(as_of, today) if as_of else None, dry_run)
-    account = new_from_report(_report(from_report), request)
+    account = new_from_report(report, Request(matrix, today, name, day, dry_run))
     if as_json:
         say_json(account.as_json())
     else:
@@ -51,12 +53,13 @@ def command(
 
 
 def _report(origin: str) -> "Report":
-    from harness.intake.github import fetch_issue
     from harness.intake.source import read_file, read_stream
 
     if origin == "-":
         return read_stream(sys.stdin.buffer, "standard input")
     if re.match(r"https?://", origin, re.IGNORECASE):
+        from harness.intake.github import fetch_issue
+
         return fetch_issue(origin, os.environ)
     return read_file(Path(origin))
 

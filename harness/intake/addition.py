@@ -12,7 +12,7 @@ from pathlib import Path
 
 import platformdirs
 from filelock import FileLock
-from ruamel.yaml import YAMLError
+from ruamel.yaml.error import YAMLError
 
 from harness.errors import BadFile, HarnessError, HostError, Location, UsageError
 from harness.files import replacing, write_text

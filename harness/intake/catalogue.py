@@ -63,6 +63,10 @@ def is_framework(name: str) -> bool:
     return name in catalogue() and not catalogue()[name].support
 
 
+def is_package_name(name: str) -> bool:
+    return bool(re.fullmatch(r"[a-z0-9](?:[a-z0-9-]{0,98}[a-z0-9])?", name))
+
+
 def moved_by(names: Iterable[str]) -> set[str]:
     """The packages whose versions are tied to those of `names`."""
     return {moved for name in names if name in catalogue() for moved in catalogue()[name].moves}

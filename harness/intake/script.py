@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from harness.intake.catalogue import distribution_of
+from harness.intake.catalogue import distribution_of, is_package_name
 from harness.intake.imports import (
     IMPORT,
     customary_imports,
@@ -52,7 +52,7 @@ class Script:
         modules = [
             module for module in third_party_modules(self.code) if not is_reporters_own(module)
         ]
-        return list(dict.fromkeys(map(distribution_of, modules)))
+        return list(dict.fromkeys(filter(is_package_name, map(distribution_of, modules))))
 
 
 def read_script(blocks: Sequence[Block]) -> Script | None:

@@ -8,7 +8,7 @@ from itertools import islice
 from packaging.version import Version
 
 from harness.intake import listings, printouts
-from harness.intake.catalogue import DRIVER, PLATFORM, Vocabulary, family
+from harness.intake.catalogue import DRIVER, PLATFORM, Vocabulary, family, is_package_name
 from harness.intake.claims import Claim, Evidence, Stance, covers, is_possible, numbers
 from harness.intake.fields import Field, field_claims, without_examples
 from harness.intake.headings import with_headings
@@ -77,7 +77,9 @@ def _said(
 
 def _believable(claims: Sequence[Claim], layout: Layout) -> list[Claim]:
     banners = {line.number for line in layout.lines if "nvidia-smi" in line.text.lower()}
-    possible = [claim for claim in claims if is_possible(claim.subject, claim.version)]
+    possible = [
+        x for x in claims if is_package_name(x.subject) and is_possible(x.subject, x.version)
+    ]
     return [claim for claim in possible if not printouts.is_from_the_banner(claim, banners)]
 
 

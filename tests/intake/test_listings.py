@@ -106,3 +106,10 @@ def test_a_path_gives_the_python_where_nothing_else_does(path):
     frame = f'  File "{path}", line 3, in f'
     assert failing(f"A title\n\n{frame}") == {"python": "3.9"}
     assert failing(f"A title\n\n{frame}\n    f()\n\nI use Python 3.10.") == {"python": "3.10"}
+
+
+def test_what_cannot_be_a_package_is_not_one():
+    findings = read(
+        "Odd\n\nnump\u0663==1.0.0\nsix==1.16.0\n\n```python\nimport odd_\nodd_.f()\n```"
+    )
+    assert (list(findings.packages), findings.script.packages) == (["six"], [])
