@@ -24,7 +24,7 @@ def command(
 
     from harness.matrix.load import load_matrix
     from harness.report.difference import Setup, differences
-    from harness.report.terminal import difference_table
+    from harness.report.tables import difference_table
 
     matrix = load_matrix(matrix_file)
     a, b = _environment(matrix, first), _environment(matrix, second)

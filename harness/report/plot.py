@@ -58,6 +58,7 @@ def plot_file(plot: Plot) -> str:
 class _Frame:
     """Where things go: down the page in pixels, and along the axis in per cent."""
 
+    top = 40
     row_height = 26
     max_samples = 60
 
@@ -71,7 +72,6 @@ class _Frame:
         ]
         self.left = _width_of(self.labels) + 12
         self.right = _width_of([*self.captions, "log"]) + 16
-        self.top = 42 if plot.limits else 26
         self.bottom = self.top + self.row_height * len(plot.points)
         self.height = self.bottom + 24
         self.ticks = self._ticks(plot.unit)

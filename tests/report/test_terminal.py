@@ -76,3 +76,15 @@ def test_foreign_text_stays_text():
     assert "\\x00\\x08\\u202e" in text
     assert "secret" not in text
     assert "\x1b" not in text
+
+
+def test_many_tiny_grids_become_one_list():
+    run = results(*(cell(name, f"{name}-{version}") for name in "abcd" for version in (1, 2)))
+    rows = [line.split() for line in printed(run)]
+    assert rows[1] == ["scenario", "environment", "verdict"]
+    assert rows[3:6] == [["a", "a-1", "pass"], ["a-2", "pass"], ["b", "b-1", "pass"]]
+
+
+def test_a_reason_that_many_errors_share_is_given_once():
+    cells = [cell("s", name, "error", reason="the run stopped", image=None) for name in "abc"]
+    assert printed(results(*cells))[-5:-2] == ["Errors", "  s in a, b, c", "    the run stopped"]
