@@ -9,6 +9,9 @@ from harness.verdict.model import Verdict
 _FRAME = re.compile(r'\s+File "[^"]*", line \d+')
 _RAISED = re.compile(r"(?:[\w<>]+\.)*(?P<type>[A-Za-z_]\w*)(?P<colon>:(?P<message>.*))?")
 _RAISED_IN_PYTEST = re.compile(r"^E {3}\s*(?:\w+\.)*([A-Z]\w*: .*|assert .*)$", re.MULTILINE)
+# NumPy's assertions start with a line break, and Keras wraps every error of a layer alike.
+_MERE_HEADING = re.compile(r"|.*:|Exception encountered .*")
+_SUGGESTION = re.compile(r"\.? Did you (mean|forget).*")
 _PATH = re.compile(r"""(?<![\w)\]])[\w.~-]*(?:/[^\s/'"(),:]+)+/?""")
 _NUMBER = re.compile(
     r"\b0x[0-9a-f]+|\b(?=[a-f]*\d)[0-9a-f]{8,}\b|-?\b(?:nan|inf)\b"
@@ -52,8 +55,9 @@ def last_exception(output: str) -> str | None:
 
 def _message(raised: re.Match[str], lines: list[str], number: int) -> str:
     if raised["colon"]:
-        # NumPy's assertions begin their message with a line break.
-        return raised["message"].strip() or "".join(lines[number + 1 : number + 2]).strip()
+        message = raised["message"].strip()
+        following = lines[number + 1 : number + 2] if _MERE_HEADING.fullmatch(message) else []
+        return " ".join([message, *map(str.strip, following)]).strip()
     # Only the source line tells one bare `assert` from another.
     source = next(line for line in reversed(lines[:number]) if line.strip(" ^~"))
     return source.strip()
@@ -68,5 +72,6 @@ def _exit_signature(observation: Observation) -> str:
 
 
 def _masked(message: str) -> str:
-    message = _NUMBER.sub("#", _PATH.sub("PATH", message[:_LONGEST_MESSAGE]))
-    return " ".join(_NUMBERS.sub("#", message).split())
+    message = _SUGGESTION.sub("", message[:_LONGEST_MESSAGE])
+    message = _NUMBER.sub("#", _PATH.sub("PATH", message))
+    return " ".join(_NUMBERS.sub("#", message).split()).rstrip(".:!")

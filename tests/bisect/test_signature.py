@@ -20,6 +20,8 @@ def of(tail, code=1):
     [
         ("AssertionError: loss is 28, not 14", "AssertionError: loss is -3.5e-07, not nan"),
         ("OSError: no '/tmp/tmpab_c/m.h5' here", "OSError: no '/opt/env/lib/x.h5' here"),
+        ("AttributeError: no attribute 'bool'", "AttributeError: no attribute 'bool'.\nIt was..."),
+        ("AttributeError: no 'tril'", "AttributeError: no 'tril'. Did you mean: 'tri'?"),
         ("TypeError: <A at 0x7f3a10>", "TypeError: <A at 0x55beef>"),
         ("ValueError: shape (8, 4, 13)", "ValueError: shape (2, 6)"),
         ("pkg.errors.Invalid: in 1.2.0rc1", "pkg.src.errors_impl.Invalid: in 1.3"),
@@ -37,6 +39,7 @@ def test_numbers_paths_and_later_lines_do_not_count(one, other):
         (traceback("ImportError: No module 'a'"), traceback("ImportError: No module 'b'")),
         (traceback("AssertionError", "assert a"), traceback("AssertionError", "assert b")),
         (traceback("AssertionError: \nNot equal"), traceback("AssertionError: \nNot less")),
+        (traceback("KeyError: in user code:\n  a"), traceback("KeyError: in user code:\n  b")),
         ("E       assert 1 == 2\n1 failed in 2s", "E   ImportError: no\n1 failed in 2s"),
         ("wrong answer\n", "usage: train\n"),
     ],
