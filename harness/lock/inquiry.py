@@ -74,7 +74,7 @@ class Inquiry:
         return question.forbidding(absent)
 
     def _settled(self, requirement: Requirement) -> Requirement:
-        """`latest` as a pin; and a series that is also a release, such as idna 3.7, if it is late."""
+        """Pin `latest`, and a series that names a release (idna 3.7) later than the date."""
         if requirement.specifier == LATEST:
             release = release_for(requirement, self.environment, self.day, self.index)
             return replace(requirement, specifier=f"=={release.version}")
@@ -100,9 +100,6 @@ def _loosened(bounds: Sequence[Requirement], answer: Answer) -> Iterator[str]:
     versions = {package.name: package.version for package in answer.packages}
     for bound in bounds:
         version = versions.get(bound.name)
-        if (
-            version
-            and not bound.marker
-            and not SpecifierSet(bound.specifier).contains(version, True)
-        ):
+        allowed = SpecifierSet(bound.specifier, prereleases=True)
+        if version and not bound.marker and version not in allowed:
             yield f"{bound.name}{bound.specifier} gave way to `packages`: it is now {version}."

@@ -43,7 +43,9 @@ class Sandbox:
         done = self._container.execute(["with-host", *command], self._env)
         if done.exit_code in (137, 143):
             raise EngineError("The resolver's container was killed.", "Run it again.")
-        return Completed(done.exit_code, self._masked(done.stdout), self._masked(done.stderr))
+        # An answer is parsed and never shown, and masking could change a name or a hash in it.
+        stdout = self._masked(done.stdout) if done.exit_code else done.stdout
+        return Completed(done.exit_code, stdout, self._masked(done.stderr))
 
     def run_script(self, python: str, name: str, *arguments: str) -> Completed:
         script = files("harness.lock").joinpath("in_image", name).read_bytes()

@@ -5,6 +5,7 @@ import tempfile
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
+from signal import SIGKILL
 from typing import IO
 
 from harness.engine.client import Engine
@@ -80,6 +81,10 @@ def _follow(
         return fault("searching the output for `symptom` or a `pattern` takes too long")
     channel.seek(0)
     if report := read_report(channel):
+        # Where the launcher cannot see its cgroup, only the engine knows of a memory kill.
+        is_unexplained = report.status == -SIGKILL and not (report.memory_kills or report.timed_out)
+        if is_unexplained and container.ran_out_of_memory():
+            return report.model_copy(update={"memory_kills": 1, "at_memory_limit": True})
         return report
     channel.seek(0)
     last_words = channel.read(300).decode(errors="replace").strip()
