@@ -160,3 +160,19 @@ def test_verify_needs_only_the_pin_and_the_scenarios(project, harness_cli, tmp_p
     pin["lock"]["packages"][0]["version"] = "1.15.0"
     file.write_text(json.dumps(pin))
     assert "six is 1.16.0, not 1.15.0" in project.run(1, "verify", file).stdout
+
+
+def test_a_cuda_image_is_pinned_with_no_gpu_only_by_a_waiver(project):
+    bare = "cudnn: none, omit: [cublas, cufft, curand, cusolver, cusparse, nvrtc, cupti, nccl]"
+    project.describe(SIZE, MATRIX.replace("defaults: {", f"defaults: {{cuda: 12.2, {bare}, "))
+    pin = project.pin(project.new, "--waive", "gpu")
+    assert (pin["waived"]["gpu"], pin["evidence"][0]["device"]) == (True, "cpu")
+    assert "waived by the pin: the GPU" in project.run(0, "verify", project.new).stdout
+
+    pin["waived"]["gpu"], pin["evidence"][0]["device"] = False, "gpu"
+    (project.folder / "pins" / f"{project.new}.json").write_text(json.dumps(pin))
+    said = project.run(3, "verify", project.new, "--device", "cpu").stdout
+    assert "the pin's evidence is from a GPU" in said
+    if not shutil.which("nvidia-smi"):
+        assert "size: skipped" in project.run(3, "verify", project.new).stdout
+        assert "needs evidence from a GPU" in project.run(3, "pin", project.new).stderr
