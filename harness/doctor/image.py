@@ -13,6 +13,7 @@ from harness.engine.client import Engine
 from harness.lock.model import CudaStack, Lock
 
 _CONDA_NAMES = {"pytorch": "torch", "tensorflow": "tensorflow"}
+_DRIVER = "libcuda.so"
 _STRAY_COPY = "Remove the other copy from `packages`, `conda`, `apt` or LD_LIBRARY_PATH."
 
 
@@ -53,7 +54,7 @@ def importing(framework: Framework, survey: Survey) -> Finding:
     failure = survey.import_failure
     if failure is None:
         return ok(framework.kind, f"{framework} imports.")
-    if "libcuda.so" in failure:
+    if _DRIVER in failure:
         return warning(
             framework.kind,
             f"{framework} is linked to the NVIDIA driver, and imports only on a GPU.",
@@ -67,7 +68,8 @@ def importing(framework: Framework, survey: Survey) -> Finding:
 
 
 def libraries(survey: Survey, stack: CudaStack) -> Iterator[Finding]:
-    failed = {name: failure for name, failure in survey.libraries.items() if failure}
+    # The driver is the host's to bring, and no GPU was asked for.
+    failed = {n: why for n, why in survey.libraries.items() if why and _DRIVER not in why}
     for name, failure in failed.items():
         omitted = next((part for part in stack.omit if f"lib{part}" in failure), None)
         yield problem(
@@ -78,7 +80,8 @@ def libraries(survey: Survey, stack: CudaStack) -> Iterator[Finding]:
             else "Use `cuda: auto`, and check `omit` and LD_LIBRARY_PATH.",
         )
     if survey.libraries and not failed:
-        yield ok("libraries", f"All load: {', '.join(survey.libraries)}")
+        names = (f"{n} (given a driver)" if why else n for n, why in survey.libraries.items())
+        yield ok("libraries", f"All load: {', '.join(names)}")
 
 
 def versions(survey: Survey, stack: CudaStack) -> Iterator[Finding]:
