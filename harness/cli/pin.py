@@ -1,5 +1,6 @@
 """`harness pin`: promote the image that passed."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -81,7 +82,10 @@ def _candidates(matrix: "Matrix", glob: str, newest: bool) -> "tuple[Environment
 
 def _account(pin: "Pin", file: Path, export: Path | None) -> str:
     passed = (f"{each.scenario} ({each.device})" for each in pin.evidence)
-    lines = [f"Pinned {pin.environment} in {file}", f"  passed: {', '.join(passed)}"]
+    lines = [
+        f"Pinned {pin.environment} in {os.path.relpath(file)}",
+        f"  passed: {', '.join(passed)}",
+    ]
     if pin.waived.names:
         lines.append(f"  waived: {', '.join(pin.waived.names)}")
     if export:
