@@ -39,7 +39,7 @@ def recipe(findings: Sequence[Finding], producer: Finding | None = None) -> str:
     volume = f"repro-{_slug(producer.cell.scenario)}:{_EXCHANGE}" if producer else ""
     if producer:
         steps.append(_run(producer, [f"--volume={volume}"], output=_EXCHANGE))
-    reading = [f"--volume={volume}:ro", f"--env=HARNESS_INPUT={_EXCHANGE}"] if producer else []
+    reading = [f"--volume={volume}", f"--env=HARNESS_INPUT={_EXCHANGE}"] if producer else []
     steps += [_run(each, reading, output="/tmp/output") for each in findings]
     return "\n\n".join(steps)
 

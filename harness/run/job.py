@@ -67,9 +67,12 @@ def container_spec(job: Job, engine: Engine, network: HostNetwork) -> ContainerS
             links[data.target] = f"{UPLOADS}/data/{number}"
             uploads |= files_under(data.source, f"data/{number}")
     env = {"HOME": _HOME, "USER": "nobody", "PYTHONUNBUFFERED": "1", "HARNESS_OUTPUT": "/output"}
+    writable = ["/work", "/tmp", _HOME]
     if job.input:
-        uploads |= {"input": job.input, **files_under(job.input, "input")}
-        env["HARNESS_INPUT"] = f"{UPLOADS}/input"
+        # A copy of its own, because loaders such as Keras 3.1's open files for writing too.
+        uploads |= files_under(job.input, "input")
+        writable.append("/input")
+        env["HARNESS_INPUT"] = "/input"
     if job.gpus:
         uploads["probe.py"] = files("harness.cuda").joinpath("in_image/probe.py").read_bytes()
     else:
@@ -96,7 +99,7 @@ def container_spec(job: Job, engine: Engine, network: HostNetwork) -> ContainerS
         memory=memory,
         # Each fills before memory does, so that a full folder is not taken for a memory bug.
         scratch={
-            **dict.fromkeys(("/work", "/tmp", _HOME), memory // 2),
+            **dict.fromkeys(writable, memory // 2),
             "/output": min(MAX_OUTPUT_BYTES, memory // 2),
         },
         mounts=mounts,

@@ -19,7 +19,7 @@ SCRIPTS = {
     "misses": "print('no metric here')",
     "breaks": "print('took 1 ms'); print('took 9 ms')",
     "saves": "import os; open(os.environ['HARNESS_OUTPUT'] + '/model', 'w').write('weights')",
-    "loads": "import os; assert open(os.environ['HARNESS_INPUT'] + '/model').read() == 'weights'",
+    "loads": "import os; assert open(os.getenv('HARNESS_INPUT') + '/model', 'r+').read(1) == 'w'",
     "starves": "print('never runs')",
     "confined": """
         import os, socket

@@ -43,7 +43,7 @@ def test_an_input_is_made_first_and_handed_on_in_a_volume(tmp_path):
     *builds, save, _, load = calls(recipe(consumers, producer), tmp_path)
     assert len(builds) == 2
     assert {"--volume=repro-save:/exchange", "--env=HARNESS_OUTPUT=/exchange"} < set(save)
-    assert {"--volume=repro-save:/exchange:ro", "--env=HARNESS_INPUT=/exchange"} < set(load)
+    assert {"--volume=repro-save:/exchange", "--env=HARNESS_INPUT=/exchange"} < set(load)
 
 
 def test_a_gpu_cell_asks_for_a_gpu():

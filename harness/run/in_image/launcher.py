@@ -17,7 +17,7 @@ WORK, OUTPUT = "/work", "/output"
 
 
 def prepare(job):
-    for parent, _, names in os.walk("/harness/work"):
+    for parent, _, names in [*os.walk("/harness/work"), *os.walk("/harness/input")]:
         folder = parent[len("/harness") :]
         os.makedirs(folder, exist_ok=True)
         for name in names:
