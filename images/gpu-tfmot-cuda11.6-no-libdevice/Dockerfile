@@ -9,7 +9,9 @@ RUN mkdir -p /opt/harness \
  > /usr/local/bin/with-host \
  && printf '%s\n' \
       '#!/bin/sh' \
-      'exec /opt/harness/tools/bin/uv pip install --python "${UV_PYTHON:-/opt/env/bin/python}" \' \
+      'export TMPDIR="$(mktemp -d)"' \
+      'trap '"'"'rm -rf "$TMPDIR"'"'"' EXIT' \
+      '/opt/harness/tools/bin/uv pip install --python "${UV_PYTHON:-/opt/env/bin/python}" \' \
       '  --no-python-downloads --no-config --no-cache --no-deps --compile-bytecode -r - "$@"' \
  > /usr/local/bin/install-wheels \
  && printf '%s\n' \
@@ -87,7 +89,6 @@ RUN site=/opt/env/lib/python3.8/site-packages \
  && rm -rf /opt/cuda-tools/nvidia/*/lib /opt/cuda-tools/nvidia/*/nvvm/lib64 \
  && wheels="/opt/cuda-tools $site/nvidia" && mkdir -p $wheels \
  && mkdir -p /usr/local/cuda && cd /usr/local/cuda && mkdir -p bin include lib64 nvvm/libdevice \
- && find $wheels /opt/env -path $site -prune -o ! -type d -name 'libdevice*.bc' -exec rm -f {} + \
  && find $wheels -path '*/lib/lib*.so*' ! -name 'libOpenCL*' -exec ln -sf -t lib64 {} + \
  && find $wheels -name 'libdevice*.bc' -exec ln -sf -t nvvm/libdevice {} + \
  && find $wheels -name ptxas -exec chmod +x {} + -exec ln -sf -t bin {} + \
@@ -98,6 +99,10 @@ RUN site=/opt/env/lib/python3.8/site-packages \
  && find /opt/env/include -maxdepth 1 -name 'cudnn*.h' -exec ln -sf -t include {} + \
  && for file in lib64/*.so.*; do [ ! -e $file ] || [ -e ${file%%.so.*}.so ] || ln -s ${file#*/} ${file%%.so.*}.so; done \
  && echo /usr/local/cuda/lib64 > /etc/ld.so.conf.d/cuda.conf && ldconfig
+
+RUN find /usr/local/cuda /opt/cuda-tools /opt/env \
+      \( -name 'libdevice*' \) -prune -exec rm -r {} + \
+ && ldconfig
 
 RUN printf '%s\n' \
       'tensorflow==2.9.2 --hash=sha256:776901fc7015f2514900af10ffaff8d7e97f19fa98e84c34c93e870ad09e0331' \

@@ -9,7 +9,9 @@ RUN mkdir -p /opt/harness \
  > /usr/local/bin/with-host \
  && printf '%s\n' \
       '#!/bin/sh' \
-      'exec /opt/harness/tools/bin/uv pip install --python "${UV_PYTHON:-/opt/env/bin/python}" \' \
+      'export TMPDIR="$(mktemp -d)"' \
+      'trap '"'"'rm -rf "$TMPDIR"'"'"' EXIT' \
+      '/opt/harness/tools/bin/uv pip install --python "${UV_PYTHON:-/opt/env/bin/python}" \' \
       '  --no-python-downloads --no-config --no-cache --no-deps --compile-bytecode -r - "$@"' \
  > /usr/local/bin/install-wheels \
  && printf '%s\n' \
