@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: run test lint install benchmark
+.PHONY: run test test-gpu lint install benchmark
 
 run: install
 	$(BIN)/python -m harness build-and-run train-on-batch
@@ -12,7 +12,10 @@ install: $(VENV)/installed
 
 test: lint
 	.ci/system-packages
-	$(BIN)/pytest --numprocesses=auto --dist=loadfile
+	$(BIN)/pytest --numprocesses=auto --dist=loadfile -m 'not gpu'
+
+test-gpu: $(VENV)/installed-dev
+	$(BIN)/pytest -m gpu
 
 lint: $(VENV)/installed-dev .tools/bin/actionlint
 	$(BIN)/ruff check

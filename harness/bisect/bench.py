@@ -10,12 +10,9 @@ from harness.bisect.journal import Journal
 from harness.bisect.reading import read_trial, untested
 from harness.errors import BuildError, HarnessError, HostError, LockError, UsageError
 from harness.image.builder import Build
-from harness.lock.folder import LockFolder
 from harness.lock.model import Lock
-from harness.lock.request import today, with_settings
-from harness.matrix.model import Environment, Matrix, Scenario
+from harness.matrix.model import Matrix, Scenario
 from harness.pipeline import Workshop
-from harness.pipeline.preparation import images_folder
 from harness.run.observation import Observation
 
 UNRESOLVED = "does not resolve"
@@ -71,21 +68,13 @@ class Bench:
     def _resolve(self, candidate: Candidate) -> Lock:
         environment = candidate.named
         if candidate.in_matrix:
-            return self._lock_of(environment)
+            return self._shop.current_lock(environment)
         for day in candidate.later_days:
             try:
                 return self._shop.lock(environment, prefer=candidate.prefer)
             except LockError:
                 environment = replace(environment, as_of=day)
         return self._shop.lock(environment, prefer=candidate.prefer)
-
-    def _lock_of(self, environment: Environment) -> Lock:
-        """What `build-and-run` would use, but nothing is saved."""
-        folder = LockFolder(images_folder(self._matrix), environment)
-        saved = folder.read_current()
-        if saved and (environment.as_of != "today" or saved.as_of == today()):
-            return with_settings(saved, environment)
-        return self._shop.lock(environment, None if environment.as_of else folder.read())
 
     def _build(self, candidate: Candidate) -> Build:
         locked = self.locked(candidate)

@@ -39,7 +39,7 @@ class Request:
 def bisect(matrix: Matrix, request: Request, options: Options, listener: Listener) -> Answer:
     scenario, started = request.scenario, time.monotonic()
     folder = matrix.root / STATE_FOLDER / "bisect" / _identity(matrix, request, options)
-    with Workshop(matrix.root, options, listener) as shop, open_journal(folder) as journal:
+    with Workshop.of(matrix, options, listener) as shop, open_journal(folder) as journal:
         if request.fresh:
             journal.forget_steps()
         if journal.saved_runs:

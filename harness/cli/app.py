@@ -1,7 +1,6 @@
 """The command line: its commands, and the one place where errors become exit codes."""
 
 import importlib
-import importlib.util
 import signal
 import sys
 
@@ -24,10 +23,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for name in COMMANDS:
-    module = f"harness.cli.{name.replace('-', '_')}"
-    if importlib.util.find_spec(module):
-        app.command(name)(importlib.import_module(module).command)
-app.callback()(lambda: None)
+    module = importlib.import_module(f"harness.cli.{name.replace('-', '_')}")
+    app.command(name)(module.command)
 
 
 def main() -> None:

@@ -60,5 +60,5 @@ def _lock(matrix: "Matrix", environment: "Environment") -> "Lock":
     from harness.cli.progress import progress
     from harness.pipeline import Options, Workshop
 
-    with progress() as listener, Workshop(matrix.root, Options(), listener) as shop:
+    with progress() as listener, Workshop.of(matrix, Options(), listener) as shop:
         return shop.saved_lock(environment)

@@ -28,20 +28,16 @@ def command(
     from harness.matrix.load import load_matrix
     from harness.matrix.select import select_environments
     from harness.pipeline import Options, Workshop
-    from harness.pipeline.preparation import images_folder
 
-    root, images, environment = Path(), None, None
+    root, environment = Path(), None
     if name is not None:
         matrix = load_matrix(matrix_file)
         environment, *others = select_environments(matrix, [name])
         if others:
             names = ", ".join(each.name for each in (environment, *others))
             raise UsageError(f"{name} stands for several environments.", f"Name one: {names}.")
-        root, images = matrix.root, images_folder(matrix)
-    with (
-        progress() as listener,
-        Workshop(root, Options(gpus=cards_from(gpus)), listener, images=images) as shop,
-    ):
+        root = matrix.root
+    with progress() as listener, Workshop(root, Options(gpus=cards_from(gpus)), listener) as shop:
         diagnosis = diagnose(shop, environment)
     if as_json:
         say_json(diagnosis)

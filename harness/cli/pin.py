@@ -58,7 +58,7 @@ def command(
     candidates = _candidates(matrix, name, newest)
     waivers = read_waivers(matrix, candidates, waive or (), waive_gpu)
     how = Options(device, cards_from(gpus), jobs, output, selector=("--matrix", str(matrix_file)))
-    with progress() as listener, Workshop(matrix.root, how, listener) as shop:
+    with progress() as listener, Workshop.of(matrix, how, listener) as shop:
         if newest:
             qualified = qualify_newest(shop, matrix, candidates, waivers)
         else:

@@ -30,7 +30,6 @@ def command(
     from harness.matrix.model import Scenario
     from harness.matrix.select import select_environments
     from harness.pipeline import Options, Workshop
-    from harness.pipeline.preparation import images_folder
     from harness.pipeline.shell import input_for, open_shell
 
     matrix = MatrixSource(matrix_file, script, packages, python, as_of, variables, symptom).load()
@@ -43,7 +42,7 @@ def command(
         )
     setting = matrix.scenarios[scenario] if scenario else Scenario("shell", ("bash",))
     how = Options(device, cards_from(gpus))
-    with Workshop(matrix.root, how, plain_lines(), images=images_folder(matrix)) as shop:
+    with Workshop.of(matrix, how, plain_lines()) as shop:
         if device == "auto" and chosen.cuda and not shop.devices.host.cards:
             complain("warning: this host has no GPU, so the shell has none.")
             shop.devices.choice = "cpu"

@@ -9,7 +9,7 @@ from harness.matrix.select import select_cells
 from harness.pipeline.cells import Cells
 from harness.pipeline.ledger import Ledger, claimed
 from harness.pipeline.options import Options
-from harness.pipeline.preparation import Preparation, images_folder
+from harness.pipeline.preparation import Preparation
 from harness.pipeline.tasks import run_tasks
 from harness.pipeline.workshop import Workshop
 from harness.report.write import write_reports
@@ -28,7 +28,7 @@ def build_and_run(
     `builds` holds, by environment, images to use as they are.
     """
     planned = select_cells(matrix, None, None) if cells is None else cells
-    shop = Workshop(matrix.root, options, listener, images=images_folder(matrix))
+    shop = Workshop.of(matrix, options, listener)
     preparation = Preparation(shop, builds)
     work = Cells(matrix, shop, preparation)
     ledger = Ledger(matrix, planned, shop, preparation, work)

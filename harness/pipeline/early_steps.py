@@ -8,15 +8,15 @@ from harness.lock.folder import LockFolder
 from harness.lock.request import answers, with_settings
 from harness.matrix.model import Environment, Matrix
 from harness.pipeline.options import Options
-from harness.pipeline.preparation import Preparation, images_folder
+from harness.pipeline.preparation import Preparation
 from harness.pipeline.tasks import run_tasks
-from harness.pipeline.workshop import Workshop
+from harness.pipeline.workshop import Workshop, images_folder
 
 
 def lock_all(
     matrix: Matrix, environments: Sequence[Environment], options: Options, listener: Listener
 ) -> Preparation:
-    with Workshop(matrix.root, options, listener, images=images_folder(matrix)) as shop:
+    with Workshop.of(matrix, options, listener) as shop:
         preparation = Preparation(shop)
         list(run_tasks(preparation.lock_tasks(environments), shop.lane_width))
         return preparation
@@ -25,7 +25,7 @@ def lock_all(
 def build_all(
     matrix: Matrix, environments: Sequence[Environment], options: Options, listener: Listener
 ) -> Preparation:
-    with Workshop(matrix.root, options, listener, images=images_folder(matrix)) as shop:
+    with Workshop.of(matrix, options, listener) as shop:
         preparation = Preparation(shop)
         builds = preparation.build_tasks(environments, to_run=False)
         list(run_tasks([*preparation.lock_tasks(environments), *builds], shop.lane_width))

@@ -5,20 +5,13 @@ import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 from harness.errors import HarnessError
 from harness.events import Event
 from harness.image.builder import Build
-from harness.matrix.model import Environment, Matrix
+from harness.matrix.model import Environment
 from harness.pipeline.tasks import Task
 from harness.pipeline.workshop import Workshop
-from harness.run.store import STATE_FOLDER
-
-
-def images_folder(matrix: Matrix) -> Path:
-    """A try with no matrix file leaves nothing to commit."""
-    return matrix.root / "images" if matrix.path else matrix.root / STATE_FOLDER / "images"
 
 
 @contextmanager

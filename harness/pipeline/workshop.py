@@ -18,7 +18,7 @@ from harness.lock.folder import LockFolder
 from harness.lock.locker import Locker
 from harness.lock.model import Lock
 from harness.lock.request import answers, today, with_settings
-from harness.matrix.model import Environment, Scenario
+from harness.matrix.model import Environment, Matrix, Scenario
 from harness.network import HostNetwork
 from harness.pipeline.devices import Devices
 from harness.pipeline.options import Options
@@ -28,7 +28,12 @@ from harness.report.wording import counted
 from harness.results import Device
 from harness.run.observation import Observation
 from harness.run.scheduler import Scheduler, jobs_that_fit
-from harness.run.store import Store
+from harness.run.store import STATE_FOLDER, Store
+
+
+def images_folder(matrix: Matrix) -> Path:
+    """A try with no matrix file leaves nothing to commit."""
+    return matrix.root / "images" if matrix.path else matrix.root / STATE_FOLDER / "images"
 
 
 class Workshop:
@@ -55,6 +60,12 @@ class Workshop:
         self._starting = threading.Lock()
         self._sampler: Sampler | None = None
         self._judged_alone: dict[tuple[str, str], Trial] = {}
+
+    @classmethod
+    def of(
+        cls, matrix: Matrix, options: Options | None = None, listener: Listener = ignore
+    ) -> Self:
+        return cls(matrix.root, options, listener, images=images_folder(matrix))
 
     def __enter__(self) -> Self:
         return self
