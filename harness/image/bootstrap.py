@@ -1,9 +1,12 @@
 """A Debian base made from Debian's own packages, for hosts that reach no image registry."""
 
+import atexit
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from harness.engine.client import Engine
@@ -13,6 +16,7 @@ from harness.network import HostNetwork
 from harness.text import without_logins
 
 _SUITE = "bookworm"
+_TOOLS = "tool/usr/bin"
 _REMEDY = "Let Docker reach a registry, or install mmdebstrap (as root, or with uidmap)."
 
 
@@ -20,9 +24,12 @@ def bootstrap_debian(engine: Engine, network: HostNetwork, platform: str, tag: s
     with tempfile.TemporaryDirectory(prefix="harness-bootstrap-") as scratch:
         folder = Path(scratch)
         archive = folder / "root.tar"
+        if not shutil.which("mmdebstrap"):
+            _unpack_mmdebstrap(folder)
         command = [
-            shutil.which("mmdebstrap") or _unpack_mmdebstrap(folder),
+            "mmdebstrap",
             "--variant=apt",
+            "--skip=chroot/mount",  # so that removing the folder cannot reach the host's /dev
             f"--architectures={platform.split('/')[1]}",
             "--dpkgopt=path-exclude=/usr/share/doc/*",
             "--dpkgopt=path-exclude=/usr/share/man/*",
@@ -35,24 +42,44 @@ def bootstrap_debian(engine: Engine, network: HostNetwork, platform: str, tag: s
         engine.import_root(archive, tag, LABEL)
 
 
-def _unpack_mmdebstrap(folder: Path) -> str:
+def _unpack_mmdebstrap(folder: Path) -> None:
     """Fetch it with the host's apt, without installing anything or needing root."""
     (folder / "lists/partial").mkdir(parents=True)
     apt = ["apt-get", "-o", f"Dir::State::Lists={folder}/lists", "-o", f"Dir::Cache={folder}"]
     _run([*apt, "update"], folder)
     _run([*apt, "download", "mmdebstrap"], folder)
     _run(["dpkg-deb", "--extract", *map(str, folder.glob("mmdebstrap*.deb")), "tool"], folder)
-    return str(folder / "tool/usr/bin/mmdebstrap")
 
 
 def _run(command: list[str], folder: Path) -> None:
     cause = "No registry answered, and a Debian base could not be made here"
-    environment = {**os.environ, "TMPDIR": str(folder)}
+    path = os.pathsep.join([str(folder / _TOOLS), *os.get_exec_path(), "/usr/sbin", "/sbin"])
     try:
         folder.chmod(0o755)  # apt downloads as a user of its own
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True)
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env={**os.environ, "TMPDIR": str(folder), "PATH": path},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            process_group=0,
+        )
     except OSError as error:
         raise HostError(f"{cause}: {command[0]}: {error.strerror}.", _REMEDY) from error
-    if done.returncode:
-        output = without_logins(done.stderr.decode(errors="replace"))
-        raise HostError(f"{cause}: {Path(command[0]).name} failed.", _REMEDY, details=output)
+    # An interrupted run does not wait for this thread, and the tool must not outlive it.
+    stop = atexit.register(partial(_stop, process))
+    try:
+        _, stderr = process.communicate()
+    finally:
+        stop()
+        atexit.unregister(stop)
+    if process.returncode:
+        output = without_logins(stderr.decode(errors="replace"))
+        raise HostError(f"{cause}: {command[0]} failed.", _REMEDY, details=output)
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGTERM)
+        process.wait()
