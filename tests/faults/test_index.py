@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.support.local_index import PASSWORD, USER, LocalIndex
-from tests.support.projects import cells, write
+from tests.support.projects import cells, start_harness, wait_until, write
 
 pytestmark = pytest.mark.engine
 
@@ -20,6 +20,7 @@ def index():
     index.publish("vault", "1.0", modules={"vault.py": f"SALT = {secrets.token_hex()!r}"})
     index.publish("vault", "2.0", day="2030-01-01")
     yield index
+    index.awake.set()
     index.shutdown()
     index.server_close()
 
@@ -87,6 +88,24 @@ def test_a_dead_index_is_an_error_and_the_next_run_recovers(harness_cli, index, 
         assert verdict(done)[:2] == (3, "error")
         assert "index did not answer" in verdict(done)[2]
     assert verdict(run("build-and-run", failures=0))[:2] == (0, "pass")
+
+
+def test_a_build_that_is_stopped_leaves_no_container(engine, harness_cli, index, tmp_path):
+    folder, login = project(tmp_path, index), index.login(tmp_path)
+    assert harness_cli("lock", cwd=folder, env=login).returncode == 0
+    [vault] = json.loads((folder / "images/private/lock.json").read_text())["packages"]
+
+    def is_building():
+        commands = (each["Command"] for each in engine.api.containers(all=True))
+        return any(vault["hashes"][0] in command for command in commands)
+
+    index.awake.clear()
+    process = start_harness("build-and-run", cwd=folder, env=login)
+    wait_until(is_building)
+    process.terminate()
+    process.communicate(timeout=120)
+    assert process.returncode == 130
+    wait_until(lambda: not is_building(), seconds=25)  # sooner than the installer would give up
 
 
 def test_undated_files_are_exempt_and_shared_files_are_refused(harness_cli, index, tmp_path):

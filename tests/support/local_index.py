@@ -33,7 +33,7 @@ def _record_hash(text):
 
 
 class LocalIndex(ThreadingHTTPServer):
-    """`failures` is how many of the next requests get a 503."""
+    """`failures` is how many of the next requests get a 503. Clear `awake` to stall them."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -41,6 +41,8 @@ class LocalIndex(ThreadingHTTPServer):
         self.files = {}
         self.failures = 0
         self.requests = 0
+        self.awake = threading.Event()
+        self.awake.set()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def publish(self, name, version, *, modules=None, requires=(), day="2020-01-01"):
@@ -85,6 +87,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self):
         index, name = self.server, self.path.strip("/").rpartition("/")[2]
         index.requests += 1
+        index.awake.wait()
         if index.failures > 0:
             index.failures -= 1
             return 503, "text/plain", b""
