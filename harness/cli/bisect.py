@@ -62,19 +62,11 @@ def command(
     from harness.bisect.terminal import summary
     from harness.bisect.write import write_answer
     from harness.cli.progress import progress
-    from harness.cli.selection import cards_from, matrix_from
+    from harness.cli.selection import MatrixSource, cards_from
     from harness.lock.request import today
     from harness.pipeline import Options
 
-    matrix = matrix_from(
-        matrix_file,
-        script=script,
-        packages=packages,
-        python=python,
-        as_of=as_of,
-        variables=variables,
-        symptom=symptom,
-    )
+    matrix = MatrixSource(matrix_file, script, packages, python, as_of, variables, symptom).load()
     scenario = choose_scenario(matrix, scenario_name)
     request = Request(
         scenario,

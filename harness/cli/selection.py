@@ -52,19 +52,6 @@ class MatrixSource:
         )
 
 
-def matrix_from(
-    matrix_file: Path,
-    *,
-    script: Path | None = None,
-    packages: Sequence[str] | None = None,
-    python: str | None = None,
-    as_of: str | None = None,
-    variables: Sequence[str] | None = None,
-    symptom: str | None = None,
-) -> Matrix:
-    return MatrixSource(matrix_file, script, packages, python, as_of, variables, symptom).load()
-
-
 def cards_from(gpus: str | None) -> tuple[str, ...]:
     cards = (card.strip() for card in (gpus or "").split(","))
     return tuple(card for card in cards if card and card != "all")
