@@ -14,6 +14,10 @@ from harness.bisect.sentence import blame_sentence, listed, refusal_sentence, sp
 from harness.matrix.model import Scenario
 
 _LONGEST_SCRIPT = 20_000
+_NO_PIN = (
+    "There is no pin: the bad side does not work with only this put back. "
+    "To look for a fix, give a later release as --good."
+)
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ class Conclusion:
         outcome, pin = self._outcome(blames, culprits), self._pin()
         notes = [note for culprit in culprits for note in _notes_on(culprit)]
         if self.investigation.pins and not pin:
-            notes.append("Putting only this right on the bad side was tried, and does not work.")
+            notes.append(_NO_PIN)
         return Answer(
             scenario=self.scenario.name,
             outcome=outcome,

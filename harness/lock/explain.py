@@ -78,7 +78,9 @@ def gist(account: str) -> str:
     reasoning = re.search(r"Because .*?(?=\n\s*hint:|\Z)|ERROR: (?!Command).*", account, re.DOTALL)
     text = " ".join((reasoning[0] if reasoning else account[-400:]).split())
     text = re.sub(r"the-environment depends on", "you require", text)
-    text = re.sub(r",? we can conclude that your requirements are unsatisfiable", "", text)
+    text = re.sub(
+        r",? we can conclude that your requirements are unsatisfiable", ", nothing fits", text
+    )
     return text if len(text) <= 500 else f"{text[:500]}..."
 
 
