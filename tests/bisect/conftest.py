@@ -99,6 +99,8 @@ class World:
             apt=environment.apt,
         )
 
+    current_lock = lock
+
     def _choose(self, name, specifier, day, prefer):
         fitting = [
             str(release.version)
@@ -154,5 +156,5 @@ class World:
 @pytest.fixture
 def world(tmp_path, monkeypatch):
     world = World(tmp_path)
-    monkeypatch.setattr(bisection, "Workshop", lambda *arguments: world)
+    monkeypatch.setattr(bisection, "Workshop", SimpleNamespace(of=lambda *arguments: world))
     return world

@@ -126,6 +126,13 @@ def test_clean_spares_pinned_running_and_foreign_images(harness_cli, own, projec
     def ids():
         return set(own.api.images(quiet=True, filters={"label": LABEL}))
 
+    running = start_harness("build-and-run", "slow", cwd=project, env=own.env)
+    next(line for line in running.stderr if "running" in line)
+    spared = clean()
+    running.terminate()
+    running.communicate()
+    assert spared == []
+
     stale = derive("harness-env:stale", "ENV KIND=stale")
     pinned = derive("harness-env:pinned", "ENV KIND=pinned")
     own.api.tag(pinned, "harness-pin", "tiny")
@@ -140,11 +147,5 @@ def test_clean_spares_pinned_running_and_foreign_images(harness_cli, own, projec
 
     for image in ("harness-pin:tiny", "harness-env:pinned", *foreign):
         own.api.remove_image(image)
-    running = start_harness("build-and-run", "slow", cwd=project, env=own.env)
-    next(line for line in running.stderr if "running" in line)
-    spared = clean()
-    running.terminate()
-    running.communicate()
-    assert spared == []
     assert own.tag in clean()
     assert ids() == set()

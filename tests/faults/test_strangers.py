@@ -8,8 +8,10 @@ pytestmark = pytest.mark.engine
 
 SCRIPTS = {
     "forks": """
-        import os
-        os.execvp("sh", ["sh", "-c", "while :; do sleep 600 & done"])
+        import os, signal
+        while os.fork():
+            pass
+        signal.pause()
     """,
     "floods": """
         import os
