@@ -1,7 +1,11 @@
 """Asking pip, for Python 2.7 to 3.5. It reports no dependency graph."""
 
 import json
+import re
 from dataclasses import replace
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from harness.engine.container import UPLOADS
 from harness.lock.index import index_fault
@@ -12,15 +16,22 @@ from harness.matrix.model import Requirement
 
 
 def ask_pip(sandbox: Sandbox, question: Question, default_index: str) -> tuple[Distribution, ...]:
-    """pip has no preferences, so they are tried as constraints first."""
-    asked = {requirement.name for requirement in (*question.requirements, *question.constraints)}
-    kept = [Requirement(n, f"=={v}") for n, v in question.preferences.items() if n not in asked]
-    if kept:
+    """pip has no preferences, so they are constraints until it names them in a conflict."""
+    bounds = (*question.requirements, *question.constraints)
+    kept = [
+        Requirement(name, f"=={version}")
+        for name, version in question.preferences.items()
+        if all(SpecifierSet(r.specifier).contains(version, True) for r in bounds if r.name == name)
+    ]
+    while kept:
         try:
             held = replace(question, constraints=(*question.constraints, *kept))
             return _resolve(sandbox, held, default_index)
-        except Unsatisfiable:
-            pass
+        except Unsatisfiable as failure:
+            conflict = str(failure).partition("ERROR:")[2]
+            blamed = set(map(canonicalize_name, re.findall(r"[\w.-]*\w", conflict)))
+            innocent = [each for each in kept if each.name not in blamed]
+            kept = innocent if innocent != kept else []
     return _resolve(sandbox, question, default_index)
 
 

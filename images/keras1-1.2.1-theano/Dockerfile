@@ -95,7 +95,7 @@ RUN printf '%s\n' \
       'wheel==0.29.0 --hash=sha256:ea8033fc9905804e652f75474d33410a07404c1a78dd3c949a66863bd1050ebd' \
  | with-host python -m pip install --no-cache-dir --no-deps --require-hashes -r /dev/stdin \
  && printf '%s\n' \
-      'pyyaml==3.12 --hash=sha256:592766c6303207a20efc445587778322d7f73b161bd994f227adaa341ba212ab' \
+      'pyyaml==3.12 --hash=sha256:5ac82e411044fb129bae5cfbeb3ba626acb2af31a8d17d175004b70862a741a7' \
  | with-host python -m pip install --no-cache-dir --no-deps --require-hashes -r /dev/stdin --no-build-isolation
 
 RUN printf '%s\n' \

@@ -29,6 +29,9 @@ environments:
   conflict: {packages: {requests: 2.26.0, idna: 2.0}}
   clash: {as_of: 2024-03-20, packages: {tensorflow-cpu: 2.16.1, tf-keras: 2.16.0}}
   no-python: {python: 3.99}
+  pip-conflict: {python: 2.7, packages: {python-dateutil: 2.8.1, six: 1.4.1}}
+  pip-before: {python: 2.7, as_of: 2016-01-01, packages: {six: 1.4.1, idna: "*"}}
+  pip-after: {python: 2.7, packages: {python-dateutil: 2.8.1, idna: "*"}}
 scenarios:
   any: {command: "true"}
 """
@@ -63,6 +66,12 @@ def test_versions(shop, matrix, name, expected):
 def test_preferred_versions_stay(shop, matrix):
     older = shop.lock(matrix.environments["dated"])
     assert shop.lock(matrix.environments["undated"], prefer=older).versions == older.versions
+
+
+def test_with_pip_only_what_must_move_does(shop, matrix):
+    older = shop.lock(matrix.environments["pip-before"])
+    newer = shop.lock(matrix.environments["pip-after"], prefer=older).versions
+    assert newer == {"python-dateutil": "2.8.1", "six": "1.16.0", "idna": "2.0"}
 
 
 def test_packages_win_over_a_requirements_file_and_say_so(shop, matrix):
@@ -103,6 +112,7 @@ def test_source_releases_build_with_hashes_and_no_address(shop, matrix, name, py
         ("no-wheel", r":15: numpy 1.19.5 has no wheel for Python 3.11.\s+.*3.6, 3.7, 3.8, 3.9"),
         ("conflict", r":16: No packages satisfy .*requests.* depends on idna.*\s+.*`overrides`"),
         ("clash", r":17: tensorflow and tensorflow-cpu both own .*\s+Add `omit: \[tensorflow\]`"),
+        ("pip-conflict", r":19: No packages satisfy .*six==1.4.1"),
         ("no-python", r":18: conda-forge has no Python 3.99"),
     ],
 )

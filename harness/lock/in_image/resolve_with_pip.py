@@ -103,6 +103,7 @@ def main():
     if subprocess.call([sys.executable, *fetch_pip], stdout=sys.stderr):
         sys.exit("Failed to fetch " + PIP)
     download = ["download", *index, "--no-build-isolation", "--progress-bar", "off"]
+    download += ["--use-feature=2020-resolver"]  # the default on Python 2 ignores conflicts
     download += ["--only-binary", ",".join(REQUEST["only_binary"])]
     with open("/tmp/constraints.txt", "w") as file:
         file.write("\n".join(REQUEST["constraints"]))
