@@ -1,5 +1,6 @@
 """Getting a pinned image from wherever its pin says, and making sure that it is that image."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -57,7 +58,7 @@ def _from_any(shop: Workshop, pin: Pin, sources: list[Callable[[], str]]) -> str
 def _recorded_archive(pin: Pin, folder: Path) -> Path | None:
     if pin.archive is None:
         return None
-    recorded = folder / pin.archive.path
+    recorded = Path(os.path.relpath((folder / pin.archive.path).resolve()))
     return next(filter(Path.is_file, (recorded, folder / recorded.name)), recorded)
 
 

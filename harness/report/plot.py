@@ -96,8 +96,8 @@ def _values(plot: Plot) -> Iterator[float]:
     for point in plot.points:
         yield from (point.value, *point.samples)
         # An interval from three samples can be vast. It runs off the axis, and squeezes nothing.
-        reach = 4 * abs(point.value)
-        yield from (end for end in point.interval or () if abs(end) <= reach and end > reach / 16)
+        reach = 6 * abs(point.value)
+        yield from (end for end in point.interval or () if abs(end) <= reach and end > reach / 36)
 
 
 def _clipped(text: str) -> str:
