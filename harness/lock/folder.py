@@ -1,5 +1,7 @@
 """`images/<env>/`, where an environment's lock and Dockerfile are kept."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import BadFile, Location
@@ -7,6 +9,16 @@ from harness.files import write_text
 from harness.lock.model import Lock
 from harness.lock.request import answers
 from harness.matrix.model import Environment
+
+
+def locks_to_share_with(images: Path, environments: Iterable[Environment]) -> list[Lock]:
+    """The current locks whose Python was the newest of its series, not a patch named on purpose."""
+    locks = []
+    for environment in environments:
+        if (environment.python or "").count(".") < 2:
+            with suppress(BadFile):  # its own environment reports it
+                locks.append(LockFolder(images, environment).read_current())
+    return [lock for lock in locks if lock]
 
 
 class LockFolder:

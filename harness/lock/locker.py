@@ -32,10 +32,15 @@ class Locker:
         self._image_of = image_of
         self._conda = CondaSolver(network)
 
-    def lock(self, environment: Environment, prefer: Lock | None = None) -> Lock:
-        """Keeps the versions of `prefer` wherever the environment allows them."""
+    def lock(
+        self, environment: Environment, prefer: Lock | None = None, beside: Sequence[Lock] = ()
+    ) -> Lock:
+        """Keeps the versions of `prefer` wherever the environment allows them.
+
+        It takes the Python build of a lock `beside` it if one fits, or they would share no layer.
+        """
         day = environment.as_of if isinstance(environment.as_of, date) else today()
-        interpreter = self._interpreter(environment, day, prefer)
+        interpreter = self._interpreter(environment, day, [prefer, *beside] if prefer else beside)
         python = next(package.version for package in interpreter if package.name == "python")
         conda = self._conda.add(interpreter, environment.conda, environment)
         image = self._image_of(environment, python, interpreter)
@@ -75,12 +80,12 @@ class Locker:
         return with_settings(lock, environment)
 
     def _interpreter(
-        self, environment: Environment, day: date, prefer: Lock | None
+        self, environment: Environment, day: date, known: Sequence[Lock]
     ) -> tuple[CondaPackage, ...]:
         wanted = environment.python or self._newest_python(environment, day)
-        is_same_platform = prefer and prefer.platform == environment.platform
-        if prefer and is_same_platform and f"{prefer.python}.".startswith(f"{wanted}."):
-            return prefer.interpreter
+        for lock in known:
+            if lock.platform == environment.platform and f"{lock.python}.".startswith(f"{wanted}."):
+                return lock.interpreter
         specs = [f"python={wanted}", *(["pip"] if needs_pip(f"{wanted}.99") else [])]
         try:
             return self._conda.solve(specs, environment)

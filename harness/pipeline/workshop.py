@@ -1,9 +1,9 @@
 """The pipeline's steps, one method each, sharing one engine, one store and one scheduler."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +14,7 @@ from harness.errors import HarnessError
 from harness.events import Event, Listener, activity, ignore
 from harness.image.builder import Build, Builder
 from harness.image.render import render_dockerfile
-from harness.lock.folder import LockFolder
+from harness.lock.folder import LockFolder, locks_to_share_with
 from harness.lock.locker import Locker
 from harness.lock.model import Lock
 from harness.lock.request import answers, today, with_settings
@@ -46,6 +46,7 @@ class Workshop:
         listener: Listener = ignore,
         *,
         images: Path | None = None,
+        siblings: Iterable[Environment] = (),
     ) -> None:
         self.options = options or Options()
         self.listener = listener
@@ -55,6 +56,7 @@ class Workshop:
         self.builder = Builder(self.engine, self.network, listener)
         self.devices = Devices(self.options, self._find_gpus, listener)
         self._images = images or root / "images"
+        self._siblings = tuple(siblings)
         self._locker = Locker(self.engine, self.network, self.builder.interpreter_image)
         self.index = self._locker.index
         self._starting = threading.Lock()
@@ -65,7 +67,8 @@ class Workshop:
     def of(
         cls, matrix: Matrix, options: Options | None = None, listener: Listener = ignore
     ) -> Self:
-        return cls(matrix.root, options, listener, images=images_folder(matrix))
+        images, siblings = images_folder(matrix), matrix.environments.values()
+        return cls(matrix.root, options, listener, images=images, siblings=siblings)
 
     def __enter__(self) -> Self:
         return self
@@ -99,8 +102,9 @@ class Workshop:
     def lock(self, environment: Environment, prefer: Lock | None = None) -> Lock:
         """Resolve it afresh, keeping the versions of `prefer` where possible. Writes nothing."""
         _refuse_gaps(environment.gaps)
+        wants_newest = self.options.upgrade or environment.as_of == "today"
         with self._working_on(environment, "locking"):
-            return self._locker.lock(environment, prefer)
+            return self._locker.lock(environment, prefer, () if wants_newest else self._saved_locks)
 
     def current_lock(self, environment: Environment) -> Lock:
         """The lock in `images/`, or a fresh one if that is missing or stale. Writes nothing."""
@@ -163,6 +167,10 @@ class Workshop:
         device = device or self.devices.device_of(build.environment)
         stored = self.store.series(self.sampler.fingerprint(scenario, build, device))
         return [conclude(scenario, build, device, runs, theirs) for _, runs, theirs in stored]
+
+    @cached_property
+    def _saved_locks(self) -> list[Lock]:
+        return locks_to_share_with(self._images, self._siblings)
 
     @contextmanager
     def _working_on(self, environment: Environment, doing: str) -> Iterator[None]:

@@ -1,10 +1,11 @@
 """The real resolvers, on small packages."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
-from harness import Workshop, load_matrix
+from harness import Options, Workshop, load_matrix
 from harness.errors import LockError
 from harness.image.render import render_dockerfile
 from tests.support.projects import write
@@ -66,6 +67,18 @@ def test_versions(shop, matrix, name, expected):
 def test_preferred_versions_stay(shop, matrix):
     older = shop.lock(matrix.environments["dated"])
     assert shop.lock(matrix.environments["undated"], prefer=older).versions == older.versions
+
+
+def test_a_new_environment_shares_the_python_of_the_saved_ones(shop, matrix, tmp_path):
+    saved = shop.lock(matrix.environments["dated"])
+    # Another order stands for a build that conda-forge has since replaced.
+    beneath = saved.model_copy(update={"interpreter": saved.interpreter[::-1]})
+    locks = {"images/dated/lock.json": beneath.to_json(), "images/forced/lock.json": "{"}
+    moved = replace(matrix, root=write(tmp_path, locks))
+    for upgrade, expected in ((False, beneath), (True, saved)):
+        with Workshop.of(moved, Options(upgrade=upgrade)) as other:
+            lock = other.current_lock(matrix.environments["latest"])
+        assert lock.interpreter == expected.interpreter
 
 
 def test_with_pip_only_what_must_move_does(shop, matrix):
