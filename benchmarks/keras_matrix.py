@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.measuring import HARNESS, Figure, cost, median_costs
+from benchmarks.measuring import HARNESS, Figure, median_seconds, seconds
 from harness.engine.build import BuildRequest, build_image
 from harness.engine.client import Engine
 from harness.events import ignore
@@ -50,7 +50,7 @@ class KerasMatrix:
     def figures(self) -> Iterator[Figure]:
         self._write_matrix(KERAS)
         run = (*HARNESS, "build-and-run")
-        cold = cost(run, self._folder).seconds
+        cold = seconds(run, self._folder)
         ours = self._harness_images()
         disk = self._megabytes(ours)
         theirs = [f"{self._name}:{keras}" for keras in KERAS]
@@ -60,19 +60,19 @@ class KerasMatrix:
             "-ec",
             "; ".join(f"docker run --rm {t} python -c '{IMPORTS}'" for t in theirs),
         )
-        hand_cold = by_hand + cost(loop, self._folder).seconds
+        hand_cold = by_hand + seconds(loop, self._folder)
         yield Figure("cold run", cold, "a Dockerfile each", hand_cold, "s", 0.25)
         yield Figure("its disk", disk, "a Dockerfile each", self._megabytes(theirs), "MB", 0.2)
         yield Figure("cold run", cold, "nox with uv, no containers", self._nox(), "s", 1)
 
-        warm, single, looped = median_costs([run, (*run, "--jobs=1"), loop], self._folder, 3)
-        yield Figure("warm run", warm.seconds, "a loop of `docker run`", looped.seconds, "s", 0.7)
-        yield Figure("with one job", single.seconds, "the same", looped.seconds, "s", 1.1)
+        warm, single, looped = median_seconds([run, (*run, "--jobs=1"), loop], self._folder, 3)
+        yield Figure("warm run", warm, "a loop of `docker run`", looped, "s", 0.7)
+        yield Figure("with one job", single, "the same", looped, "s", 1.1)
 
         self._write_matrix((*KERAS, ONE_MORE))
-        seconds = cost((*HARNESS, "build"), self._folder).seconds
+        one_more = seconds((*HARNESS, "build"), self._folder)
         added = self._megabytes(self._harness_images()) - disk
-        yield Figure("one more Keras", seconds, "one Dockerfile", by_hand / len(KERAS), "s", 0.1)
+        yield Figure("one more Keras", one_more, "one Dockerfile", by_hand / len(KERAS), "s", 0.1)
         yield Figure("its disk", added, "the allowance", 30, "MB", 1)
 
     def _write_matrix(self, keras: Sequence[str]) -> None:
@@ -94,12 +94,12 @@ class KerasMatrix:
         (context / "Dockerfile").write_text(f"FROM {self._with_pip}\nRUN with-host {install}\n")
         tag = self._remove_later(f"{self._name}:{keras}")
         network = f"--network={self._network.docker_network()}"
-        return cost(("docker", "build", network, "-t", tag, "."), context).seconds
+        return seconds(("docker", "build", network, "-t", tag, "."), context)
 
     def _nox(self) -> float:
         (self._folder / "noxfile.py").write_text(NOXFILE)
         cold_cache = {"UV_CACHE_DIR": str(self._folder / "uv-cache"), "UV_SYSTEM_CERTS": "1"}
-        return cost((sys.executable, "-m", "nox"), self._folder, cold_cache).seconds
+        return seconds((sys.executable, "-m", "nox"), self._folder, cold_cache)
 
     def _build(self, name: str, dockerfile: str) -> str:
         tag = self._remove_later(f"{self._name}:{name}")

@@ -4,19 +4,17 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 HARNESS = (sys.executable, "-m", "harness")
-
-
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    peak_mb: float
+_PRINT_PEAK = """
+import resource, subprocess, sys
+subprocess.check_call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @dataclass(frozen=True)
@@ -36,27 +34,31 @@ class Figure:
         return f"| {' | '.join(cells)} | {self.target_ratio:g}x, {verdict} |"
 
 
-def cost(command: Sequence[str], folder: Path, env: Mapping[str, str] | None = None) -> Cost:
-    """A command that fails ends the benchmark: its time would mean nothing."""
-    variables = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", **(env or {})}
-    with tempfile.TemporaryFile("w+") as log:
-        began = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, env=variables, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - began, status
-        if status:
-            log.seek(0)
-            sys.exit(f"{' '.join(command)} failed:\n{log.read()[-4000:]}")
-    return Cost(seconds, usage.ru_maxrss / 1024)
+def seconds(command: Sequence[str], folder: Path, env: Mapping[str, str] | None = None) -> float:
+    began = time.perf_counter()
+    _output(command, folder, env or {})
+    return time.perf_counter() - began
 
 
-def median_costs(commands: Sequence[Sequence[str]], folder: Path, rounds: int) -> list[Cost]:
+def median_seconds(commands: Sequence[Sequence[str]], folder: Path, rounds: int) -> list[float]:
     """The commands take turns, so that drifting load falls on all alike."""
-    turns = [[cost(command, folder) for command in commands] for _ in range(rounds)]
-    return [
-        Cost(*map(statistics.median, zip(*((c.seconds, c.peak_mb) for c in costs), strict=True)))
-        for costs in zip(*turns, strict=True)
-    ]
+    turns = [[seconds(command, folder) for command in commands] for _ in range(rounds)]
+    return [statistics.median(times) for times in zip(*turns, strict=True)]
+
+
+def peak_megabytes(command: Sequence[str], folder: Path) -> float:
+    """A process's peak starts at its parent's size, so a small parent stands in between."""
+    printed = _output((sys.executable, "-S", "-c", _PRINT_PEAK, *command), folder, {})
+    return int(printed.split()[-1]) / 1024
+
+
+def _output(command: Sequence[str], folder: Path, env: Mapping[str, str]) -> str:
+    """A command that fails ends the benchmark: its figure would mean nothing."""
+    variables = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", **env}
+    done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{(done.stdout + done.stderr)[-4000:]}")
+    return done.stdout
 
 
 def _number(value: float) -> str:

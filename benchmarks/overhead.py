@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measuring import HARNESS, Figure, median_costs
+from benchmarks.measuring import HARNESS, Figure, median_seconds, peak_megabytes
 from harness.results import CellResult, EnvironmentRecord, Results, ScenarioRecord
 from harness.verdict.model import MetricResult
 
@@ -15,18 +15,19 @@ SCENARIOS = 10
 def start_up(folder: Path, image: str) -> Iterator[Figure]:
     plan = (*HARNESS, "plan", "--matrix", str(SHIPPED_MATRIX))
     commands = [("docker", "run", "--rm", image, "true"), (*HARNESS, "--help"), plan]
-    empty, *ours = median_costs(commands, folder, rounds=9)
+    empty, *ours = median_seconds(commands, folder, rounds=9)
     for name, each in zip(("`--help`", "`plan`, shipped matrix"), ours, strict=True):
-        yield Figure(name, each.seconds, "an empty `docker run`", empty.seconds, "s", 1.5)
+        yield Figure(name, each, "an empty `docker run`", empty, "s", 1.5)
 
 
 def scaling(folder: Path) -> Iterator[Figure]:
     plans = [(*HARNESS, "plan", "--matrix", _matrix(folder, size)) for size in SIZES]
     reports = [(*HARNESS, "report", _results(folder, size)) for size in SIZES]
     for name, commands in (("plan", plans), ("report", reports)):
-        small, large = median_costs(commands, folder, rounds=3)
-        yield Figure(f"`{name}`, 2,000 cells", large.seconds, "200 cells", small.seconds, "s", 12)
-        yield Figure("its memory", large.peak_mb, "200 cells", small.peak_mb, "MB", 12)
+        small, large = median_seconds(commands, folder, rounds=3)
+        yield Figure(f"`{name}`, 2,000 cells", large, "200 cells", small, "s", 12)
+        small, large = (peak_megabytes(command, folder) for command in commands)
+        yield Figure("its memory", large, "200 cells", small, "MB", 12)
 
 
 def _matrix(folder: Path, cells: int) -> str:
