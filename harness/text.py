@@ -1,4 +1,4 @@
-"""Making text from logs and user files safe to show."""
+"""Text from logs and user files made safe to show, and the phrases that every layer shares."""
 
 import difflib
 import re
@@ -32,3 +32,11 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
     """The choice that `word` is most likely a misspelling of."""
     matches = difflib.get_close_matches(word, list(choices), n=1)
     return matches[0] if matches else None
+
+
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 3]}..."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")

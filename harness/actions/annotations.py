@@ -8,9 +8,8 @@ from typing import Literal
 from harness.errors import Location
 from harness.matrix.model import Matrix
 from harness.report.outcome import headline, needs_attention
-from harness.report.wording import counted
 from harness.results import CellResult, Results
-from harness.text import printable, without_logins
+from harness.text import counted, printable, without_logins
 
 # The runner keeps ten of a level from each step, and adds one itself for a failed step.
 _MOST_ERRORS = 9

@@ -18,9 +18,9 @@ from harness.lock.index import Release
 from harness.lock.project import project_files
 from harness.matrix.model import Environment, Matrix, Scenario
 from harness.pipeline import Options, Workshop
-from harness.report.wording import counted
 from harness.run.store import STATE_FOLDER
 from harness.stored import digest
+from harness.text import counted
 from harness.tree import content_digest, files_under
 
 

@@ -6,7 +6,7 @@ from harness.bisect.answer import Culprit, Outcome
 from harness.bisect.candidate import Candidate
 from harness.bisect.changes import Change
 from harness.bisect.search import Refusal
-from harness.report.wording import counted
+from harness.text import counted
 
 
 def blame_sentence(outcome: Outcome, culprits: Sequence[Culprit]) -> str:

@@ -3,7 +3,8 @@
 from harness.bisect.answer import Answer, Pin, Step
 from harness.bisect.changes import Change
 from harness.bisect.sentence import listed, spell_changes
-from harness.report.wording import duration, number, shortened
+from harness.report.wording import duration, number
+from harness.text import shortened
 
 _LONGEST_REASON = 110
 _MOST_MOVED = 3

@@ -11,7 +11,7 @@ from harness.bisect.table import pin_sentence, step_rows
 from harness.files import write_text
 from harness.report import gfm
 from harness.report.plot import plot_file
-from harness.report.wording import counted, shortened
+from harness.text import counted, shortened
 
 _MOST_STEPS = 100
 _LONGEST_OUTPUT = 2_000

@@ -32,7 +32,7 @@ def command(
     from harness.clean.sweep import carry_out, old_runs, plan_sweep, remove_runs
     from harness.engine.client import Engine
     from harness.pin.model import Pin
-    from harness.report.wording import counted
+    from harness.text import counted
 
     hours = _amount("--older-than", older_than, _HOURS, "12h, 7d or 2w")
     budget = _amount("--max-size", max_size, _BYTES, "500MB or 20GB")

@@ -24,11 +24,11 @@ from harness.pipeline.devices import Devices
 from harness.pipeline.options import Options
 from harness.pipeline.sampler import Sampler
 from harness.pipeline.trial import Trial, conclude
-from harness.report.wording import counted
 from harness.results import Device
 from harness.run.observation import Observation
 from harness.run.scheduler import Scheduler, jobs_that_fit
 from harness.run.store import STATE_FOLDER, Store
+from harness.text import counted
 
 
 def images_folder(matrix: Matrix) -> Path:

@@ -2,8 +2,7 @@
 
 import re
 
-from harness.report.wording import shortened
-from harness.text import printable
+from harness.text import printable, shortened
 
 MAX_LINES = 8
 MAX_LINE_LENGTH = 240

@@ -4,7 +4,8 @@ import html
 import re
 from collections.abc import Iterable, Sequence
 
-from harness.report.wording import one_line, safe, shortened
+from harness.report.wording import one_line, safe
+from harness.text import shortened
 
 _MAX_SPAN = 400
 

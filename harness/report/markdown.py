@@ -9,8 +9,9 @@ from harness.report.difference import Difference
 from harness.report.grid import Grid, grids
 from harness.report.outcome import headline, is_known_failure, label, needs_attention, total
 from harness.report.reproduction import is_altered, obstacle, recipe
-from harness.report.wording import counted, host_in_words, number, ratio_with_interval, shortened
+from harness.report.wording import host_in_words, number, ratio_with_interval
 from harness.results import CellResult, Results
+from harness.text import counted, shortened
 
 MAX_BYTES = 64_000
 """GitHub takes 65,536 characters in an issue or a comment. The rest is for the sender's words."""

@@ -2,8 +2,9 @@
 
 from collections import Counter
 
-from harness.report.wording import counted, times
+from harness.report.wording import times
 from harness.results import CellResult, Results
+from harness.text import counted
 
 _TOTAL_ORDER = (
     *("unexpected failure", "unexpected pass", "flaky", "error", "inconclusive"),

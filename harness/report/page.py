@@ -17,6 +17,7 @@ from harness.report.metric_plots import metric_plot
 from harness.report.plot import inline_plot
 from harness.report.templating import template
 from harness.results import CellResult, Results
+from harness.text import counted
 
 MAX_LOG_BYTES = 64_000
 ALL_LOG_BYTES = 4_000_000
@@ -51,6 +52,7 @@ def render_page(results: Results, folder: Path) -> str:
         commands=commands,
         outcome=outcome,
         wording=wording,
+        counted=counted,
     )
 
 

@@ -17,14 +17,6 @@ def one_line(text: str) -> str:
     return " ".join(safe(text).split())
 
 
-def shortened(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit - 3]}..."
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
-
-
 def number(value: float, digits: int = 3) -> str:
     """Rounded to significant digits, with an exponent only for the very large or small."""
     if math.isnan(value):

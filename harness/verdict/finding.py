@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from harness.matrix.model import MetricRule
-from harness.text import printable
+from harness.text import printable, shortened
 from harness.verdict.model import Cause, Status
 
 _GRAVEST_FIRST: tuple[Status, ...] = ("error", "fail", "inconclusive", "pass")
@@ -55,5 +55,4 @@ def one_line(text: str) -> str:
 
 def quoted(text: str) -> str:
     """A line of a log, made fit to stand in a reason."""
-    line = one_line(text)
-    return line if len(line) <= _QUOTE_LENGTH else line[: _QUOTE_LENGTH - 3] + "..."
+    return shortened(one_line(text), _QUOTE_LENGTH)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.matrix.model import MetricRule
+from harness.text import counted
 from harness.verdict.finding import PASSED, Finding, broken, left_open, number
 from harness.verdict.looks import QUICK_PAIRS, Look
 
@@ -44,7 +45,7 @@ def check_ratio(rule: MetricRule, ratio: Ratio) -> Finding:
     floor = 0.0 if rule.min_ratio is None else rule.min_ratio * (1 - _ROUNDING)
     if ratio.interval and floor <= low and high <= ceiling:
         return PASSED
-    evidence = f"{ratio.pairs} pair{'s' * (ratio.pairs != 1)}"
+    evidence = counted(ratio.pairs, "pair")
     if ratio.interval:
         evidence = f"interval {number(low, 3)} to {number(high, 3)}, {evidence}"
     summary = f"{rule.name} is {ratio} ({_limits(rule)}; {evidence})"
