@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+from harness.failure import Failure, TestResult
 from harness.stored import Document, Record
 
 Ending = Literal["exit", "signal", "timeout", "memory", "fault"]
@@ -24,6 +25,8 @@ class Observation(Document):
     signal: str | None = None
     """Its name, such as `SIGSEGV`."""
     fault: str | None = None
+    failure: Failure | None = None
+    tests: tuple[TestResult, ...] = ()
     symptom: str | None = None
     """The line in which the scenario's `symptom` first matched."""
     metrics: dict[str, float] = {}

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from harness.failure import Failure, TestResult
 from harness.stored import Record
 
 Status = Literal["pass", "fail", "flaky", "inconclusive", "error", "skipped"]
@@ -21,6 +22,8 @@ class Verdict(Record):
     status: Status
     cause: Cause | None = None
     reason: str = ""
+    failure: Failure | None = None
+    tests: tuple[TestResult, ...] = ()
     metrics: dict[str, MetricResult] = {}
     broken_rules: tuple[str, ...] = ()
     """The names of the metrics that broke their rule."""
