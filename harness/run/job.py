@@ -1,7 +1,8 @@
 """What goes into a cell's container."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 
@@ -14,10 +15,28 @@ from harness.stored import digest
 from harness.tree import content_digest, files_under
 
 LAUNCHER = ("/usr/bin/python3", "-I", "-S", f"{UPLOADS}/launcher.py")
+HELPERS = f"{UPLOADS}/helpers"
+RECORDS = "/records"
 MAX_OUTPUT_BYTES = 1 << 30
+MAX_RECORD_BYTES = 32 << 20
 _HOME = "/home/scenario"
 # For the GPU probe, and for sending the output back.
 _GRACE_SECONDS = 1200
+
+
+@dataclass(frozen=True)
+class Helpers:
+    """What the harness adds to a scenario to watch it, such as a pytest plugin.
+
+    Helpers write files into `$HARNESS_RECORDS`, which come back as text in the launcher's report.
+    """
+
+    command: tuple[str, ...] | None = None
+    """Run in place of the scenario's command."""
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """By their paths under `HELPERS`."""
+    prepend: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """For each variable, a value to put before the user's, and the separator between the two."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +45,7 @@ class Job:
     image: str
     input: Path | None = None
     gpus: GpuRequest | None = None
+    helpers: Helpers = field(default_factory=Helpers)
 
 
 def memory_limit(scenario: Scenario, engine: Engine) -> int:
@@ -67,6 +87,8 @@ def container_spec(job: Job, engine: Engine, network: HostNetwork) -> ContainerS
             links[data.target] = f"{UPLOADS}/data/{number}"
             uploads |= files_under(data.source, f"data/{number}")
     env = {"HOME": _HOME, "USER": "nobody", "PYTHONUNBUFFERED": "1", "HARNESS_OUTPUT": "/output"}
+    env["HARNESS_RECORDS"] = RECORDS
+    uploads |= {f"helpers/{name}": content for name, content in job.helpers.files.items()}
     writable = ["/work", "/tmp", _HOME]
     if job.input:
         # A copy of its own, because loaders such as Keras 3.1's open files for writing too.
@@ -82,7 +104,8 @@ def container_spec(job: Job, engine: Engine, network: HostNetwork) -> ContainerS
         trust = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
         env |= dict.fromkeys(trust, f"{UPLOADS}/authorities.pem")
     instructions = {
-        "command": scenario.command,
+        "command": job.helpers.command or scenario.command,
+        "prepend": dict(job.helpers.prepend),
         "timeout": scenario.timeout,
         "links": links,
         "probe": job.gpus is not None,
@@ -101,6 +124,7 @@ def container_spec(job: Job, engine: Engine, network: HostNetwork) -> ContainerS
         scratch={
             **dict.fromkeys(writable, memory // 2),
             "/output": min(MAX_OUTPUT_BYTES, memory // 2),
+            RECORDS: MAX_RECORD_BYTES,
         },
         mounts=mounts,
         gpus=job.gpus,

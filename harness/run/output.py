@@ -8,10 +8,11 @@ from typing import IO
 from pydantic import ValidationError
 
 from harness.run.ending import LauncherReport
-from harness.run.job import MAX_OUTPUT_BYTES
+from harness.run.job import MAX_OUTPUT_BYTES, MAX_RECORD_BYTES
 
 MAX_OUTPUT_FILES = 20_000
-_MAX_REPORT_BYTES = 1 << 20
+# JSON can spend six bytes on one byte of a record.
+_MAX_REPORT_BYTES = 6 * MAX_RECORD_BYTES + (1 << 20)
 
 
 class UnfitOutput(Exception):

@@ -13,7 +13,7 @@ import time
 
 PR_SET_DUMPABLE = 4
 PROBE_SECONDS = 900
-WORK, OUTPUT = "/work", "/output"
+WORK, OUTPUT, RECORDS = "/work", "/output", "/records"
 
 
 def prepare(job):
@@ -27,6 +27,8 @@ def prepare(job):
         if not os.path.lexists(path):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             os.symlink(source, path)
+    for name, (value, separator) in job["prepend"].items():
+        os.environ[name] = separator.join(filter(None, [value, os.environ.get(name)]))
     os.chdir(WORK)
 
 
@@ -95,7 +97,11 @@ def limits():
 
     at_limit = [("memory/memory.failcnt", None), ("memory/memory.memsw.failcnt", None)]
     return {
-        "full": [folder for folder in (OUTPUT, WORK, "/tmp", "/home/scenario") if is_full(folder)],
+        "full": [
+            folder
+            for folder in (OUTPUT, WORK, RECORDS, "/tmp", "/home/scenario")
+            if is_full(folder)
+        ],
         "memory_kills": counter(
             ("memory.events", "oom_kill"), ("memory/memory.oom_control", "oom_kill")
         ),
@@ -111,6 +117,16 @@ def probe():
         text = log.read().decode(errors="replace")
     os.unlink("/tmp/probe.log")
     return {"probe_passed": ending["status"] == 0, "probe_output": text}
+
+
+def read_records():
+    """The text of each file that the harness's helpers wrote, by name."""
+    records = {}
+    for entry in os.scandir(RECORDS):
+        if entry.is_file(follow_symlinks=False):
+            with open(entry.path, encoding="utf-8", errors="replace") as file:
+                records[entry.name] = file.read()
+    return records
 
 
 def send_output():
@@ -141,7 +157,7 @@ def main():
             report.update(probe())
         if report.get("probe_passed", True):
             report.update(run(job["command"], job["timeout"], 1))
-            report.update(limits())
+            report.update(limits(), records=read_records())
     except OSError as error:
         report["not_started"] = str(error)
     print(json.dumps(report), file=sys.stderr, flush=True)
