@@ -1,9 +1,15 @@
-"""How a run went wrong, as values. Judging, bisect, reports and the report reader share them."""
+"""How a run went wrong, as values, and the one reader of Python's tracebacks.
 
+Judging, bisect, reports and the report reader all use this module. It reads what Python 2.7 to
+3.14, pytest, unittest, IPython, Rich and the fault handler print.
+"""
+
+import re
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 from harness.stored import Record
-from harness.text import shortened
+from harness.text import printable, shortened
 
 FailureKind = Literal["exception", "signal", "timeout", "memory", "rule", "tests", "exit"]
 """`exit` is a failing exit status that nothing in the output explains."""
@@ -19,6 +25,11 @@ class Frame(Record):
     function: str = ""
     source: str = ""
 
+    @property
+    def in_library(self) -> bool:
+        """Whether this is Python's code or an installed package's, rather than the user's."""
+        return bool(re.search(r"/lib/python\d|/(?:site|dist)-packages/|^<frozen ", self.file))
+
 
 class Failure(Record):
     """What went wrong in one run."""
@@ -33,8 +44,13 @@ class Failure(Record):
     @property
     def summary(self) -> str:
         """One line for a table, such as `ValueError: bad shape`."""
-        first_line = self.message.strip().partition("\n")[0]
-        parts = [part for part in (self.type, first_line) if part]
+        lines = [line.strip() for line in self.message.splitlines() if line.strip()]
+        # Keras wraps every error of a layer in one heading, so the next line says what happened.
+        has_heading = bool(lines) and bool(_HEADING.fullmatch(lines[0]))
+        text = " ".join(lines[: 2 if has_heading else 1])
+        if not text and self.type == "AssertionError" and self.frames:
+            text = self.frames[-1].source
+        parts = [part for part in (self.type, text) if part]
         return shortened(": ".join(parts), 300)
 
 
@@ -51,3 +67,415 @@ class TestResult(Record):
     @property
     def failed(self) -> bool:
         return self.status in ("fail", "error")
+
+
+Origin = Literal["main", "thread", "ignored", "test", "crash"]
+"""`thread` includes multiprocessing's workers, `ignored` is "Exception ignored in", `test` is
+pytest's or unittest's listing, and `crash` is the fault handler's."""
+
+
+@dataclass(frozen=True)
+class Traceback:
+    """One printed traceback. Positions count the lines of `printable(output)` from zero."""
+
+    type: str
+    """As printed, so perhaps with its module: `numpy.linalg.LinAlgError`."""
+    message: str
+    frames: tuple[Frame, ...]
+    origin: Origin
+    start: int
+    raised_at: int
+    """The line that names the exception."""
+    end: int
+    """The line after its message."""
+    cause: "Traceback | None" = None
+    """The exception that was being handled, or that it was raised from."""
+
+    @property
+    def failure(self) -> Failure:
+        """The type loses its module, which changes from one release to the next."""
+        return Failure(
+            kind="exception",
+            type=self.type.rpartition(".")[2],
+            message=shortened(self.message, _MAX_MESSAGE),
+            frames=self.frames[-_MAX_FRAMES:],
+        )
+
+
+_MAX_MESSAGE = 4000
+_MAX_FRAMES = 100
+# Python 3.13 quotes several lines of a statement, each with its carets.
+_MAX_QUOTED_LINES = 16
+
+TRACEBACK_HEADER = re.compile(r"Traceback \(most recent call last\)")
+# A margin may stand before a frame: `[rank0]: `, a log's time, pytest's `E`, a group's `|`.
+_FRAME = re.compile(
+    r'(?P<margin>.{0,200}?)  File "(?P<file>[^"]{1,500})", line (?P<line>\d{1,9})'
+    r"(?:, in (?P<function>.*))?"
+)
+_CRASH_FRAME = re.compile(r' +File "(?P<file>[^"]*)", line (?P<line>\d{1,9}) in (?P<function>.*)')
+_AUTOGRAPH_FRAME = re.compile(r"(?P<margin> {2,12})  \S{1,500}:\d+ [\w<>]+(?: +\*+)?")
+_IPYTHON_FRAMES = (
+    re.compile(r"(?P<file>Cell In ?\[\d*\]), line (?P<line>\d{1,9})(?:, in (?P<function>\w+).*)?"),
+    re.compile(
+        r"File (?P<file>[^\s\"]{1,500}):(?P<line>\d{1,9})(?:, in (?P<function>[\w.<>]+).*)?"
+    ),
+    re.compile(r"(?P<file>Input In \[\d+\]),? in (?P<function>[\w<>]+).*"),
+    re.compile(r"(?P<file><ipython-input-[\w-]+>|\S{1,500}\.pyc?) in (?P<function>[\w<>]+).*"),
+)
+_IPYTHON_SOURCE = re.compile(r"(?:(?P<arrow>-*> ?)| +)(?P<line>\d{1,9})(?: (?P<source>.*))?")
+_PYTEST_SECTION = re.compile(r"=+ (.+) =+")
+_PYTEST_TEST = re.compile(r"_+ (?!_ ).*[^_ ].* _+")
+_PYTEST_CAPTURED = re.compile(r"-+ Captured .* -+")
+_PYTEST_PLACE = re.compile(
+    r"(?P<file>\S{1,500}):(?P<line>\d{1,9}):(?: in (?P<function>\S+)| (?P<type>\w+))?"
+)
+# The function's source, the failing line, the values of its arguments, and a doctest's text.
+_PYTEST_SOURCE = re.compile(r"    |>|\w+ += |\d{3} ")
+_WARNING = re.compile(r"(?P<indent> *).{0,500}?\.py:\d+: \w+: ")
+_LOOKS_LIKE_CODE = re.compile(r"[\w.]+\(|[\w.,\[\] ]+ = |(?:import|from|return|if|with|for) ")
+_RAISED = re.compile(r"(?P<type>(?:[\w<>]+\.)*[^\W\d]\w*)(?::(?: (?P<message>.*))?)?")
+_EXCEPTION_NAME = re.compile(r"(?:Error|Exception|Warning|Interrupt|Exit|Iteration|Group)$")
+_CHAINED = re.compile(r"During handling of the above exc|The above exception was the direct cause")
+_HEADING = re.compile(r".*:|Exception encountered .*")
+_THREAD = re.compile(r"Exception in thread |Process [\w:-]+:$|Unhandled exception in thread")
+_IGNORED = re.compile(r"Exception ignored|Error in (?:atexit|sys\.exitfunc)")
+_AFTER_MESSAGE = re.compile(
+    r"[-=]{70}$|[-=_]{3,} .* [-=_]{3,}$|Fatal Python error|make(?:\[\d+\])?: \*\*\*|\s*\+-[-+]"
+)
+LOG_LINE = re.compile(
+    r"\[?\d{4}-\d\d-\d\d[ T]\d\d:\d\d|[IWEF]\d{4} \d\d:|\[?(?:WARNING|INFO|ERROR|DEBUG)\b[]: ]"
+    r"|(?:\S{1,400}:\d+: )?\w{0,40}Warning: "
+)
+"""The start of a line that a logger or a warning wrote."""
+
+
+class SourceFilter:
+    """Tells, line by line, the source code that a traceback, a warning or pytest quotes."""
+
+    def __init__(self) -> None:
+        self._frame_column = 0
+        self._frame_lines_left = 0
+        self._warning_column = 0
+        self._lines_since_warning: int | None = None
+        self._in_pytest_failures = False
+        self._listing: Literal["pytest", "ipython", "rich"] | None = None
+
+    def without_source(self, text: str) -> str:
+        """Return `text` with no quoted source. Feed it whole lines, with no colour, in order."""
+        is_idle = not (self._frame_lines_left or self._listing or self._in_pytest_failures)
+        may_quote = any(mark in text for mark in ('File "', ".py:", "Traceback", "= "))
+        if is_idle and self._lines_since_warning is None and not may_quote:
+            return text  # Most of a long training log takes this quick way.
+        lines = re.findall(r".*\n|.+", text)
+        return "".join(line for line in lines if not self.is_source(line.rstrip()))
+
+    def is_source(self, line: str) -> bool:
+        return self._under_frame(line) or self._in_listing(line) or self._under_warning(line)
+
+    def _under_frame(self, line: str) -> bool:
+        if self._frame_lines_left:
+            self._frame_lines_left -= 1
+            if not line or line.startswith("    ", self._frame_column):
+                return bool(line)
+            self._frame_lines_left = 0
+        if frame := _frame(line) or _AUTOGRAPH_FRAME.fullmatch(line):
+            self._frame_column = len(frame["margin"])
+            self._frame_lines_left = _MAX_QUOTED_LINES
+        return False
+
+    def _in_listing(self, line: str) -> bool:
+        if section := _PYTEST_SECTION.fullmatch(line):
+            self._in_pytest_failures = section[1] in ("FAILURES", "ERRORS", "XFAILURES")
+            self._listing = None
+        elif self._in_pytest_failures and _PYTEST_TEST.fullmatch(line):
+            self._listing = "pytest"
+        elif self._listing == "pytest":
+            is_native = _header(line) and not line.startswith("E")
+            if is_native or _PYTEST_CAPTURED.fullmatch(line):
+                self._listing = None
+            else:
+                return bool(_PYTEST_SOURCE.match(line))
+        elif _is_ipython_header(line):
+            self._listing = "rich" if line.startswith("\u256d") else "ipython"
+        elif self._listing == "rich":
+            if line.startswith("\u2502"):
+                return True
+            self._listing = None
+        elif self._listing == "ipython":
+            if _IPYTHON_SOURCE.fullmatch(line):
+                return True
+            if _RAISED.fullmatch(line):
+                self._listing = None
+        return False
+
+    def _under_warning(self, line: str) -> bool:
+        if ".py:" in line and (warning := _WARNING.match(line)):
+            self._warning_column, self._lines_since_warning = len(warning["indent"]), 0
+            return False
+        if self._lines_since_warning is None:
+            return False
+        self._lines_since_warning += 1
+        code = line.lstrip(" ")
+        is_indented = len(line) - len(code) == self._warning_column + 2 and not _frame(line)
+        # The source comes after the warning's message, which may have indented lines of its own.
+        is_source = is_indented and bool(
+            self._lines_since_warning == 1 or _LOOKS_LIKE_CODE.match(code)
+        )
+        if is_source or self._lines_since_warning > _MAX_QUOTED_LINES:
+            self._lines_since_warning = None
+        return is_source
+
+
+def read_tracebacks(output: str) -> list[Traceback]:
+    """Return every traceback in a program's output, in order."""
+    return _Reader(output).read()
+
+
+def last_exception(output: str, exit_code: int | None = None) -> Failure | None:
+    """Return the exception that ended a failed run, or else failed its last test."""
+    traceback = final_traceback(output, exit_code)
+    return traceback.failure if traceback else None
+
+
+def final_traceback(output: str, exit_code: int | None = None) -> Traceback | None:
+    """Return the traceback that ended a failed run. One that the run survived does not count."""
+    reader = _Reader(output)
+    tracebacks = [found for found in reader.read() if found.origin not in ("ignored", "crash")]
+    # Other threads and workers often die just after the main one.
+    for traceback in reversed(tracebacks):
+        if traceback.origin == "test":
+            return traceback
+        if traceback.origin == "main":
+            if _looks_uncaught(traceback) and exit_code in (None, 1):
+                return traceback
+            break
+    if tracebacks and reader.is_last_word(tracebacks[-1]):
+        return tracebacks[-1]
+    return None
+
+
+def _looks_uncaught(traceback: Traceback) -> bool:
+    """A handled exception's traceback starts at the function that caught it, not at the top."""
+    top = traceback.frames[0].function if traceback.frames else ""
+    return top in ("", "<module>", "_run_module_as_main") or top.startswith("<cell")
+
+
+def _frame(line: str) -> re.Match[str] | None:
+    return _FRAME.fullmatch(line) if '  File "' in line else None
+
+
+def _header(line: str) -> bool:
+    return line.endswith("Traceback (most recent call last):")
+
+
+def _is_ipython_header(line: str) -> bool:
+    """IPython's header, and Rich's, have no colon."""
+    return "Traceback (most recent call last)" in line and line.endswith((")", "\u256e"))
+
+
+def _frame_from(match: re.Match[str], source: str = "") -> Frame:
+    parts = match.groupdict()
+    line = int(parts["line"]) if parts.get("line") else None
+    return Frame(file=parts["file"], line=line, function=parts["function"] or "", source=source)
+
+
+class _Reader:
+    """Finds where each traceback starts, and reads it in the format that it has."""
+
+    def __init__(self, output: str) -> None:
+        self.lines = [line.rstrip() for line in printable(output).split("\n")]
+        source_filter = SourceFilter()
+        self.is_source = [source_filter.is_source(line) for line in self.lines]
+
+    def read(self) -> list[Traceback]:
+        found: list[Traceback] = []
+        at, in_pytest_failures = 0, False
+        while at < len(self.lines):
+            line, traceback, after = self.lines[at], None, at + 1
+            if section := _PYTEST_SECTION.fullmatch(line):
+                in_pytest_failures = section[1] in ("FAILURES", "ERRORS")
+            elif self.is_source[at]:
+                pass
+            elif in_pytest_failures and _PYTEST_TEST.fullmatch(line):
+                traceback = self._pytest(at)
+            elif line.startswith("Fatal Python error: "):
+                traceback = self._crash(at)
+            elif _is_ipython_header(line):
+                traceback = self._ipython(at)
+            elif _header(line) or _frame(line):
+                traceback, after = self._plain(at)
+            if traceback:
+                if found and self._is_chained(found[-1], traceback):
+                    traceback = replace(traceback, cause=found[-1], origin=found[-1].origin)
+                found.append(traceback)
+                after = traceback.end
+            at = after
+        return found
+
+    def is_last_word(self, traceback: Traceback) -> bool:
+        """Whether the program said nothing after this exception."""
+        rest = self.lines[traceback.raised_at + 1 :]
+        first_line = traceback.message.partition("\n")[0]
+        # Only its layout tells the rest of a message from what was printed next.
+        if _HEADING.fullmatch(first_line) or not rest or not rest[0][:1].strip():
+            rest = self.lines[traceback.end :]
+        return all(not line or _AFTER_MESSAGE.match(line) or LOG_LINE.match(line) for line in rest)
+
+    def _is_chained(self, earlier: Traceback, later: Traceback) -> bool:
+        between = self.lines[earlier.end : later.start]
+        return len(between) < 5 and any(_CHAINED.search(line) for line in between)
+
+    def _plain(self, start: int) -> tuple[Traceback | None, int]:
+        """Read Python's own format. A SyntaxError, or the end of a long log, has no header."""
+        has_header = _header(self.lines[start])
+        frames: list[Frame] = []
+        column, strays, at = 0, 0, start + has_header
+        while at < len(self.lines) and strays < 5 and not _header(self.lines[at]):
+            line = self.lines[at]
+            if frame := _frame(line):
+                column, strays = len(frame["margin"]), 0
+                has_source = at + 1 < len(self.lines) and self.is_source[at + 1]
+                source = self.lines[at + 1][column:].strip() if has_source else ""
+                frames.append(_frame_from(frame, source))
+            elif not self.is_source[at] and "[Previous line repeated" not in line:
+                raised = _RAISED.fullmatch(line[column:]) if frames else None
+                if raised and _names_exception(raised, is_due=has_header and not strays):
+                    origin = self._origin(start)
+                    return self._raised(raised, frames, origin, start, at, column), at
+                strays += 1  # Another thread may print in the middle of a traceback.
+            at += 1
+        return None, max(start + 1, at - strays)
+
+    def _origin(self, start: int) -> Origin:
+        before = self.lines[start - 1] if start else ""
+        if _IGNORED.search(before):
+            return "ignored"
+        if _THREAD.search(before):
+            return "thread"
+        return "test" if before == "-" * 70 or _PYTEST_TEST.fullmatch(before) else "main"
+
+    def _raised(
+        self,
+        raised: re.Match[str],
+        frames: list[Frame],
+        origin: Origin,
+        start: int,
+        at: int,
+        column: int = 0,
+    ) -> Traceback:
+        """Complete a traceback with its message, which runs on until something else starts."""
+        margin, end = self.lines[at][:column].rstrip(), at + 1
+        while end < len(self.lines) and self._continues_message(end, margin):
+            end += 1
+        rest = [line[column:] for line in self.lines[at + 1 : end]]
+        message = "\n".join([raised["message"] or "", *rest]).strip()
+        if raised["type"].endswith("ExceptionGroup"):
+            members, end = self._members(end)
+            message = "\n".join([f"{message}:" if members else message, *members])
+        return Traceback(raised["type"], message, tuple(frames), origin, start, at, end)
+
+    def _continues_message(self, at: int, margin: str) -> bool:
+        line = self.lines[at]
+        if not line.startswith(margin) or _AFTER_MESSAGE.match(line) or LOG_LINE.match(line):
+            return False
+        if _CHAINED.search(line) or _THREAD.match(line) or _IGNORED.match(line):
+            return False
+        if "Traceback (most recent call last)" in line:
+            # PyTorch's DataLoader puts its worker's traceback in the message.
+            return "Original Traceback" in line
+        frame = _frame(line)
+        return not (frame and frame["function"] is None and not frame["margin"])  # SyntaxError
+
+    def _members(self, at: int) -> tuple[list[str], int]:
+        """Read the `Type: message` of each exception in a group, and where the group ends."""
+        members, is_due = [], False
+        while at < len(self.lines) and (boxed := re.fullmatch(r" +([|+]) ?(.*)", self.lines[at])):
+            if boxed[1] == "+" or _header(boxed[2]):
+                is_due = True
+            elif is_due and _RAISED.fullmatch(boxed[2]):
+                members.append(boxed[2])
+                is_due = False
+            at += 1
+        return members, at
+
+    def _ipython(self, start: int) -> Traceback | None:
+        frames: list[Frame] = []
+        for at in range(start + 1, len(self.lines)):
+            line = self.lines[at]
+            if TRACEBACK_HEADER.search(line) and not self.is_source[at]:
+                break
+            if quoted := _IPYTHON_SOURCE.fullmatch(line):
+                if quoted["arrow"] and frames:
+                    place = {
+                        "line": int(quoted["line"]),
+                        "source": (quoted["source"] or "").strip(),
+                    }
+                    frames[-1] = frames[-1].model_copy(update=place)
+            elif frame := next(filter(None, (x.fullmatch(line) for x in _IPYTHON_FRAMES)), None):
+                frames.append(_frame_from(frame))
+            elif raised := _RAISED.fullmatch(line):
+                return self._raised(raised, frames, "main", start, at)
+        return None
+
+    def _pytest(self, start: int) -> Traceback | None:
+        """Read one test's long or short listing. Of a chain, the last exception counts."""
+        frames: list[Frame] = []
+        said: list[str] = []
+        kind, source, raised_at, end = "", "", start, start + 1
+        for at in range(start + 1, len(self.lines)):
+            line = self.lines[at]
+            ends = (_PYTEST_TEST, _PYTEST_CAPTURED, _PYTEST_SECTION)
+            if any(pattern.fullmatch(line) for pattern in ends):
+                break
+            end = at + 1
+            if _CHAINED.match(line):
+                frames, said, kind = [], [], ""
+            elif line == "E" or line.startswith("E  "):
+                raised_at = raised_at if said else at
+                said.append(line[1:])
+            elif line.startswith(">"):
+                source = line[1:].strip()
+            elif place := _PYTEST_PLACE.fullmatch(line):
+                if place["function"] and at + 1 < len(self.lines) and self.is_source[at + 1]:
+                    source = self.lines[at + 1].strip()
+                frames.append(_frame_from(place, source))
+                kind, source = place["type"] or "", ""
+        if not said:
+            return None
+        indent = min(len(line) - len(line.lstrip()) for line in said if line) if any(said) else 0
+        said = [line[indent:] for line in said]
+        # A SyntaxError's place comes before its name.
+        first = next((n for n, line in enumerate(said) if line[:1].strip()), 0)
+        raised = _RAISED.fullmatch(said[first])
+        if raised:
+            kind, said[first] = raised["type"], raised["message"] or ""
+        elif said[first].startswith("assert "):
+            kind = "AssertionError"
+        message = "\n".join(said[first:]).strip()
+        return Traceback(kind, message, tuple(frames), "test", start, raised_at, end)
+
+    def _crash(self, start: int) -> Traceback:
+        """Read the fault handler's dump, which lists each thread's frames innermost first."""
+        threads: list[list[Frame]] = [[]]
+        current, end = None, start + 1
+        while end < len(self.lines):
+            line = self.lines[end]
+            if frame := _CRASH_FRAME.fullmatch(line):
+                threads[-1].insert(0, _frame_from(frame))
+            elif line.endswith("(most recent call first):"):
+                threads.append([])
+                current = threads[-1] if line.startswith("Current") else current
+            elif line and not line.startswith(("  ", "Python runtime state")):
+                break
+            end += 1
+        message = self.lines[start].partition(": ")[2]
+        frames = threads[-1] if current is None else current
+        return Traceback("Fatal Python error", message, tuple(frames), "crash", start, start, end)
+
+
+def _names_exception(raised: re.Match[str], *, is_due: bool) -> bool:
+    """Right after a traceback's frames any class will do; elsewhere it must sound like one."""
+    if _EXCEPTION_NAME.search(raised["type"]):
+        return True
+    return is_due and not (raised[0].isidentifier() and raised[0].islower())
