@@ -2,13 +2,16 @@ from itertools import count
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
 from harness.cli import options
 from harness.cli.console import say_json, show
 
+Command = options.CommandWithArguments
+
 
 def command(
+    context: Context,
     scenarios: Annotated[list[str] | None, Argument(metavar="[SCENARIO]...")] = None,
     matrix_file: options.MatrixFile = options.DEFAULT_MATRIX,
     environments: options.EnvironmentGlobs = None,
@@ -34,7 +37,10 @@ def command(
     symptom: options.Symptom = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Lock, build and run the matrix, and say where the bug shows."""
+    """Lock, build and run the matrix, and say where the bug shows.
+
+    ARGS after `--` are appended to each scenario's command, as in `-- -k test_name`.
+    """
     from harness.cli.progress import progress
     from harness.cli.selection import MatrixSource, cards_from
     from harness.matrix.select import select_cells
@@ -43,8 +49,11 @@ def command(
     from harness.report.terminal import summary
     from harness.results import Shard
 
-    source = MatrixSource(matrix_file, script, packages, python, as_of, variables, symptom)
-    matrix = source.load()
+    arguments = options.trailing_arguments(context)
+    source = MatrixSource(
+        matrix_file, script, packages, python, as_of, variables, symptom, arguments
+    )
+    matrix = source.load(scenarios)
     cells = select_cells(matrix, scenarios, environments)
     share = None
     if shard is not None:

@@ -1,9 +1,10 @@
 """Options that several commands share. Commands import the rest late, so `--help` is quick."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from typer import Option
+from typer import Context, Option
+from typer.core import TyperCommand
 
 DEFAULT_MATRIX = Path("matrix.yaml")
 DEFAULT_OUTPUT = Path("results")
@@ -44,6 +45,24 @@ Variables = Annotated[
     Option("--env", metavar="NAME=VALUE", help="With --script: an environment variable."),
 ]
 Symptom = Annotated[
-    str | None, Option("--symptom", metavar="REGEX", help="With --script: what the bug prints.")
+    str | None, Option("--symptom", metavar="TEXT", help="With --script: what the bug prints.")
 ]
 Upgrade = Annotated[bool, Option("--upgrade", help="Lock afresh, even where nothing has changed.")]
+
+
+class CommandWithArguments(TyperCommand):
+    """A command that keeps what follows `--` for the scenario, apart from its own arguments."""
+
+    # Typer has its own copy of Click's context in some versions only, hence `Any`.
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta["trailing_arguments"] = tuple(args[end + 1 :])
+        return super().parse_args(ctx, args[:end])
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- ARGS]"]
+
+
+def trailing_arguments(context: Context) -> tuple[str, ...]:
+    """What followed `--` on the command line of a `CommandWithArguments`."""
+    return tuple(context.meta.get("trailing_arguments", ()))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness.cli.options import DEFAULT_MATRIX
 from harness.errors import UsageError
+from harness.matrix.arguments import with_arguments
 from harness.matrix.load import load_matrix
 from harness.matrix.model import Matrix
 from harness.matrix.quick import quick_matrix
@@ -20,10 +21,16 @@ class MatrixSource:
     as_of: str | None = None
     variables: Sequence[str] | None = None
     symptom: str | None = None
+    arguments: tuple[str, ...] = ()
+    """What followed `--`, for the scenarios' commands."""
 
     @property
     def selector(self) -> tuple[str, ...]:
-        """The options that lead another command to the same matrix."""
+        """The options that lead another command to the same matrix. `-- ARGS` come last."""
+        return (*self._options, "--", *self.arguments) if self.arguments else self._options
+
+    @property
+    def _options(self) -> tuple[str, ...]:
         given = [
             ("--matrix", self.file if self.file != DEFAULT_MATRIX else None),
             ("--script", self.script),
@@ -35,9 +42,14 @@ class MatrixSource:
         ]
         return tuple(word for flag, value in given if value for word in (flag, str(value)))
 
-    def load(self) -> Matrix:
+    def load(self, scenarios: Sequence[str] | None = None) -> Matrix:
+        """Read the matrix, and append `arguments` to the scenarios that are asked for."""
+        matrix = self._read()
+        return with_arguments(matrix, scenarios, self.arguments) if self.arguments else matrix
+
+    def _read(self) -> Matrix:
         if self.script is None:
-            if stray := [flag for flag in self.selector[::2] if flag != "--matrix"]:
+            if stray := [flag for flag in self._options[::2] if flag != "--matrix"]:
                 raise UsageError(f"{stray[0]} goes with --script.", "Or put it in the matrix file.")
             return load_matrix(self.file)
         if self.file != DEFAULT_MATRIX:

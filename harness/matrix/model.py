@@ -16,6 +16,12 @@ GAP = "FILL-ME"
 """Stands for a version or a script that nobody has supplied yet."""
 
 Expectation = Literal["pass", "fail", "timeout", "any"]
+SHELL = ("sh", "-c")
+"""How the command of a scenario begins if it is a line for the shell."""
+_TIME_WORDS = frozenset(
+    {"seconds", "second", "secs", "sec", "s", "ms", "us", "ns", "minutes", "time", "runtime"}
+    | {"elapsed", "duration", "latency", "throughput", "speed", "fps", "qps"}
+)
 
 
 @dataclass(frozen=True)
@@ -115,6 +121,12 @@ class MetricRule:
     def needs_baseline(self) -> bool:
         return self.is_ratio or self.tolerance is not None
 
+    @property
+    def limits_time(self) -> bool:
+        """Whether it bounds a duration or a speed, as far as the metric's name tells."""
+        is_bounded = self.min is not None or self.max is not None or self.tolerance is not None
+        return is_bounded and not _TIME_WORDS.isdisjoint(re.split(r"[^a-z]+", self.name.lower()))
+
 
 @dataclass(frozen=True, order=True)
 class Cell:
@@ -163,6 +175,12 @@ class Scenario:
     def is_timed(self) -> bool:
         """Whether its cells are sampled in pairs with the baseline, alone on the machine."""
         return any(rule.is_ratio for rule in self.metrics)
+
+    @property
+    def runs_alone(self) -> bool:
+        """Whether its verdict depends on time, so that nothing else may run beside it."""
+        limits_time = any(rule.limits_time for rule in self.metrics)
+        return self.is_timed or limits_time or "timeout" in self.expect.values()
 
 
 @dataclass(frozen=True)

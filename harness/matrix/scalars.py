@@ -92,11 +92,16 @@ def day(node: Node) -> date | Literal["today"]:
     return readings.pop()
 
 
-def expression(node: Node) -> re.Pattern[str]:
+def expression_text(node: Node) -> str:
     text = text_of(node, "a regular expression", limits.COMMAND_CHARACTERS).rstrip("\n")
     if "\b" in text:
         cause = "Between double quotes, YAML reads `\\b` as a backspace."
         raise node.refusal(cause, "Use single quotes.")
+    return text
+
+
+def expression(node: Node) -> re.Pattern[str]:
+    text = expression_text(node)
     try:
         with warnings.catch_warnings(action="ignore"):
             return re.compile(text)

@@ -1,13 +1,15 @@
 """The scenario keys, each read alone. `scenario` checks them against each other."""
 
+import re
 import shlex
+import warnings
 from dataclasses import dataclass
 from typing import cast, get_args
 
 from harness.matrix import limits, scalars
 from harness.matrix.keys import Key, Section
 from harness.matrix.metrics import RULE, read_metrics
-from harness.matrix.model import GAP, Attachment, Expectation
+from harness.matrix.model import GAP, SHELL, Attachment, Expectation
 from harness.matrix.nodes import (
     Entry,
     Node,
@@ -77,15 +79,21 @@ def _command(node: Node) -> tuple[str, ...]:
     words = _args(node) if isinstance(node, Sequence) else (_argument(node).strip(),)
     if not words or not words[0]:
         raise node.refusal("The command is empty.", "Write it like `pytest -x test_model.py`.")
-    return words if isinstance(node, Sequence) else ("sh", "-c", *words)
+    return words if isinstance(node, Sequence) else (*SHELL, *words)
 
 
 def _symptom(node: Node) -> str:
-    pattern = scalars.expression(node)
-    if pattern.search(""):
+    """A regular expression, or pasted text that is none and so matches only itself."""
+    text = scalars.expression_text(node)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            matches_anything = re.search(text, "") is not None
+    except (re.error, OverflowError, RecursionError, ValueError):
+        return text
+    if matches_anything:
         cause = f"The symptom {node} matches empty output, so every run would fail."
         raise node.refusal(cause, "Look for a stray `|`, `*` or `?`.")
-    return pattern.pattern
+    return text
 
 
 def _globs(node: Node) -> tuple[Scalar, ...]:
@@ -157,7 +165,7 @@ SCENARIO = Section(
             "Environment variables for its runs.",
             may_be_empty=True,
         ),
-        "symptom": Key(_symptom, TEXT, "A regular expression for what the bug prints."),
+        "symptom": Key(_symptom, TEXT, "What the bug prints: text, or a regular expression."),
         "metrics": Key(
             read_metrics,
             mapping_of(optional(RULE.shape())),

@@ -38,6 +38,6 @@ def test_axes(folder, packages, options, meant):
 
 def test_problems_name_their_option(folder):
     with pytest.raises(BadFile) as raised:
-        quick_matrix(Path("no.py"), ["a=x"], python="3.1", as_of="soon", symptom="(")
+        quick_matrix(Path("no.py"), ["a=x"], python="3.1", as_of="soon", symptom="a|")
     places = [str(problem.where) for problem in raised.value.problems]
     assert places == ["--as-of", "--package", "--python", "--script", "--symptom"]

@@ -61,6 +61,13 @@ def test_metrics_as_typed(folder):
     )
 
 
+@pytest.mark.parametrize(
+    "text", ["shape (", "*** failed", "sizes [3, 4", r"C:\Users", "a{99999999999}"]
+)
+def test_a_symptom_that_is_no_regular_expression_is_kept_as_text(folder, text):
+    assert folder.scenario(f"symptom: '{text}'").symptom == text
+
+
 def test_a_block_symptom_does_not_wait_for_a_line_break(folder):
     assert folder.scenario("symptom: |\n  shape: (1)").symptom == "shape: (1)"
 
@@ -86,7 +93,6 @@ def test_a_block_symptom_does_not_wait_for_a_line_break(folder):
         ("environments: []", "empty"),
         ("baseline: new-*", "new-1, new-2"),
         ("gpus: 1", "no `cuda` in old, new-1, new-2"),
-        ("symptom: 'shape ('", "not a regular expression"),
         ("symptom: 'a|'", "every run would fail"),
         ('symptom: "\\bnan"', "backspace"),
         ("symptom: #42 failed", "needs quotes"),
