@@ -1,5 +1,6 @@
 """Every error that the harness raises on purpose. `cli.app.main` catches them, once."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -69,3 +70,43 @@ class LockError(HarnessError):
 
 class BuildError(HarnessError):
     """The image could not be built, or does not hold what its lock says."""
+
+
+_DISK_FULL = re.compile(r"No space left on device|enough free space|[Dd]isk quota exceeded")
+_ENGINE_TROUBLE = re.compile(
+    r"Cannot allocate memory|Too many open files|Input/output error|Killed signal terminated"
+)
+_LOGIN_REFUSED = re.compile(r"\b40[13]\b.{0,20}(Unauthorized|Forbidden)", re.IGNORECASE)
+_NETWORK_TROUBLE = re.compile(
+    # uv also says "Failed to download" of a file that arrived whole but is not the locked one.
+    r"Failed to (fetch|download)(?! and build)(?!(?s:.{0,400})Hash mismatch)"
+    r"|error sending request|Temporary failure|Could not (resolve|connect|fetch URL)"
+    r"|Connection (refused|reset)|\b(ConnectionError|ProxyError)\b|Network is unreachable"
+    r"|timed out|HTTP (status|error)|Max retries"
+)
+
+
+def host_error(output: str) -> HostError | None:
+    """Return the trouble with the disk, engine or network that a failed tool's output shows.
+
+    This is the one place that reads such wording. Everything else goes by the error's type.
+    """
+    if _DISK_FULL.search(output):
+        cause, remedy = "The engine's disk is full.", "Free some with `harness clean`."
+        return HostError(cause, remedy, details=output)
+    if trouble := _ENGINE_TROUBLE.search(output):
+        cause = f"The engine ran short of resources: {trouble[0]}."
+        return HostError(cause, "Check its memory and disk, or lower `--jobs`.", details=output)
+    if _LOGIN_REFUSED.search(output) or _NETWORK_TROUBLE.search(output):
+        return index_error(output)
+    return None
+
+
+def index_error(details: str) -> HostError:
+    """Return the error for a request to a package index that is known to have failed."""
+    if _LOGIN_REFUSED.search(details):
+        cause, remedy = "A package index refused the login.", "Put its login in ~/.netrc."
+    else:
+        cause = "A package index did not answer."
+        remedy = "Check the network, the proxy and the index's address, and run again."
+    return HostError(cause, remedy, details=details)

@@ -9,8 +9,8 @@ from harness.engine.container import ContainerSpec, run_once
 from harness.errors import EngineError, HostError
 from harness.events import Listener, activity
 from harness.image.base import Bases
-from harness.image.inventory import Inventory, check_against_lock, take_inventory
-from harness.image.project import build_project_wheel
+from harness.image.inventory import Inventory, check_against_lock, project_name, take_inventory
+from harness.image.project import Checkout, build_project_wheel, git_state
 from harness.image.render import render_dockerfile, render_interpreter
 from harness.image.steps import StepBuilder
 from harness.lock.model import CondaPackage, Lock
@@ -24,6 +24,7 @@ REPOSITORY = "harness-env"
 # Wheels unpack to about three times their size, and a commit holds a second copy for a while.
 _DISK_PER_DOWNLOADED_BYTE = 6
 _WORTH_CHECKING_BYTES = 50_000_000
+_NO_COMMIT = (None, False)
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Build:
     environment: Environment
     lock: Lock
     image: Image
+    checkout: Checkout | None = None
+    """The environment's `project`, if it has one."""
 
 
 class Builder:
@@ -73,6 +76,7 @@ class Builder:
     def build(self, environment: Environment, lock: Lock) -> Build:
         dockerfile = render_dockerfile(environment, lock)
         source = project_files(environment.project) if environment.project else {}
+        state = git_state(environment.project.path, source) if environment.project else _NO_COMMIT
         tag = self._tag(environment, dockerfile, content_digest(source))
         fresh = self._engine.find_image(tag) is None
         if fresh:
@@ -87,11 +91,11 @@ class Builder:
                     )
                 build(dockerfile, tag=tag, context=wheel)
         base = self.bases.find(environment.base, environment.platform).description
-        return self._checked(environment, lock, tag, base, fresh)
+        return self._checked(environment, lock, tag, base, fresh, state)
 
     def adopt(self, environment: Environment, lock: Lock, image: str) -> Build:
         """Take an image that was built elsewhere, if it holds what `lock` says."""
-        return self._checked(environment, lock, image, base=None, fresh=False)
+        return self._checked(environment, lock, image, base=None, fresh=False, state=_NO_COMMIT)
 
     def free_bytes(self, base_id: str) -> int:
         """Asked from inside a container, since the engine's disk need not be this host's."""
@@ -108,14 +112,26 @@ class Builder:
         return tag
 
     def _checked(
-        self, environment: Environment, lock: Lock, tag: str, base: str | None, fresh: bool
+        self,
+        environment: Environment,
+        lock: Lock,
+        tag: str,
+        base: str | None,
+        fresh: bool,
+        state: tuple[str | None, bool],
     ) -> Build:
         stored = self._engine.find_image(tag)
         if stored is None:
             raise EngineError(f"The image {tag} is not on this engine.", "Run again to build it.")
         inventory = take_inventory(self._engine, stored.id)
         check_against_lock(inventory, environment, lock)
-        return Build(environment, lock, Image(stored.id, tag, stored.size, inventory, base, fresh))
+        image = Image(stored.id, tag, stored.size, inventory, base, fresh)
+        if not environment.project:
+            return Build(environment, lock, image)
+        name = project_name(inventory, lock) or environment.project.path.name
+        commit, dirty = state
+        checkout = Checkout(name=name, version=image.packages.get(name), commit=commit, dirty=dirty)
+        return Build(environment, lock, image, checkout)
 
     def _check_room(self, environment: Environment, lock: Lock, step: str) -> None:
         cuda_conda, cuda_wheels = (lock.cuda.conda, lock.cuda.wheels) if lock.cuda else ((), ())

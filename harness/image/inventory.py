@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_version
 
 from harness.engine.client import Engine
 from harness.engine.container import UPLOADS, ContainerSpec, run_once
-from harness.errors import BadFile, BuildError, HostError
+from harness.errors import BadFile, BuildError, HostError, host_error
 from harness.image.render import in_image_script
 from harness.lock.clashes import clash_error
 from harness.lock.model import Lock
@@ -39,7 +39,8 @@ def take_inventory(engine: Engine, image_id: str) -> Inventory:
     command = ["/usr/bin/python3", "-I", "-W", "ignore", f"{UPLOADS}/inventory.py"]
     done = run_once(engine, ContainerSpec(image_id, command, files=script))
     if done.exit_code:
-        raise BuildError("The image's packages could not be listed.", details=done.output)
+        error = BuildError("The image's packages could not be listed.", details=done.output)
+        raise host_error(done.output) or error
     inventory = Inventory.model_validate_json(done.stdout)
     with suppress(HostError):
         inventory.write(kept)
@@ -64,6 +65,11 @@ def check_against_lock(inventory: Inventory, environment: Environment, lock: Loc
         )
 
 
+def project_name(inventory: Inventory, lock: Lock) -> str | None:
+    """Older locks do not name the project. It is the one package that they do not list."""
+    return lock.project.name if lock.project else next(iter(_unlocked(inventory, lock)), None)
+
+
 def _differences(inventory: Inventory, lock: Lock, has_project: bool) -> Iterator[str]:
     conda = (*lock.interpreter, *lock.conda, *(lock.cuda.conda if lock.cuda else ()))
     wheels = (*(lock.cuda.wheels if lock.cuda else ()), *lock.packages)
@@ -73,9 +79,15 @@ def _differences(inventory: Inventory, lock: Lock, has_project: bool) -> Iterato
         for name, version in locked.items():
             if canonicalize_version(installed.get(name, "")) != canonicalize_version(version):
                 yield f"{name} is {installed.get(name, 'absent')}, not {version}"
-    unlocked = sorted(inventory.packages.keys() - from_pypi.keys() - set(inventory.from_conda))
+    unlocked = _unlocked(inventory, lock)
     if len(unlocked) > has_project:
         yield f"it also holds {', '.join(unlocked)}"
+
+
+def _unlocked(inventory: Inventory, lock: Lock) -> list[str]:
+    wheels = (*(lock.cuda.wheels if lock.cuda else ()), *lock.packages)
+    locked = {*(package.name for package in wheels), *inventory.from_conda}
+    return sorted(inventory.packages.keys() - locked)
 
 
 def _cache_file(image_id: str) -> Path:

@@ -48,7 +48,7 @@ def in_image_script(name: str) -> str:
 
 def requirement_line(package: Distribution) -> str:
     hashes = (f"--hash=sha256:{digest}" for digest in package.hashes)
-    return " ".join((f"{package.name}=={package.version}", *hashes))
+    return " ".join((package.pin, *hashes))
 
 
 def _render(

@@ -7,21 +7,15 @@ from dataclasses import replace
 from harness.engine.archive import Files
 from harness.engine.build import BuildRequest, build_image
 from harness.engine.client import Engine
-from harness.errors import BuildError, HarnessError, HostError
+from harness.errors import BuildError, HarnessError, host_error
 from harness.image.base import Bases
 from harness.image.render import steps_of
-from harness.lock.index import index_fault
 from harness.matrix.model import Environment
 from harness.mutex import host_lock
 from harness.network import HostNetwork
 from harness.stored import digest
 from harness.text import without_colour, without_logins
 
-_NETWORK_FAULT = re.compile(
-    r"Failed to (fetch|download)(?! and build)|error sending request|Temporary failure"
-    r"|Could not (resolve|connect)|Connection (refused|reset)|ConnectionError|timed out"
-    r"|HTTP (status|error)|Unauthorized|Forbidden|Max retries|Could not fetch URL|ProxyError"
-)
 _ATTEMPTS = 2
 
 
@@ -74,18 +68,18 @@ class StepBuilder:
                 return build_image(self._engine, request)
             except BuildError as error:
                 log = without_logins(without_colour(error.details), self._network.secrets)
-                if attempt == _ATTEMPTS or not _NETWORK_FAULT.search(log):
+                if attempt == _ATTEMPTS or not host_error(log):
                     raise explain_failed_step(log) from None
                 attempt += 1
 
 
 def explain_failed_step(log: str) -> HarnessError:
-    if re.search("No space left on device|enough free space", log):
-        return HostError(
-            "The engine's disk is full.", "Free some with `harness clean`.", details=log
-        )
-    if _NETWORK_FAULT.search(log):
-        return index_fault(log)
+    if trouble := host_error(log):
+        return trouble
+    if re.search("Hash mismatch|DO NOT MATCH THE HASHES", log):
+        cause = "The index serves another file than the one in the lock."
+        remedy = "If the lock was made from another index or mirror, run `harness lock --upgrade`."
+        return BuildError(cause, remedy, details=log)
     if missing := re.search(r"Unable to locate package (\S+)", log):
         return BuildError(f"Debian has no package {missing[1]}.", "Check `apt`.", details=log)
     if source := re.search(r"Failed to (?:download and )?build `([^`]+)`", log):

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 from functools import cached_property
 
 import requests
+from packaging.utils import canonicalize_version
 from packaging.version import InvalidVersion, Version
 from pypi_simple import (
     PYPI_SIMPLE_ENDPOINT,
@@ -18,7 +19,7 @@ from pypi_simple import (
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
-from harness.errors import HostError
+from harness.errors import index_error
 from harness.matrix.model import Environment
 from harness.network import HostNetwork
 from harness.text import without_logins
@@ -75,6 +76,19 @@ class PackageIndex:
             self._known[url, name] = self._fetch(url, name)
         return self._known[url, name]
 
+    def release(
+        self, name: str, version: str, environment: Environment | None = None
+    ) -> Release | None:
+        """Return exactly that release: 1.1 is not 1.1+cpu."""
+        wanted = canonicalize_version(version)
+        releases = self.releases(name, environment)
+        return next((r for r in releases if canonicalize_version(r.version) == wanted), None)
+
+    def has_no_dates(self, name: str, environment: Environment | None = None) -> bool:
+        """Whether its index has the package, and gives an upload date for none of its files."""
+        releases = self.releases(name, environment)
+        return bool(releases) and not any(release.uploaded for release in releases)
+
     def _log_in(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         if login := self._network.login_for(request.url or ""):
             requests.auth.HTTPBasicAuth(login.user, login.password)(request)
@@ -86,7 +100,7 @@ class PackageIndex:
         except NoSuchProjectError:
             return []
         except (requests.RequestException, UnsupportedContentTypeError, ValueError) as error:
-            raise index_fault(without_logins(str(error), self._network.secrets)) from error
+            raise index_error(without_logins(str(error), self._network.secrets)) from error
         files = defaultdict(list)
         for file in page.packages:
             try:
@@ -94,12 +108,3 @@ class PackageIndex:
             except InvalidVersion:
                 continue
         return [Release(version, tuple(files[version])) for version in sorted(files)]
-
-
-def index_fault(details: str) -> HostError:
-    if any(refusal in details for refusal in ("Unauthorized", "Forbidden", "UNAUTHORIZED")):
-        cause, remedy = "A package index refused the login.", "Put its login in ~/.netrc."
-    else:
-        cause = "A package index did not answer."
-        remedy = "Check the network, the proxy and the index's address, and run again."
-    return HostError(cause, remedy, details=details)

@@ -3,13 +3,18 @@
 from datetime import date
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import StringConstraints
+from pydantic import Field, StringConstraints
 
 from harness.stored import Document, Record
 
 # Locks are committed and shared, and these values reach a Dockerfile.
 Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9._+!=:~-]*$")]
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+
+
+def _is_unset(value: object) -> bool:
+    """Newer fields are written only when set, so that older locks stay the same to the byte."""
+    return not value
 
 
 class CondaPackage(Record):
@@ -32,6 +37,22 @@ class Distribution(Record):
     requires: tuple[str, ...] = ()
     index: Word | None = None
     """A name under the environment's `indexes`; None for the default index."""
+    has_local_builds: bool = Field(default=False, exclude_if=_is_unset)
+    """The index also has this version with a label such as `+cpu`, which `==` would install."""
+
+    @property
+    def pin(self) -> str:
+        """The requirement that installs this release and no other."""
+        return f"{self.name}{'===' if self.has_local_builds else '=='}{self.version}"
+
+
+class LockedProject(Record):
+    """What the environment's `project` declared when it was locked."""
+
+    name: str
+    requires: tuple[str, ...] = ()
+    files: dict[str, Sha256] = {}
+    """The other files that its build backend read requirements from, with their digests."""
 
 
 class CudaStack(Record):
@@ -66,6 +87,9 @@ class Lock(Document):
     apt: tuple[Word, ...] = ()
     env: dict[str, str] = {}
     warnings: tuple[str, ...] = ()
+    undated: tuple[str, ...] = Field(default=(), exclude_if=_is_unset)
+    """The packages that `as_of` did not bind, because the index gives their release no date."""
+    project: LockedProject | None = Field(default=None, exclude_if=_is_unset)
 
     @property
     def versions(self) -> dict[str, str]:

@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from harness.engine.container import UPLOADS
-from harness.lock.index import index_fault
+from harness.errors import host_error
 from harness.lock.model import Distribution
 from harness.lock.question import ONLY_WHEELS, Question, Unsatisfiable
 from harness.lock.sandbox import Sandbox
@@ -54,8 +54,7 @@ def _resolve(sandbox: Sandbox, question: Question, default_index: str) -> tuple[
     done = sandbox.run_script("/usr/bin/python3", "resolve_with_pip.py", f"{UPLOADS}/request.json")
     if done.exit_code:
         account = done.stderr.decode()
-        is_offline = "Failed to fetch" in account or "Max retries exceeded" in account
-        raise index_fault(account) if is_offline else Unsatisfiable(account)
+        raise host_error(account) or Unsatisfiable(account)
     files = sorted(json.loads(done.stdout), key=lambda file: file["name"])
     return tuple(
         Distribution(

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from harness.errors import LockError
-from harness.lock.index import PackageIndex, index_fault
+from harness.errors import LockError, index_error
+from harness.lock.index import PackageIndex
 from harness.lock.model import Distribution, needs_pip
 from harness.lock.pip import ask_pip
 from harness.lock.project import (
@@ -99,7 +99,7 @@ class Resolver:
         if tools:
             done = self._sandbox.install_build_tools(f"{t.name}=={t.version}" for t in tools)
             if done.exit_code:
-                raise index_fault(done.output)
+                raise index_error(done.output)
 
 
 def _unbound(requirements: Iterable[Requirement], names: Iterable[str]) -> tuple[Requirement, ...]:

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 
 import requests
 
-from harness.lock.index import PackageIndex, index_fault
+from harness.errors import index_error
+from harness.lock.index import PackageIndex
 from harness.lock.project import build_system_of, parse_requirement
 from harness.lock.question import Question
 from harness.lock.sandbox import BuildSystem
@@ -34,7 +35,7 @@ def fetch_build_system(index: PackageIndex, url: str) -> BuildSystem:
         reply = index.session.get(url, timeout=120)
         reply.raise_for_status()
     except requests.RequestException as error:
-        raise index_fault(without_logins(str(error))) from error
+        raise index_error(without_logins(str(error))) from error
     try:
         return build_system_of(tomllib.loads(_pyproject_in(reply.content).decode()))
     except (ValueError, tarfile.TarError, zipfile.BadZipFile):

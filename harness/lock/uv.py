@@ -10,8 +10,7 @@ from datetime import timedelta
 from typing import Any
 
 from harness.engine.container import UPLOADS
-from harness.errors import LockError
-from harness.lock.index import index_fault
+from harness.errors import LockError, host_error
 from harness.lock.model import Distribution
 from harness.lock.question import ONLY_WHEELS, Question, UnbuildableSource, Unsatisfiable
 from harness.lock.sandbox import UV, Sandbox
@@ -22,8 +21,6 @@ _COMPILE_TWICE = f"""
 mkdir -p /tmp/ask && cd /tmp/ask && rm -f pylock.toml && cp {UPLOADS}/ask/* . &&
 "$@" -o pins.txt && echo '{_SEPARATOR}' && "$@" -c pins.txt -o pylock.toml
 """
-_OFFLINE = re.compile(r"Failed to (fetch|download)(?! and build)|error sending request|HTTP status")
-_REFUSED = re.compile(r"401 Unauthorized|403 Forbidden")
 
 
 @dataclass(frozen=True)
@@ -95,14 +92,12 @@ def _input_files(question: Question) -> dict[str, str]:
 
 def _failure(output: str) -> Exception:
     account = "\n".join(line for line in output.splitlines() if not line.startswith("warning: Req"))
-    if _REFUSED.search(account):
-        return index_fault(account)
-    if re.search("Failed to (download and )?build", account) and not _OFFLINE.search(account):
+    if trouble := host_error(account):
+        return trouble
+    if re.search("Failed to (download and )?build", account):
         return UnbuildableSource(account)
     if "No solution found" in account:
         return Unsatisfiable(account)
-    if _OFFLINE.search(account):
-        return index_fault(account)
     return LockError("The resolver failed.", "Its output is in the log.", details=account)
 
 

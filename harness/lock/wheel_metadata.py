@@ -14,8 +14,8 @@ import requests
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
-from harness.errors import LockError
-from harness.lock.index import PackageIndex, index_fault
+from harness.errors import LockError, index_error
+from harness.lock.index import PackageIndex
 from harness.lock.model import Distribution
 from harness.matrix.model import Environment
 from harness.text import without_logins
@@ -63,7 +63,7 @@ class RemoteWheel:
                 name = next((n for n in wheel.namelist() if re.fullmatch(pattern, n)), None)
                 return wheel.read(name).decode(errors="replace") if name else ""
         except (requests.RequestException, zipfile.BadZipFile) as error:
-            raise index_fault(without_logins(f"{self.url}: {error}")) from error
+            raise index_error(without_logins(f"{self.url}: {error}")) from error
 
 
 @contextmanager
