@@ -25,10 +25,22 @@ class CellResult(Verdict):
     """The telling lines of the log."""
     runs: int = 0
     gpu: GpuRecord | None = None
+    host_fault: bool = False
+    """Whether the host or the harness kept it from a verdict. It says nothing of the image."""
 
     @property
     def cell(self) -> Cell:
         return Cell(self.scenario, self.environment)
+
+    @property
+    def explanation(self) -> str:
+        """The reason, with the exception behind it wherever the reason does not name that."""
+        failure = self.failure
+        if failure is None or failure.kind != "exception":
+            return self.reason
+        if failure.type.rpartition(".")[2] in self.reason:
+            return self.reason
+        return f"{failure.summary} ({self.reason})" if self.reason else failure.summary
 
     @property
     def contradicts(self) -> bool:
@@ -77,6 +89,7 @@ class ScenarioRecord(Record):
     baseline: str | None = None
     input: Cell | None = None
     network: bool = False
+    warnings: tuple[str, ...] = ()
 
 
 class Shard(Record):

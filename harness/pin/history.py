@@ -22,7 +22,8 @@ def contrary_trial(
     """One in which it failed or crashed, on either device. The host's faults do not count."""
     for device in get_args(Device):
         for trial in _trials(shop, matrix, scenario, build, device):
-            if trial.result.status in ("fail", "flaky") or trial.result.cause:
+            result = trial.result
+            if result.status in ("fail", "flaky") or (result.cause and not result.host_fault):
                 return trial
     return None
 

@@ -17,6 +17,8 @@ class Objection:
     text: str
     is_failure: bool = False
     """As opposed to something that could not be tested."""
+    is_undecided: bool = False
+    """Whether it says nothing against the image, which another run or host might qualify."""
 
 
 class Refusal(HarnessError):
@@ -29,8 +31,9 @@ class Refusal(HarnessError):
 
 def against_result(matrix: Matrix, cell: CellResult, output: Path) -> Objection | None:
     if cell.status == "pass":
-        is_unproven = cell.device == "gpu" and cell.gpu is None
-        return Objection(f"{cell.scenario}: no probe saw it use the GPU") if is_unproven else None
+        if cell.device == "gpu" and cell.gpu is None:
+            return Objection(f"{cell.scenario}: no probe saw it use the GPU", is_undecided=True)
+        return None
     is_expected = cell.status == matrix.scenarios[cell.scenario].expected(cell.environment)
     status = f"{cell.status}, as the matrix expects" if is_expected else cell.status
     return _objection(cell, status, output / cell.log if cell.log else None)
@@ -40,7 +43,8 @@ def against_pass(
     shop: Workshop, matrix: Matrix, build: Build, cell: CellResult
 ) -> Objection | None:
     if cell.image != build.image.id:
-        return Objection(f"{cell.scenario}: the image changed while it was tested; run it again")
+        text = f"{cell.scenario}: the image changed while it was tested; run it again"
+        return Objection(text, is_undecided=True)
     trial = contrary_trial(shop, matrix, matrix.scenarios[cell.scenario], build)
     if trial is None or trial.telling is None:
         return None
@@ -49,5 +53,9 @@ def against_pass(
 
 
 def _objection(result: CellResult, status: str, log: Path | None) -> Objection:
-    text = f"{result.scenario}: {status}: {result.reason}" + (f" (log: {log})" if log else "")
-    return Objection(text, is_failure=result.status in ("fail", "flaky"))
+    text = f"{result.scenario}: {status}: {result.explanation}" + (f" (log: {log})" if log else "")
+    return Objection(
+        text,
+        is_failure=result.status in ("fail", "flaky"),
+        is_undecided=result.host_fault or result.status == "inconclusive",
+    )

@@ -80,6 +80,10 @@ def qualify_newest(
         try:
             passed[name] = qualify(shop, matrix, matrix.environments[name], asked)
         except Refusal as error:
+            if all(objection.is_undecided for objection in error.objections):
+                subject = f"{name} could not be tested here, so the newest is not known"
+                remedy = "Mend that and run again, or pin another environment by name."
+                raise Refusal(subject, error.objections, remedy) from error
             pass_over(name, error)
         return name in passed
 
@@ -103,7 +107,9 @@ def _refuse_unbuilt(
     if environment.cuda and not waived.gpu:
         on_cpu = shop.options.device == "cpu"
         if lack := "--device cpu gives it none." if on_cpu else shop.devices.host.absence:
-            objection = Objection(f"a CUDA image needs evidence from a GPU: {lack}")
+            objection = Objection(
+                f"a CUDA image needs evidence from a GPU: {lack}", is_undecided=True
+            )
             raise Refusal(subject, [objection], _WAIVE_GPU)
 
 
@@ -115,5 +121,5 @@ def _refuse(environment: Environment, objections: Sequence[Objection]) -> None:
 
 def _evidence(cell: CellResult, scenario_digest: str) -> Evidence:
     """Pins are committed, so they quote no log."""
-    fields = cell.model_dump(exclude={"packages", "log", "excerpt"})
+    fields = cell.model_dump(exclude={"packages", "log", "excerpt", "tests"})
     return Evidence(**fields, scenario_digest=scenario_digest)

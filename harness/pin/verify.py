@@ -13,6 +13,7 @@ from harness.pin.retrieve import Mismatch, retrieve
 from harness.pin.scenarios import covering, focus, own_cells, portable_digest
 from harness.pipeline import Workshop, build_and_run
 from harness.results import CellResult, Results
+from harness.run import legacy
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def _gaps(matrix: Matrix, evidence: Evidence, cell: CellResult | None) -> Iterat
     if cell is None:
         yield f"{name}: it is no longer in the matrix"
         return
-    if portable_digest(matrix, matrix.scenarios[name]) != evidence.scenario_digest:
+    if not _is_unchanged(matrix, evidence):
         yield f"{name}: its script, files or rules changed, so the evidence is stale; pin again"
     if cell.status != "pass" and not cell.contradicts:
         yield _told(cell)
@@ -107,5 +108,11 @@ def _gaps(matrix: Matrix, evidence: Evidence, cell: CellResult | None) -> Iterat
         yield f"{name}: it ran on the CPU, and the pin's evidence is from a GPU"
 
 
+def _is_unchanged(matrix: Matrix, evidence: Evidence) -> bool:
+    scenario = matrix.scenarios[evidence.scenario]
+    digests = (portable_digest, legacy.pin_digest)
+    return any(digest(matrix, scenario) == evidence.scenario_digest for digest in digests)
+
+
 def _told(cell: CellResult) -> str:
-    return f"{cell.scenario}: {cell.status}: {cell.reason}"
+    return f"{cell.scenario}: {cell.status}: {cell.explanation}"

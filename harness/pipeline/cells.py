@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 
-from harness.errors import EngineError, HarnessError, UsageError
+from harness.errors import EngineError, HarnessError, HostError, UsageError
 from harness.matrix.model import Cell, Matrix
 from harness.pipeline.devices import Skipped
 from harness.pipeline.preparation import Preparation, contained
@@ -41,7 +41,7 @@ class Cells:
         every_build = {("build", cell.environment) for cell in cells}
         tasks = [Task("built", "timed", lambda: None, every_build)] if cells else []
         for cell in cells:
-            is_timed = self._matrix.scenarios[cell.scenario].is_timed
+            is_timed = self._matrix.scenarios[cell.scenario].runs_alone
             build: Hashable = "built" if is_timed else ("build", cell.environment)
             work = partial(self._run, cell)
             tasks.append(
@@ -63,6 +63,7 @@ class Cells:
             status="skipped" if is_skipped else "error",
             expected=self._matrix.scenarios[cell.scenario].expected(cell.environment),
             reason=error.cause if is_skipped else f"{error.cause} {error.remedy}".strip(),
+            host_fault=isinstance(error, HostError | Skipped),
             excerpt=telling_lines(error.details[-8000:], None),
         )
 
@@ -115,5 +116,6 @@ class Cells:
         if trial is None:
             raise HarnessError(f"its {role}, {cell}, is not part of this run")
         if trial.result.status != "pass":
-            raise HarnessError(f"its {role}, {cell}, did not pass ({trial.result.status})")
+            kind = HostError if trial.result.host_fault else HarnessError
+            raise kind(f"its {role}, {cell}, did not pass ({trial.result.status})")
         return trial

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from harness.cuda.cards import Card, GpuHost
 from harness.cuda.fit import caveat, misfit
-from harness.errors import HarnessError
+from harness.errors import HarnessError, HostError
 from harness.events import Event, Listener
 from harness.lock.model import Lock
 from harness.matrix.model import Environment, Scenario
@@ -46,7 +46,7 @@ class Devices:
         lack = host.absence or f"{len(host.cards)} of {wanted} cards are at hand."
         if self.choice == "gpu":
             remedy = host.missing.remedy if host.missing else "Run it on a host with more."
-            raise HarnessError(f"--device gpu was asked for, but: {lack}", remedy)
+            raise HostError(f"--device gpu was asked for, but: {lack}", remedy)
         raise Skipped(f"it needs {wanted} GPUs" if wanted > 1 else "it needs a GPU", lack)
 
     def fitting_cards(self, lock: Lock, count: int) -> list[Card]:
@@ -59,7 +59,7 @@ class Devices:
         }
         cards = [card for card, objection in objections.items() if objection is None]
         if len(cards) < count:
-            raise HarnessError(next(filter(None, objections.values()), "Too few GPUs are at hand."))
+            raise HostError(next(filter(None, objections.values()), "Too few GPUs are at hand."))
         return cards
 
     def check_fit(self, environment: Environment, lock: Lock) -> None:

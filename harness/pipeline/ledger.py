@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from harness.errors import EngineError, HarnessError, HostError
+from harness.errors import EngineError, HostError
 from harness.events import Event, Listener
 from harness.files import write_text
 from harness.matrix.model import Cell, Matrix
@@ -20,7 +20,7 @@ from harness.pipeline.workshop import Workshop
 from harness.results import EnvironmentRecord, Results
 
 _REPORTS = ("report.html", "report.md", "junit.xml")
-_UNFINISHED = HarnessError("the run stopped before this cell had a verdict; try --resume")
+_UNFINISHED = HostError("the run stopped before this cell had a verdict; try --resume")
 # Saving takes time in proportion to the matrix, so a large one is saved less often.
 _SHARE_SPENT_SAVING = 0.05
 _QUICK_SAVE_SECONDS = 0.1

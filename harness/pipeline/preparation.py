@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
-from harness.errors import HarnessError
+from harness.errors import HarnessError, HostError
 from harness.events import Event
 from harness.image.builder import Build
 from harness.matrix.model import Environment
@@ -24,7 +24,7 @@ def contained() -> Iterator[None]:
     except Exception as error:
         cause = f"The harness failed: {type(error).__name__}: {error}"
         remedy = "This is a bug. Please report it, with the log."
-        raise HarnessError(cause, remedy, details=traceback.format_exc()) from error
+        raise HostError(cause, remedy, details=traceback.format_exc()) from error
 
 
 class Preparation:

@@ -3,6 +3,7 @@
 import platform
 from datetime import date
 from importlib.metadata import version
+from pathlib import Path
 
 from harness.cuda.cards import GpuHost
 from harness.engine.client import EngineFacts
@@ -62,11 +63,10 @@ def describe_environment(
 
 def describe_scenario(scenario: Scenario) -> ScenarioRecord:
     script = scenario.script
-    is_short = script and script.source.stat().st_size <= _MAX_SOURCE_BYTES
     return ScenarioRecord(
         command=scenario.command,
         script=script.target if script else None,
-        source=script.source.read_text("utf-8", "replace") if script and is_short else None,
+        source=_short_text(script.source) if script else None,
         attachments=tuple(each.target for each in (*scenario.files, *scenario.data)),
         env=dict(scenario.env),
         symptom=scenario.symptom,
@@ -75,3 +75,12 @@ def describe_scenario(scenario: Scenario) -> ScenarioRecord:
         input=scenario.input,
         network=scenario.network,
     )
+
+
+def _short_text(path: Path) -> str | None:
+    try:
+        if path.is_file() and path.stat().st_size <= _MAX_SOURCE_BYTES:
+            return path.read_text("utf-8", "replace")
+    except OSError:
+        pass  # The cells that run it report this, and the others must still run.
+    return None

@@ -16,7 +16,7 @@ from harness.run.job import Job, scenario_digest
 from harness.run.observation import GpuRecord, Observation
 from harness.run.runner import observe
 from harness.run.scheduler import Scheduler
-from harness.run.store import Series, Store
+from harness.run.store import STORE_VERSION, Series, Store
 from harness.stored import digest
 from harness.verdict.judge import wants_more
 from harness.verdict.pairing import baseline_goes_first
@@ -33,7 +33,7 @@ class Sampler:
 
     def fingerprint(self, scenario: Scenario, build: Build, device: Device | None = None) -> str:
         device = device or self.devices.device_of(build.environment)
-        return digest(build.image.id, scenario_digest(scenario), device)[:24]
+        return digest(STORE_VERSION, build.image.id, scenario_digest(scenario), device)[:24]
 
     def sample(
         self,
@@ -53,7 +53,7 @@ class Sampler:
         theirs = paired if partner else list(baseline_runs)
         expected = scenario.expected(build.environment.name)
         series_id = self.store.new_id(fingerprint)
-        with self.scheduler.alone() if scenario.is_timed else nullcontext():
+        with self.scheduler.alone() if scenario.runs_alone else nullcontext():
             while wants_more(scenario, expected, runs, theirs):
                 turns = [(build, fingerprint, runs)]
                 if partner:

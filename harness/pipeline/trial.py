@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.image.builder import Build
-from harness.matrix.model import Scenario
+from harness.matrix.model import Expectation, Scenario
 from harness.report.excerpt import telling_lines
 from harness.results import CellResult, Device
 from harness.run.observation import Observation
 from harness.verdict.judge import judge
+from harness.verdict.model import Status
 
 
 @dataclass(frozen=True)
@@ -16,10 +17,8 @@ class Trial:
     result: CellResult
     observations: tuple[Observation, ...] = ()
     baseline_observations: tuple[Observation, ...] = ()
-
-    @property
-    def telling(self) -> Observation | None:
-        return _most_telling(self.observations)
+    telling: Observation | None = None
+    """The run whose log and output stand for the cell."""
 
 
 def conclude(
@@ -31,7 +30,8 @@ def conclude(
 ) -> Trial:
     expected = scenario.expected(build.environment.name)
     verdict = judge(scenario, expected, runs, baseline_runs)
-    telling = _most_telling(runs)
+    telling = _most_telling(scenario, expected, verdict.status, runs, baseline_runs)
+    is_spoilt = any(run.ending == "fault" or run.emulated for run in (*runs, *baseline_runs))
     result = CellResult(
         **dict(verdict),
         scenario=scenario.name,
@@ -43,11 +43,23 @@ def conclude(
         excerpt=telling_lines(telling.tail, telling.symptom) if telling else "",
         runs=len(runs),
         gpu=telling.gpu if telling else None,
+        host_fault=is_spoilt and verdict.status in ("error", "inconclusive"),
     )
-    return Trial(result, tuple(runs), tuple(baseline_runs))
+    return Trial(result, tuple(runs), tuple(baseline_runs), telling)
 
 
-def _most_telling(runs: Sequence[Observation]) -> Observation | None:
-    """The first run that went wrong, or else the last."""
-    troubled = (run for run in runs if run.symptom is not None or not run.exited_cleanly)
-    return next(troubled, runs[-1] if runs else None)
+def _most_telling(
+    scenario: Scenario,
+    expected: Expectation,
+    status: Status,
+    runs: Sequence[Observation],
+    baseline_runs: Sequence[Observation],
+) -> Observation | None:
+    """The first run that went wrong as the cell did, or else the last."""
+    if status in ("fail", "flaky", "error"):
+        wanted = "error" if status == "error" else "fail"
+        for index, run in enumerate(runs):
+            partner = baseline_runs[index : index + 1] or baseline_runs[-1:]
+            if judge(scenario, expected, [run], partner).status == wanted:
+                return run
+    return runs[-1] if runs else None

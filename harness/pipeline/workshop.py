@@ -25,6 +25,7 @@ from harness.pipeline.options import Options
 from harness.pipeline.sampler import Sampler
 from harness.pipeline.trial import Trial, conclude
 from harness.results import Device
+from harness.run import legacy
 from harness.run.observation import Observation
 from harness.run.scheduler import Scheduler, jobs_that_fit
 from harness.run.store import STATE_FOLDER, Store
@@ -160,13 +161,21 @@ class Workshop:
         self, scenario: Scenario, build: Build, device: Device | None = None
     ) -> list[Observation]:
         """Every stored run of this very image and scenario, oldest first."""
-        return self.store.observations(self.sampler.fingerprint(scenario, build, device))
+        fingerprints = self._fingerprints(scenario, build, device)
+        return [run for each in fingerprints for run in self.store.observations(each)]
 
     def trials(self, scenario: Scenario, build: Build, device: Device | None = None) -> list[Trial]:
         """Every stored series of this very image and scenario, judged by today's rules."""
         device = device or self.devices.device_of(build.environment)
-        stored = self.store.series(self.sampler.fingerprint(scenario, build, device))
+        fingerprints = self._fingerprints(scenario, build, device)
+        stored = [series for each in fingerprints for series in self.store.series(each)]
         return [conclude(scenario, build, device, runs, theirs) for _, runs, theirs in stored]
+
+    def _fingerprints(self, scenario: Scenario, build: Build, device: Device | None) -> list[str]:
+        """Where an earlier release stored these runs, and where this one does."""
+        device = device or self.devices.device_of(build.environment)
+        earlier = legacy.run_fingerprint(scenario, build.image.id, device)
+        return [earlier, self.sampler.fingerprint(scenario, build, device)]
 
     @cached_property
     def _saved_locks(self) -> list[Lock]:

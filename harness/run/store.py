@@ -11,6 +11,8 @@ from harness.run.observation import Observation
 from harness.stored import Document
 
 STATE_FOLDER = ".harness"
+STORE_VERSION = 2
+"""Part of every fingerprint. Raise it when stored passes can no longer be trusted."""
 
 
 class Series(Document):

@@ -1,0 +1,86 @@
+"""How version 1 of the run store and of pins identified a scenario.
+
+These digests are on users' disks, so nothing here may change. They miss links and empty folders,
+which is why they only ever find old records, and never name new ones.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+
+from harness.errors import HostError
+from harness.matrix.model import Attachment, Matrix, MetricRule, Scenario
+from harness.stored import digest
+
+_CACHES = {".git", ".hg", ".harness", ".hypothesis", ".tox", ".nox", "__pycache__"}
+_SIGNS_OF_OUTPUT = (
+    {"pyvenv.cfg"},
+    {"CACHEDIR.TAG"},
+    {"lock.json", "Dockerfile"},
+    {"results.json", ".lock"},
+    {"results.json", "report.html"},
+)
+
+
+def run_fingerprint(scenario: Scenario, image: str, device: str) -> str:
+    """The name of the store's folder for these runs."""
+    data = {}
+    for name, path in _files(scenario.data).items():
+        status = path.stat()
+        data[name] = (status.st_size, status.st_mtime_ns)
+    patterns = {rule.name: rule.pattern for rule in scenario.metrics if rule.pattern}
+    limits = (scenario.timeout, scenario.memory, scenario.network, scenario.gpus)
+    inputs = digest(_code(scenario, data=()), data, limits, scenario.symptom, patterns)
+    return digest(image, inputs, device)[:24]
+
+
+def pin_digest(matrix: Matrix, scenario: Scenario) -> str:
+    """The `scenario_digest` in a pin's evidence."""
+    limits = (scenario.timeout, scenario.memory, scenario.network, scenario.gpus, scenario.repeat)
+    rules = {rule.name: _rule(rule) for rule in scenario.metrics}
+    baseline = scenario.baseline if scenario.needs_baseline else None
+    given = None
+    if scenario.input:
+        producer = matrix.scenarios[scenario.input.scenario]
+        given = (scenario.input.environment, pin_digest(matrix, producer))
+    return digest(_code(scenario, scenario.data), limits, scenario.symptom, rules, baseline, given)
+
+
+def _code(scenario: Scenario, data: Iterable[Attachment]) -> tuple[object, ...]:
+    script = [scenario.script] if scenario.script else []
+    files = _files([*scenario.files, *script, *data])
+    contents = digest({name: _sha256(path) for name, path in files.items()})
+    return scenario.command, contents, dict(scenario.env)
+
+
+def _rule(rule: MetricRule) -> dict[str, object]:
+    keys = ("name", "min", "max", "max_ratio", "min_ratio", "tolerance", "pattern")
+    return {key: value for key, value in asdict(rule).items() if key in keys}
+
+
+def _files(attachments: Iterable[Attachment]) -> dict[str, Path]:
+    found = {}
+    for attachment in attachments:
+        root = attachment.source
+        if not root.is_dir():
+            found[attachment.target] = root
+        for parent, folders, names in os.walk(root):
+            if Path(parent) != root and any(signs <= set(names) for signs in _SIGNS_OF_OUTPUT):
+                folders.clear()
+                continue
+            folders[:] = [name for name in folders if name not in _CACHES]
+            for path in (Path(parent, name) for name in names):
+                leaves = path.is_symlink() and not path.resolve().is_relative_to(root.resolve())
+                if path.is_file() and not leaves:
+                    found[(attachment.target / path.relative_to(root)).as_posix()] = path
+    return found
+
+
+def _sha256(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise HostError(f"Could not read {path}: {error.strerror}.", "Check the file.") from error
