@@ -7,7 +7,8 @@ from typing import Literal
 
 from harness.errors import Location
 from harness.matrix.model import Matrix
-from harness.report.outcome import headline, needs_attention
+from harness.report.outcome import headline, needs_attention, some_of, warnings
+from harness.report.suites import failed_tests
 from harness.results import CellResult, Results
 from harness.text import counted, printable, without_logins
 
@@ -35,12 +36,15 @@ def annotate(results: Results, matrix: Matrix) -> list[Annotation]:
     errors = [Annotation("error", "Incomplete results", gap) for gap in results.gaps]
     errors += [_for_cell(cell, matrix) for cell in cells]
     skipped = [cell for cell in results.cells if cell.status == "skipped"]
-    return _capped(errors) + ([_for_skipped(skipped)] if skipped else [])
+    cautions = [_for_skipped(skipped)] if skipped else []
+    if lines := [f"{some_of(names)}: {warning}" for warning, names in warnings(results)]:
+        cautions.append(Annotation("warning", counted(len(lines), "warning"), "\n".join(lines)))
+    return _capped(errors) + cautions
 
 
 def _for_cell(cell: CellResult, matrix: Matrix) -> Annotation:
     scenario = matrix.scenarios.get(cell.scenario)
-    message = "\n".join(filter(None, (cell.reason, cell.excerpt)))
+    message = "\n".join(filter(None, (cell.explanation, *failed_tests(cell, 5), cell.excerpt)))
     title = f"{cell.cell}: {headline(cell)}"
     return Annotation("error", title, message or cell.status, scenario.where if scenario else None)
 

@@ -1,13 +1,16 @@
 """The harness commands that lead back to one cell."""
 
 import shlex
+from itertools import takewhile
 
 from harness.results import CellResult, Results
 
 
 def shell_command(cell: CellResult, results: Results) -> str:
     words = ["shell", cell.environment, "--scenario", cell.scenario]
-    return shlex.join(["harness", *words, *results.selector])
+    # What follows `--` is for the scenario's command, which a shell does not run.
+    options = takewhile(lambda word: word != "--", results.selector)
+    return shlex.join(["harness", *words, *options])
 
 
 def rerun_command(cell: CellResult, results: Results) -> str:

@@ -1,7 +1,8 @@
 """Which cell each cell is best compared with."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from harness.report.difference import Difference, Setup, differences
 from harness.results import CellResult, EnvironmentRecord, Results, ScenarioRecord
@@ -9,7 +10,7 @@ from harness.results import CellResult, EnvironmentRecord, Results, ScenarioReco
 
 @dataclass(frozen=True)
 class Finding:
-    """A cell, and the one to hold it against: its baseline, or else the nearest that passed."""
+    """A cell, and the one to compare it with."""
 
     cell: CellResult
     environment: EnvironmentRecord
@@ -20,11 +21,14 @@ class Finding:
     def is_baseline(self) -> bool:
         return self.cell.environment == self.scenario.baseline
 
+    @cached_property
+    def setup(self) -> Setup:
+        return Setup.of_cell(self.cell, self.environment)
+
     def differences(self) -> list[Difference]:
         if self.reference is None:
             return []
-        before = Setup.of_cell(self.reference.cell, self.reference.environment)
-        return differences(before, Setup.of_cell(self.cell, self.environment), self.cell.excerpt)
+        return differences(self.reference.setup, self.setup, self.cell.excerpt)
 
 
 def findings_by_scenario(results: Results) -> dict[str, list[Finding]]:
@@ -38,17 +42,29 @@ def findings_by_scenario(results: Results) -> dict[str, list[Finding]]:
 
 
 def _with_references(findings: Sequence[Finding]) -> Iterator[Finding]:
+    """A cell that did not pass gets the nearest that did. Any other gets the baseline."""
     baselines = {each.cell.device: each for each in findings if each.is_baseline and _built(each)}
-    passed = next((each for each in findings if each.cell.status == "pass"), None)
-    for finding in findings:
-        if finding.cell.status == "pass":
-            passed = finding
+    passes = {at: each for at, each in enumerate(findings) if each.cell.status == "pass"}
+    passes = {at: each for at, each in passes.items() if _built(each)}
+    for position, finding in enumerate(findings):
         baseline = baselines.get(finding.cell.device) or next(iter(baselines.values()), None)
-        reference = baseline or passed
-        if reference and reference is not finding and _built(finding) and _built(reference):
-            yield Finding(finding.cell, finding.environment, finding.scenario, reference)
+        if finding.cell.status == "pass" or not passes:
+            reference = baseline
+        else:
+            reference = _nearest(finding, position, passes)
+        if reference and reference is not finding and _built(finding):
+            yield replace(finding, reference=reference)
         else:
             yield finding
+
+
+def _nearest(finding: Finding, position: int, passes: dict[int, Finding]) -> Finding:
+    """The one with the fewest differences; of equals, the last before it or the first after."""
+
+    def remoteness(at: int) -> tuple[int, bool, int]:
+        return finding.setup.distance(passes[at].setup), at > position, abs(at - position)
+
+    return passes[min(passes, key=remoteness)]
 
 
 def _built(finding: Finding) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, Self, get_args
 
 from packaging.utils import canonicalize_name
@@ -69,6 +70,19 @@ class Setup:
             },
         }
         return cls(parts, record.named)
+
+    def distance(self, other: "Setup") -> int:
+        """How many parts differ."""
+        return len({(kind, name) for kind, name, _ in self._entries ^ other._entries})
+
+    @cached_property
+    def _entries(self) -> set[tuple[Kind, str, str]]:
+        return {
+            (kind, name, value)
+            for kind, values in self.parts.items()
+            for name, value in values.items()
+            if value is not None
+        }
 
 
 @dataclass(frozen=True)

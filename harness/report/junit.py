@@ -7,9 +7,12 @@ from xml.etree.ElementTree import Element, SubElement
 
 from harness.report.commands import rerun_command
 from harness.report.grid import place_namer
-from harness.report.outcome import headline, is_known_failure
+from harness.report.outcome import headline, is_known_failure, origins
+from harness.report.suites import counts, failed_tests
 from harness.report.wording import one_line, ratio_with_interval, safe
 from harness.results import CellResult, Results
+
+_MOST_TESTS = 50
 
 
 def render_junit(results: Results) -> str:
@@ -46,9 +49,10 @@ def _case(cell: CellResult, place: Callable[[CellResult], str], results: Results
     if wall and math.isfinite(wall.value):
         case.set("time", f"{wall.value:.3f}")
     if tag := _tag(cell):
-        message = one_line(": ".join(filter(None, (headline(cell), cell.reason))))
+        message = one_line(": ".join(filter(None, (headline(cell), cell.explanation))))
         outcome = SubElement(case, tag, type=cell.status, message=message)
-        outcome.text = safe(cell.excerpt) or None
+        details = [*failed_tests(cell, _MOST_TESTS), cell.excerpt]
+        outcome.text = safe("\n".join(filter(None, details))) or None
     SubElement(case, "system-out").text = safe("\n".join(_facts(cell, results)))
     return case
 
@@ -67,7 +71,17 @@ def _facts(cell: CellResult, results: Results) -> list[str]:
         f"{name}: {metric.value!r} {ratio_with_interval(metric)}".rstrip()
         for name, metric in cell.metrics.items()
     ]
-    paths = {"image": cell.image, "log": cell.log, "rerun": rerun_command(cell, results)}
+    if environment := results.environments.get(cell.environment):
+        lines += origins(environment)
+        lines += [f"warning: {warning}" for warning in environment.warnings]
+    if scenario := results.scenarios.get(cell.scenario):
+        lines += [f"warning: {warning}" for warning in scenario.warnings]
+    paths = {
+        "tests": counts(cell),
+        "image": cell.image,
+        "log": cell.log,
+        "rerun": rerun_command(cell, results),
+    }
     return lines + [f"{name}: {value}" for name, value in paths.items() if value]
 
 

@@ -7,8 +7,18 @@ from harness.report import gfm
 from harness.report.comparison import Finding, findings_by_scenario
 from harness.report.difference import Difference
 from harness.report.grid import Grid, grids
-from harness.report.outcome import headline, is_known_failure, label, needs_attention, total
+from harness.report.outcome import (
+    headline,
+    is_known_failure,
+    label,
+    needs_attention,
+    provenance,
+    some_of,
+    total,
+    warnings,
+)
 from harness.report.reproduction import is_altered, obstacle, recipe
+from harness.report.suites import Suite, failed_tests, suites
 from harness.report.wording import host_in_words, number, ratio_with_interval
 from harness.results import CellResult, Results
 from harness.text import counted, shortened
@@ -18,6 +28,10 @@ MAX_BYTES = 64_000
 
 _TABLE_BYTES = 16_000
 _FINDING_BYTES = 16_000
+_NOTE_BYTES = 4_000
+_SUITE_BYTES = 14_000
+_MOST_TESTS = 20
+_MOST_FAILED_TESTS = 5
 _MAX_COLUMNS = 8
 _MAX_ROWS = 100
 _UNFOLDED_DIFFERENCES = 6
@@ -32,6 +46,8 @@ def render_markdown(results: Results) -> str:
         f"## {total(results)}",
         *(f"**Error:** {gfm.code(gap)}" for gap in results.gaps[:10]),
         *_within(_TABLE_BYTES, list(_tables(results.cells)), "table"),
+        *_within(_NOTE_BYTES, _notes(results), "note"),
+        *_within(_SUITE_BYTES, list(_suite_tables(results.cells)), "test table"),
         *_within(_FINDING_BYTES, [_finding(each) for each in notable], "cell"),
         *_within(_TABLE_BYTES // 8, _skips(results.cells), "reason"),
     ]
@@ -84,11 +100,49 @@ def _entry(cell: CellResult | None) -> str:
     return label(cell) if cell.status in ("pass", "skipped") else f"**{label(cell)}**"
 
 
+def _notes(results: Results) -> list[str]:
+    """Warnings first, as they must not be what is left out for length."""
+    notes = [
+        f"**Warning** for {gfm.code(some_of(names))}: {gfm.code(warning)}"
+        for warning, names in warnings(results)
+    ]
+    for fact, names in provenance(results):
+        notes.append(f"{gfm.code(some_of(names))}: {gfm.code(fact)}")
+    return notes
+
+
+def _suite_tables(cells: Sequence[CellResult]) -> Iterator[str]:
+    for suite in suites(cells).values():
+        for columns in suite.column_slices(_MAX_COLUMNS):
+            # Long test names must cost rows, and not the whole table.
+            shown = _MOST_TESTS
+            while shown and _size(_suite_table(suite, columns, shown)) > _SUITE_BYTES // 2:
+                shown -= 1
+            yield _suite_table(suite, columns, shown)
+
+
+def _suite_table(suite: Suite, columns: slice, shown: int) -> str:
+    rows = [["all tests", *suite.counts[columns], ""]]
+    for row in suite.differing[:shown]:
+        statuses = (f"**{s}**" if s in ("fail", "error") else s for s in row.statuses[columns])
+        rows.append([gfm.code(row.id), *statuses, gfm.code(row.message)])
+    headings = [suite.title if suite.differing else "", *map(gfm.code, suite.places[columns]), ""]
+    parts = [f"### Tests of {gfm.code(suite.scenario)}", gfm.table(headings, rows)]
+    if rest := suite.differing[shown:]:
+        parts.append(f"_And {len(rest):,} more that differ._")
+    return "\n\n".join(parts)
+
+
+def _failed_tests(cell: CellResult) -> str:
+    return "\n".join(f"- {gfm.code(line)}" for line in failed_tests(cell, _MOST_FAILED_TESTS))
+
+
 def _finding(finding: Finding) -> str:
     cell = finding.cell
     parts = [
         f"### {_name(cell)}: {headline(cell)}",
-        gfm.code(cell.reason),
+        gfm.code(cell.explanation),
+        _failed_tests(cell),
         cell.excerpt and gfm.block(shortened(cell.excerpt, _MAX_EXCERPT)),
         _metrics(finding),
         _differences(finding),

@@ -1,16 +1,36 @@
 """Several runs as one. What is absent or in dispute stays in sight."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC
 from itertools import islice
 from typing import TypeVar
 
-from harness.results import CellResult, EnvironmentRecord, Results, Shard
+from harness.results import CellResult, EnvironmentRecord, Results, ScenarioRecord, Shard
 
 _DISPUTED_LOCK = "The merged runs built this environment from different locks; one is shown."
+_DISPUTED_SCENARIO = "The merged runs had different scripts, arguments or rules; one is shown."
 _WORST_FIRST = ("flaky", "error", "inconclusive", "fail", "pass")
 _Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class _Rival:
+    """One run's result for a cell."""
+
+    cell: CellResult
+    scenario: ScenarioRecord | None
+
+    def differs_in(self, other: "_Rival") -> str:
+        """What makes the two different experiments; empty if nothing does."""
+        if self.cell.image != other.cell.image:
+            return "images"
+        if self.scenario != other.scenario:
+            return "scripts, arguments or rules"
+        # The libraries are left out, as a run that fails early loads fewer.
+        ours, theirs = (gpu and (gpu.cards, gpu.driver) for gpu in (self.cell.gpu, other.cell.gpu))
+        return "" if ours == theirs else "GPUs"
 
 
 def merge(runs: Sequence[Results], unread: Sequence[str] = ()) -> Results:
@@ -28,10 +48,11 @@ def merge(runs: Sequence[Results], unread: Sequence[str] = ()) -> Results:
         gaps=tuple(dict.fromkeys([*missing_shards(runs), *unread, *gaps])),
         cells=_cells(runs),
         environments={
-            name: _environment(records)
-            for name, records in _gathered(run.environments for run in runs).items()
+            name: _environment(name, runs) for name in _gathered(run.environments for run in runs)
         },
-        scenarios={name: record for run in runs[::-1] for name, record in run.scenarios.items()},
+        scenarios={
+            name: _scenario(name, runs) for name in _gathered(run.scenarios for run in runs)
+        },
     )
 
 
@@ -54,10 +75,11 @@ def missing_shards(runs: Sequence[Results]) -> list[str]:
 
 
 def _cells(runs: Sequence[Results]) -> tuple[CellResult, ...]:
-    rivals: dict[tuple[str, str, str], list[CellResult]] = {}
+    rivals: dict[tuple[str, str, str], list[_Rival]] = {}
     for run in runs:
         for cell in run.cells:
-            rivals.setdefault((cell.scenario, cell.environment, cell.device), []).append(cell)
+            key = (cell.scenario, cell.environment, cell.device)
+            rivals.setdefault(key, []).append(_Rival(cell, run.scenarios.get(cell.scenario)))
     # One run is in the matrix's order. Across runs that is lost, and version order is next best.
     keys = sorted(rivals, key=lambda key: list(map(_natural, key))) if runs[1:] else list(rivals)
     return tuple(_settle(rivals[key]) for key in keys)
@@ -69,20 +91,26 @@ def _natural(name: str) -> list[tuple[int, str]]:
     return [(len(part) if position % 2 else 0, part) for position, part in enumerate(parts)]
 
 
-def _settle(cells: Sequence[CellResult]) -> CellResult:
+def _settle(rivals: Sequence[_Rival]) -> CellResult:
     """One verdict for a cell that several runs judged: never a better one than any of them."""
-    tested = [cell for cell in cells if cell.status != "skipped"]
+    tested = [rival.cell for rival in rivals if rival.cell.status != "skipped"]
     if not tested:
-        return cells[0]
+        return rivals[0].cell
     worst = min(tested, key=_severity)
     statuses = sorted({cell.status for cell in tested}, key=_WORST_FIRST.index)
     if len(statuses) == 1:
         return worst
     reason = f"the merged runs disagree ({', '.join(statuses)})"
-    if "pass" in statuses and "fail" in statuses:
-        failure = min((cell for cell in tested if cell.status == "fail"), key=_severity)
+    passes = [rival for rival in rivals if rival.cell.status == "pass"]
+    failures = [rival for rival in rivals if rival.cell.status == "fail"]
+    # Only the same experiment, coming out both ways, is flaky.
+    repeated = [one.cell for one in failures if not all(map(one.differs_in, passes))]
+    if repeated:
+        failure = min(repeated, key=_severity)
         flaky = failure.model_copy(update={"status": "flaky", "expected": _strictest(tested)})
         worst = min(flaky, worst, key=_severity)
+    elif passes and failures:
+        reason += f" and used different {failures[0].differs_in(passes[0])}"
     return worst.model_copy(update={"reason": ": ".join(filter(None, (reason, worst.reason)))})
 
 
@@ -94,11 +122,30 @@ def _strictest(cells: Sequence[CellResult]) -> str:
     return next((cell.expected for cell in cells if cell.expected != "any"), "any")
 
 
-def _environment(records: Sequence[EnvironmentRecord]) -> EnvironmentRecord:
+def _environment(name: str, runs: Sequence[Results]) -> EnvironmentRecord:
+    ordered = _failing_first(runs, lambda cell: cell.environment == name)
+    records = [run.environments[name] for run in ordered if name in run.environments]
     built = [record for record in records if record.dockerfile] or records
-    if len({record.dockerfile for record in built}) == 1:
-        return built[0]
-    return built[0].model_copy(update={"warnings": (*built[0].warnings, _DISPUTED_LOCK)})
+    warnings = [warning for record in built for warning in record.warnings]
+    if len({record.dockerfile for record in built}) > 1:
+        warnings.append(_DISPUTED_LOCK)
+    return built[0].model_copy(update={"warnings": tuple(dict.fromkeys(warnings))})
+
+
+def _scenario(name: str, runs: Sequence[Results]) -> ScenarioRecord:
+    ordered = _failing_first(runs, lambda cell: cell.scenario == name)
+    records = [run.scenarios[name] for run in ordered if name in run.scenarios]
+    is_disputed = any(record.warnings or record != records[0] for record in records)
+    return records[0].model_copy(update={"warnings": (_DISPUTED_SCENARIO,) if is_disputed else ()})
+
+
+def _failing_first(runs: Sequence[Results], matches: Callable[[CellResult], bool]) -> list[Results]:
+    """A failure is reproduced from the record that is kept, so that must be its own run's."""
+
+    def has_failure(run: Results) -> bool:
+        return any(cell.status in ("fail", "flaky") and matches(cell) for cell in run.cells)
+
+    return sorted(runs, key=has_failure, reverse=True)
 
 
 def _host(runs: Sequence[Results]) -> dict[str, str | int | list[str]]:

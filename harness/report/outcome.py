@@ -1,11 +1,13 @@
-"""How a verdict stands against what the matrix expects, in words."""
+"""A run in words: each verdict against what the matrix expects, and what the run rests on."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from harness.report.wording import times
-from harness.results import CellResult, Results
+from harness.results import CellResult, EnvironmentRecord, Results, ScenarioRecord
 from harness.text import counted
 
+_MOST_NAMES = 6
 _TOTAL_ORDER = (
     *("unexpected failure", "unexpected pass", "flaky", "error", "inconclusive"),
     *("passed", "expected failure", "allowed failure", "skipped"),
@@ -81,6 +83,40 @@ def total(results: Results) -> str:
     """Such as `As expected: 3 cells, 2 passed, 1 expected failure`."""
     phrases = [counted(len(results.cells), "cell"), *(phrase for phrase, _ in tally(results))]
     return f"{conclusion(results)}: {', '.join(phrases)}"
+
+
+def provenance(results: Results) -> list[tuple[str, list[str]]]:
+    """Each date and checkout that the run rests on, with the environments that share it."""
+    records = results.environments.items()
+    return _grouped((fact, name) for name, record in records for fact in origins(record))
+
+
+def origins(record: EnvironmentRecord) -> list[str]:
+    """Where an environment's packages came from, such as `packages as of 2024-03-20`."""
+    facts = [f"packages as of {record.as_of}"] if record.as_of else []
+    if record.has_project:
+        facts.append("a local checkout")
+    return facts
+
+
+def warnings(results: Results) -> list[tuple[str, list[str]]]:
+    """Each warning, with the environments or scenarios that it is about."""
+    records: list[tuple[str, EnvironmentRecord | ScenarioRecord]]
+    records = [*results.environments.items(), *results.scenarios.items()]
+    return _grouped((warning, name) for name, record in records for warning in record.warnings)
+
+
+def some_of(names: Sequence[str]) -> str:
+    """The first few names, and a count of the rest."""
+    rest = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, list[str]]]:
+    groups: dict[str, list[str]] = {}
+    for text, name in pairs:
+        groups.setdefault(text, []).append(name)
+    return list(groups.items())
 
 
 def _kind(cell: CellResult) -> str:

@@ -15,6 +15,7 @@ from harness.report.grid import grids, place_namer
 from harness.report.logs import read_log
 from harness.report.metric_plots import metric_plot
 from harness.report.plot import inline_plot
+from harness.report.suites import counts, failed_tests, suites
 from harness.report.templating import template
 from harness.results import CellResult, Results
 from harness.text import counted
@@ -49,6 +50,9 @@ def render_page(results: Results, folder: Path) -> str:
         log=lambda cell: read_log(folder, cell.log, limits[_is_quiet(cell)]),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        tests=suites(results.cells),
+        counts=counts,
+        failed_tests=failed_tests,
         commands=commands,
         outcome=outcome,
         wording=wording,

@@ -12,10 +12,13 @@ from rich.text import Text
 from harness.report.difference import Difference
 from harness.report.grid import Grid, grids, place_namer
 from harness.report.outcome import is_known_failure, label
+from harness.report.suites import NOT_RUN, Suite
 from harness.report.wording import one_line
 from harness.results import CellResult
 
 _GUTTER = 2
+_MOST_TESTS = 15
+_TEST_NAME_WIDTH = 40
 _MOST_SMALL_GRIDS = 3
 _LINES_AROUND_A_GRID = 3
 _STYLES = {"pass": "green", "fail": "red", "error": "magenta", "skipped": "dim"}
@@ -38,6 +41,31 @@ class VerdictTables:
             if position:
                 yield Text()
             yield _table(grid)
+
+
+@dataclass(frozen=True)
+class SuiteTables:
+    """The tests that differ, by environments, with why each failed under its name."""
+
+    suite: Suite
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        suite = self.suite
+        widest = max(cell_len(one_line(name)) for name in (*suite.places, NOT_RUN))
+        room = options.max_width - _TEST_NAME_WIDTH
+        for columns in suite.column_slices(max(1, room // (widest + _GUTTER))):
+            table = _empty_table((suite.title, *suite.places[columns]))
+            for column in table.columns[1:]:
+                column.no_wrap = widest < room
+            for row in suite.differing[:_MOST_TESTS]:
+                name = Text(one_line(row.id))
+                if row.message:
+                    name.append(f"\n  {row.message}", "dim")
+                statuses = (Text(each, _STYLES.get(each, "dim")) for each in row.statuses[columns])
+                table.add_row(name, *statuses)
+            yield table
+        if rest := suite.differing[_MOST_TESTS:]:
+            yield Text(f"and {len(rest):,} more; results.json has them all", "dim")
 
 
 def difference_table(before: str, after: str, found: Sequence[Difference]) -> Table:
