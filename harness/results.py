@@ -3,6 +3,7 @@
 from datetime import date, datetime
 from typing import ClassVar, Literal
 
+from harness.image.project import Checkout
 from harness.matrix.model import Cell, Expectation, MetricRule
 from harness.run.observation import GpuRecord
 from harness.stored import Document, Record
@@ -73,6 +74,8 @@ class EnvironmentRecord(Record):
     dockerfile: str | None = None
     """It needs no build context, unless `has_project`."""
     has_project: bool = False
+    checkout: Checkout | None = None
+    """The project that was installed from source, once the image is built."""
     warnings: tuple[str, ...] = ()
 
 

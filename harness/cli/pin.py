@@ -88,6 +88,8 @@ def _account(pin: "Pin", file: Path, export: Path | None) -> str:
     ]
     if pin.waived.names:
         lines.append(f"  waived: {', '.join(pin.waived.names)}")
+    if pin.checkout:
+        lines.append(f"  holds:  {pin.checkout}")
     lines += [f"  warning: {warning}" for warning in pin.lock.warnings]
     if export:
         lines.append(f"  load:   docker load --input {export}")

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field, StringConstraints
 
 from harness.engine.transfer import Identity
+from harness.image.project import Checkout
 from harness.lock.model import Lock, Sha256
 from harness.pin.destination import LOCAL_REPOSITORY, REPOSITORY
 from harness.results import CellResult
@@ -58,6 +59,7 @@ class Pin(Document):
     host: dict[str, str | int | list[str]] = {}
     base: str | None = None
     has_project: bool = False
+    checkout: Checkout | None = None
     packages: dict[str, str] = {}
     """What the image really holds."""
     lock: Lock

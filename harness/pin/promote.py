@@ -57,6 +57,7 @@ def promote(
         host=qualified.results.host,
         base=image.base,
         has_project=qualified.build.environment.project is not None,
+        checkout=qualified.build.checkout,
         packages=image.packages,
         lock=qualified.build.lock,
     )

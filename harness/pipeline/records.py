@@ -57,6 +57,7 @@ def describe_environment(
         base=build.image.base if build else None,
         dockerfile=render_dockerfile(environment, lock),
         has_project=environment.project is not None,
+        checkout=build.checkout if build else None,
         warnings=lock.warnings,
     )
 

@@ -17,8 +17,12 @@ class Trial:
     result: CellResult
     observations: tuple[Observation, ...] = ()
     baseline_observations: tuple[Observation, ...] = ()
-    telling: Observation | None = None
-    """The run whose log and output stand for the cell."""
+    telling_index: int = -1
+
+    @property
+    def telling(self) -> Observation | None:
+        """The run whose log and output stand for the cell."""
+        return self.observations[self.telling_index] if self.observations else None
 
 
 def conclude(
@@ -30,7 +34,8 @@ def conclude(
 ) -> Trial:
     expected = scenario.expected(build.environment.name)
     verdict = judge(scenario, expected, runs, baseline_runs)
-    telling = _most_telling(scenario, expected, verdict.status, runs, baseline_runs)
+    index = _telling_index(scenario, expected, verdict.status, runs, baseline_runs)
+    telling = runs[index] if runs else None
     is_spoilt = any(run.ending == "fault" or run.emulated for run in (*runs, *baseline_runs))
     result = CellResult(
         **dict(verdict),
@@ -45,21 +50,21 @@ def conclude(
         gpu=telling.gpu if telling else None,
         host_fault=is_spoilt and verdict.status in ("error", "inconclusive"),
     )
-    return Trial(result, tuple(runs), tuple(baseline_runs), telling)
+    return Trial(result, tuple(runs), tuple(baseline_runs), index)
 
 
-def _most_telling(
+def _telling_index(
     scenario: Scenario,
     expected: Expectation,
     status: Status,
     runs: Sequence[Observation],
     baseline_runs: Sequence[Observation],
-) -> Observation | None:
+) -> int:
     """The first run that went wrong as the cell did, or else the last."""
     if status in ("fail", "flaky", "error"):
         wanted = "error" if status == "error" else "fail"
         for index, run in enumerate(runs):
             partner = baseline_runs[index : index + 1] or baseline_runs[-1:]
             if judge(scenario, expected, [run], partner).status == wanted:
-                return run
-    return runs[-1] if runs else None
+                return index
+    return -1

@@ -59,10 +59,11 @@ def _with_references(findings: Sequence[Finding]) -> Iterator[Finding]:
 
 
 def _nearest(finding: Finding, position: int, passes: dict[int, Finding]) -> Finding:
-    """The one with the fewest differences; of equals, the last before it or the first after."""
+    """The one with the fewest differences; of equals, the baseline, the last before, the next."""
 
-    def remoteness(at: int) -> tuple[int, bool, int]:
-        return finding.setup.distance(passes[at].setup), at > position, abs(at - position)
+    def remoteness(at: int) -> tuple[int, bool, bool, int]:
+        distance = finding.setup.distance(passes[at].setup)
+        return distance, not passes[at].is_baseline, at > position, abs(at - position)
 
     return passes[min(passes, key=remoteness)]
 

@@ -56,7 +56,7 @@ class Setup:
     @classmethod
     def of_cell(cls, cell: CellResult, record: EnvironmentRecord) -> Self:
         parts: dict[Kind, Mapping[str, str | None]] = {
-            "package": cell.packages,
+            "package": package_versions(cell, record),
             "python": {"python": record.python},
             "cuda": {"cuda": record.cuda, "cudnn": record.cudnn},
             "variable": record.env,
@@ -69,7 +69,9 @@ class Setup:
                 "cards": ", ".join(cell.gpu.cards) if cell.gpu else None,
             },
         }
-        return cls(parts, record.named)
+        return cls(
+            parts, (*record.named, record.checkout.name) if record.checkout else record.named
+        )
 
     def distance(self, other: "Setup") -> int:
         """How many parts differ."""
@@ -83,6 +85,17 @@ class Setup:
             for name, value in values.items()
             if value is not None
         }
+
+
+def package_versions(cell: CellResult, record: EnvironmentRecord) -> dict[str, str]:
+    """A checkout is given by its commit, as its version number would pass for a release."""
+    checkout = record.checkout
+    if checkout is None:
+        return cell.packages
+    version = f"checkout {checkout.commit[:12]}" if checkout.commit else "checkout"
+    if checkout.dirty:
+        version += ", edited"
+    return {**cell.packages, canonicalize_name(checkout.name): version}
 
 
 @dataclass(frozen=True)

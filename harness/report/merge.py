@@ -9,7 +9,9 @@ from typing import TypeVar
 
 from harness.results import CellResult, EnvironmentRecord, Results, ScenarioRecord, Shard
 
-_DISPUTED_LOCK = "The merged runs built this environment from different locks; one is shown."
+_DISPUTED_LOCK = (
+    "The merged runs built this environment from different locks or code; one is shown."
+)
 _DISPUTED_SCENARIO = "The merged runs had different scripts, arguments or rules; one is shown."
 _WORST_FIRST = ("flaky", "error", "inconclusive", "fail", "pass")
 _Value = TypeVar("_Value")
@@ -127,7 +129,7 @@ def _environment(name: str, runs: Sequence[Results]) -> EnvironmentRecord:
     records = [run.environments[name] for run in ordered if name in run.environments]
     built = [record for record in records if record.dockerfile] or records
     warnings = [warning for record in built for warning in record.warnings]
-    if len({record.dockerfile for record in built}) > 1:
+    if len({(record.dockerfile, record.checkout) for record in built}) > 1:
         warnings.append(_DISPUTED_LOCK)
     return built[0].model_copy(update={"warnings": tuple(dict.fromkeys(warnings))})
 

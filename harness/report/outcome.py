@@ -94,7 +94,9 @@ def provenance(results: Results) -> list[tuple[str, list[str]]]:
 def origins(record: EnvironmentRecord) -> list[str]:
     """Where an environment's packages came from, such as `packages as of 2024-03-20`."""
     facts = [f"packages as of {record.as_of}"] if record.as_of else []
-    if record.has_project:
+    if record.checkout:
+        facts.append(str(record.checkout))
+    elif record.has_project:
         facts.append("a local checkout")
     return facts
 

@@ -11,6 +11,7 @@ from markupsafe import Markup
 from harness.matrix.model import MetricRule
 from harness.report import commands, outcome, wording
 from harness.report.comparison import Finding, findings_by_scenario
+from harness.report.difference import package_versions
 from harness.report.grid import grids, place_namer
 from harness.report.logs import read_log
 from harness.report.metric_plots import metric_plot
@@ -52,6 +53,7 @@ def render_page(results: Results, folder: Path) -> str:
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         tests=suites(results.cells),
         counts=counts,
+        package_versions=package_versions,
         failed_tests=failed_tests,
         commands=commands,
         outcome=outcome,

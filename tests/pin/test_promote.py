@@ -44,7 +44,9 @@ class Desk:
         platform = self.shop.engine.find_image(image_id).platform
         lock = Lock(request="", as_of=date.min, platform=platform, python="3", interpreter=())
         image = SimpleNamespace(id=image_id, base=None, packages={})
-        build = SimpleNamespace(environment=Environment("tiny"), lock=lock, image=image)
+        build = SimpleNamespace(
+            environment=Environment("tiny"), lock=lock, image=image, checkout=None
+        )
         qualified = Qualified(build, Results(cells=()), (PASSED,), Waivers())
         return promote(self.shop, self.matrix, qualified, push and Destination.parse(push), export)
 
