@@ -1,10 +1,11 @@
 """`harness diff`: what differs between two environments."""
 
+import os
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from harness.cli.console import say, say_json, show
+from harness.cli.console import complain, say, say_json, show
 from harness.cli.options import DEFAULT_MATRIX, AsJson, MatrixFile
 from harness.errors import UsageError
 
@@ -28,8 +29,15 @@ def command(
 
     matrix = load_matrix(matrix_file)
     a, b = _environment(matrix, first), _environment(matrix, second)
-    before, after = (Setup.of_lock(_lock(matrix, each), each.base) for each in (a, b))
-    found = differences(before, after)
+    setups = []
+    for environment in (a, b):
+        lock = _lock(matrix, environment)
+        for warning in lock.warnings:
+            complain(f"warning: {environment.name}: {warning}")
+        project = environment.project
+        folder = os.path.relpath(project.path, matrix.root) if project else None
+        setups.append(Setup.of_lock(lock, environment.base, folder))
+    found = differences(setups[0], setups[1])
     if as_json:
         say_json({"a": a.name, "b": b.name, "differences": [asdict(each) for each in found]})
     elif found:

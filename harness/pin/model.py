@@ -29,6 +29,8 @@ class Archive(Record):
 
 class Evidence(CellResult):
     scenario_digest: Sha256
+    tests_passed: int = 0
+    """A count stands for `tests`, which would fill a committed file with thousands of lines."""
 
 
 class Waivers(Record):

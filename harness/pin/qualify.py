@@ -13,7 +13,7 @@ from harness.pin.history import built
 from harness.pin.model import Evidence, Waivers
 from harness.pin.newest import newest
 from harness.pin.objections import Objection, Refusal, against_pass, against_result
-from harness.pin.scenarios import covering, focus, own_cells, portable_digest
+from harness.pin.scenarios import covering, focus, own_cells, passed_tests, portable_digest
 from harness.pipeline import Workshop, build_and_run
 from harness.results import CellResult, Results
 
@@ -122,4 +122,4 @@ def _refuse(environment: Environment, objections: Sequence[Objection]) -> None:
 def _evidence(cell: CellResult, scenario_digest: str) -> Evidence:
     """Pins are committed, so they quote no log."""
     fields = cell.model_dump(exclude={"packages", "log", "excerpt", "tests"})
-    return Evidence(**fields, scenario_digest=scenario_digest)
+    return Evidence(**fields, scenario_digest=scenario_digest, tests_passed=passed_tests(cell))

@@ -49,6 +49,10 @@ def own_cells(results: Results, environment: str, names: Sequence[str]) -> dict[
     return {cell.scenario: cell for cell in own if cell.scenario in names}
 
 
+def passed_tests(cell: CellResult) -> int:
+    return sum(test.status == "pass" for test in cell.tests)
+
+
 def _required(scenario: Scenario, environment: str) -> Scenario:
     """For a pin nothing but `pass` will do, whatever the matrix expects."""
     environments = tuple(dict.fromkeys((*scenario.environments, environment)))

@@ -10,7 +10,7 @@ from harness.image.builder import Build
 from harness.matrix.model import Environment, Index, Matrix, Project
 from harness.pin.model import Evidence, Pin
 from harness.pin.retrieve import Mismatch, retrieve
-from harness.pin.scenarios import covering, focus, own_cells, portable_digest
+from harness.pin.scenarios import covering, focus, own_cells, passed_tests, portable_digest
 from harness.pipeline import Workshop, build_and_run
 from harness.results import CellResult, Results
 from harness.run import legacy
@@ -106,6 +106,11 @@ def _gaps(matrix: Matrix, evidence: Evidence, cell: CellResult | None) -> Iterat
         yield _told(cell)
     elif (evidence.device, cell.device) == ("gpu", "cpu"):
         yield f"{name}: it ran on the CPU, and the pin's evidence is from a GPU"
+    elif cell.status == "pass" and passed_tests(cell) < evidence.tests_passed:
+        yield (
+            f"{name}: {passed_tests(cell):,} of the pin's {evidence.tests_passed:,} tests passed; "
+            "the others were skipped or did not run"
+        )
 
 
 def _is_unchanged(matrix: Matrix, evidence: Evidence) -> bool:

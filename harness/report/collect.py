@@ -1,6 +1,7 @@
 """Finding and reading the results files that `report` is given."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,11 +52,29 @@ def _files(path: Path, output: Path) -> list[Path]:
     """A file, a results folder, or a folder of those, as downloaded artifacts are."""
     if not path.is_dir():
         return [path]
-    if (path / RESULTS_FILE).exists():
-        return [path / RESULTS_FILE]
+    own = path / RESULTS_FILE
+    # A merge that was written above its shards is out of date as soon as one is run again.
+    if own.exists() and not _is_merge_of_shards(own):
+        return [own]
     # An earlier merge into a folder below `path` is no run of its own.
     below = [file for file in path.rglob(RESULTS_FILE) if file.parent.resolve() != output.resolve()]
-    return sorted(below) or [path / RESULTS_FILE]
+    if own.exists():
+        below = [file for file in below if file != own and _is_shard(file)]
+        if len(below) < len(Results.read(own).merged_shards):
+            below.append(own)  # It alone holds the cells of the shards that are gone.
+    return sorted(below) or [own]
+
+
+def _is_merge_of_shards(file: Path) -> bool:
+    with suppress(BadFile):
+        return bool(Results.read(file).merged_shards)
+    return False
+
+
+def _is_shard(file: Path) -> bool:
+    with suppress(BadFile):
+        return Results.read(file).shard is not None
+    return True  # so that it is reported as unreadable
 
 
 def _read(file: Path) -> Results:

@@ -36,7 +36,7 @@ class Setup:
     named: tuple[str, ...] = ()
 
     @classmethod
-    def of_lock(cls, lock: Lock, base: str | None = None) -> Self:
+    def of_lock(cls, lock: Lock, base: str | None = None, project: str | None = None) -> Self:
         stack = lock.cuda
         conda = (*lock.interpreter, *lock.conda, *(stack.conda if stack else ()))
         wheels = (*lock.packages, *(stack.wheels + stack.lent if stack else ()))
@@ -46,7 +46,7 @@ class Setup:
             "variable": lock.env,
             "conda": {each.name: each.version for each in conda if each.name != "python"},
             "debian": dict.fromkeys(lock.apt, "installed"),
-            "system": {"platform": lock.platform, "base": base},
+            "system": {"platform": lock.platform, "base": base, "project": project},
         }
         if stack:
             omitted = ", ".join(sorted(stack.omit)) or None
@@ -153,6 +153,8 @@ def _step(kind: Kind, before: str | None, after: str | None) -> Step:
 
 def _why(kind: Kind, name: str, step: Step, *, named: Set[str], traced: Set[str]) -> Why:
     if kind in ("cuda", "variable") or name in named or (kind == "python" and step != "patch"):
+        return "asked for"
+    if (kind, name) == ("system", "project"):
         return "asked for"
     if kind == "system":
         return "dependency" if name == "base" else "numerical stack"

@@ -1,5 +1,6 @@
 """A run in words: each verdict against what the matrix expects, and what the run rests on."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -86,9 +87,15 @@ def total(results: Results) -> str:
 
 
 def provenance(results: Results) -> list[tuple[str, list[str]]]:
-    """Each date and checkout that the run rests on, with the environments that share it."""
+    """Each date and checkout, with the environments that share it, and what narrowed the run."""
     records = results.environments.items()
-    return _grouped((fact, name) for name, record in records for fact in origins(record))
+    facts = [(fact, name) for name, record in records for fact in origins(record)]
+    if results.shard:
+        facts.append((f"only shard {results.shard.index}/{results.shard.count}", "this run"))
+    if "--" in results.selector:
+        arguments = results.selector[results.selector.index("--") :]
+        facts.append((f"with {shlex.join(arguments)}", "this run"))
+    return _grouped(facts)
 
 
 def origins(record: EnvironmentRecord) -> list[str]:

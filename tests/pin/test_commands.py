@@ -7,6 +7,13 @@ import shutil
 import pytest
 
 from harness.engine.container import ContainerSpec, run_once
+from harness.matrix.load import load_matrix
+from harness.pin.model import Waivers
+from harness.pin.objections import Refusal
+from harness.pin.qualify import qualify_newest
+from harness.pipeline import Options, Workshop
+from harness.run import legacy
+from harness.run.observation import Observation
 
 pytestmark = pytest.mark.engine
 
@@ -94,6 +101,33 @@ def test_an_expected_failure_stops_a_pin_unless_it_is_waived(project):
     pin = project.pin("--newest", "six*", "--waive", "old-importer")
     assert (pin["environment"], pin["waived"]["scenarios"]) == (project.new, ["old-importer"])
     assert [each["scenario"] for each in pin["evidence"]] == ["size"]
+
+
+def test_a_host_fault_in_the_newest_pins_no_older_one(project, monkeypatch):
+    project.describe(SIZE)
+    matrix = load_matrix(project.folder / "matrix.yaml")
+    spoilt = Observation(ending="fault", fault="any wording at all")
+    monkeypatch.setattr("harness.pipeline.sampler.observe", lambda *_, **__: spoilt)
+    options = Options(output=project.folder / "results")
+    with Workshop.of(matrix, options) as shop, pytest.raises(Refusal) as refusal:
+        qualify_newest(shop, matrix, list(matrix.environments.values()), Waivers())
+    assert refusal.value.exit_code == 3
+    assert refusal.value.cause.startswith(f"{project.new} could not be tested here")
+    assert len(project.runs) == 1
+
+
+def test_of_an_earlier_releases_runs_only_the_failures_count(project):
+    project.describe(SIZE)
+    done = project.run(0, "build-and-run", "-e", project.new, "--json")
+    image = json.loads(done.stdout)["cells"][0]["image"]
+    scenario = load_matrix(project.folder / "matrix.yaml").scenarios["size"]
+    folder = project.runs[0].parents[1]
+    earlier = folder.rename(folder.with_name(legacy.run_fingerprint(scenario, image, "cpu")))
+    project.run(0, "build-and-run", "-e", project.new, "--resume")
+    assert len(project.runs) == 2
+    (file,) = earlier.glob("*/observation.json")
+    file.write_text('{"version": 1, "ending": "exit", "exit_code": 1}')
+    assert "passed, but a stored result" in project.run(3, "pin", project.new).stderr
 
 
 def test_what_cannot_qualify_is_refused_before_anything_is_built(project):

@@ -4,6 +4,7 @@ import random
 import statistics
 from datetime import date
 
+from harness.failure import Failure, TestResult
 from harness.lock.model import Distribution, Lock
 from harness.matrix.model import MetricRule
 from harness.results import CellResult, EnvironmentRecord, Results, ScenarioRecord
@@ -99,9 +100,15 @@ def hostile():
     """`HOSTILE` wherever text can stand."""
     text, pairs = HOSTILE, {HOSTILE: HOSTILE}
     shared = {"reason": text, "excerpt": text, "image": text, "metrics": {text: metric(1, 2)}}
+    failed = {
+        "failure": Failure(kind="exception", type=f"{text}.Error", message=text),
+        "tests": [TestResult(id=text, status="fail", message=text)],
+    }
     return results(
-        cell(text, "good", packages={text: "1"}, **shared),
-        cell(text, text, "fail", packages=pairs, log="logs/hostile.log", **shared),
+        cell(
+            text, "good", packages={text: "1"}, tests=[TestResult(id=text, status="pass")], **shared
+        ),
+        cell(text, text, "fail", packages=pairs, log="logs/hostile.log", **failed, **shared),
         cell(text, "elsewhere", "skipped", reason=text),
         host=pairs,
         selector=(text,),

@@ -2,10 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.image.project import Checkout
 from harness.lock.model import CudaStack
 from harness.report.comparison import findings_by_scenario
 from harness.report.difference import Setup, differences
-from tests.report.samples import NEW, OLD, TRACEBACK, cell, lock, results, scenario
+from tests.report.samples import NEW, OLD, TRACEBACK, cell, environment, lock, results, scenario
 
 
 def between(before, after, log=""):
@@ -67,7 +68,38 @@ def references(run):
     return [each.reference and each.reference.cell.environment for each in findings]
 
 
-def test_cells_are_compared_with_the_baseline_or_else_the_last_that_passed():
+@pytest.mark.parametrize("baseline", [None, "far"])
+def test_a_failing_cell_is_compared_with_the_pass_that_differs_least(baseline):
+    run = results(
+        cell("s", "far", packages={"keras": "2", "numpy": "1"}),
+        cell("s", "broken", "fail", packages={"keras": "3", "numpy": "2"}),
+        cell("s", "near", packages={"keras": "3", "numpy": "1"}),
+        scenarios={"s": scenario(baseline=baseline)},
+    )
+    broken = findings_by_scenario(run)["s"][1]
+    assert broken.reference.cell.environment == "near"
+    assert [each.name for each in broken.differences()] == ["numpy"]
+
+
+def test_a_checkout_differs_from_the_release_of_the_same_number():
+    checkout = Checkout(name="keras", version="3.5.0", commit="ab" * 20)
+    run = results(
+        cell("s", "release", packages={"keras": "3.5.0"}),
+        cell("s", "mine", "fail", packages={"keras": "3.5.0"}),
+        environments={"release": environment(), "mine": environment(checkout=checkout)},
+    )
+    (found,) = findings_by_scenario(run)["s"][1].differences()
+    assert (found.name, found.before, found.after) == ("keras", "3.5.0", "checkout abababababab")
+
+
+def test_two_projects_differ_though_their_locks_do_not():
+    before, after = (Setup.of_lock(lock(OLD), project=folder) for folder in ("main", "branch"))
+    assert [(each.name, each.why) for each in differences(before, after)] == [
+        ("project", "asked for")
+    ]
+
+
+def test_of_equally_near_passes_the_baseline_is_taken_or_else_the_last_before():
     statuses = zip("abcde", ["fail", "pass", "pass", "fail", "skipped"], strict=True)
     cells = [cell("s", name, status) for name, status in statuses]
     assert references(results(*cells)) == ["b", None, None, "c", None]

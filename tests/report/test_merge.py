@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.report.collect import collect
 from harness.report.merge import merge
 from harness.results import Shard
-from tests.report.samples import cell, environment, results
+from tests.report.samples import cell, environment, results, scenario
 
 STATUSES = ["pass", "fail", "flaky", "inconclusive", "error", "skipped"]
 
@@ -71,6 +72,42 @@ def test_a_built_environment_wins_and_different_locks_are_pointed_out():
     runs = [results(environments={"e": environment(dockerfile=text)}) for text in (None, "a", "b")]
     assert merge(runs[:2]).environments["e"] == environment(dockerfile="a")
     assert "different locks" in merge(runs).environments["e"].warnings[0]
+
+
+@pytest.mark.parametrize(("expected", "merged"), [("pass", "fail"), ("fail", "pass")])
+def test_a_pass_and_a_failure_of_different_images_are_not_flaky(expected, merged):
+    runs = [
+        results(cell(status=status, image=status, expected=expected)) for status in ("pass", "fail")
+    ]
+    (found,) = merge(runs).cells
+    assert (found.status, found.contradicts) == (merged, True)
+    assert "different images" in found.reason
+
+
+def test_a_merged_failure_keeps_its_own_script_and_dockerfile():
+    runs = [
+        results(
+            cell(status=status),
+            scenarios={"s": scenario(source=status)},
+            environments={"e": environment(dockerfile=status)},
+        )
+        for status in ("pass", "fail")
+    ]
+    merged = merge(runs)
+    assert merged.cells[0].status == "fail"
+    assert merged.scenarios["s"].source == merged.environments["e"].dockerfile == "fail"
+    assert "different scripts" in merge([merged]).scenarios["s"].warnings[0]
+
+
+def test_a_merge_written_above_its_shards_does_not_hide_one_that_ran_again(tmp_path):
+    for index in (1, 2):
+        shard(index, 2).write(tmp_path / str(index) / "results.json")
+    results(cell("other", status="error")).write(tmp_path / "pin" / "results.json")
+    merge([shard(1, 2), shard(2, 2)]).write(tmp_path / "results.json")
+    again = results(cell(environment="tf-2.10", status="fail"), shard=Shard(index=2, count=2))
+    again.write(tmp_path / "2" / "results.json")
+    merged = collect([tmp_path], tmp_path).results
+    assert [each.status for each in merged.cells] == ["pass", "fail"]
 
 
 def test_hosts_keep_what_they_share_and_list_the_rest():
