@@ -73,7 +73,7 @@ def _is_merge_of_shards(file: Path) -> bool:
 
 def _is_shard(file: Path) -> bool:
     with suppress(BadFile):
-        return Results.read(file).shard is not None
+        return bool(shards_in([Results.read(file)]))
     return True  # so that it is reported as unreadable
 
 
