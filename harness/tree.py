@@ -1,49 +1,128 @@
-"""The files under a user's folder that are worth sending to a container."""
+"""Listing the files under a user's folder, and their digest."""
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from harness.errors import HostError
+from harness.errors import HarnessError, HostError
 from harness.stored import digest
 
-_CACHES = {".git", ".hg", ".harness", ".hypothesis", ".tox", ".nox", "__pycache__"}
+_CACHES = {
+    *(".git", ".hg", ".harness", ".hypothesis", ".tox", ".nox", "__pycache__"),
+    *(".pytest_cache", ".mypy_cache", ".ruff_cache"),
+}
 # A folder that holds all of one set was written by a tool, and changes from run to run.
 _SIGNS_OF_OUTPUT = (
     {"pyvenv.cfg"},
-    {"CACHEDIR.TAG"},
     {"lock.json", "Dockerfile"},
     {"results.json", ".lock"},
     {"results.json", "report.html"},
 )
 
 
+class UnusableFile(HarnessError):
+    """A file cannot be attached to a scenario, or run as its script."""
+
+
 def files_under(source: Path, target: str) -> dict[str, Path]:
-    """Each file's relative path beneath `target`, to where it is on the host."""
-    if not source.is_dir():
-        return {target: source}
-    return {(target / path.relative_to(source)).as_posix(): path for path in _walk(source)}
+    """Map each source file of a project, by its path beneath `target`, to its path on the host.
+
+    Links are followed inside `source`. A checkout often holds others that its build does not
+    need, such as one to a data set, so what cannot be copied is left out.
+    """
+
+    def is_left_out(folder: Path) -> bool:
+        return _is_generated(folder) or os.path.exists(folder / "CACHEDIR.TAG")  # noqa: PTH110
+
+    paths = _walk(source, [source.resolve()], is_left_out, on_error=lambda _: None)
+    return {name: path for name, path in _named(paths, source, target).items() if path.is_file()}
+
+
+def attached_under(source: Path, target: str, roots: Sequence[Path]) -> dict[str, Path]:
+    """Map each file and empty folder, by its path beneath `target`, to its path on the host.
+
+    Links are followed into `roots`. Whatever cannot be copied raises `UnusableFile`.
+    """
+    allowed = [Path(os.path.realpath(root)) for root in (source, *roots)]
+    return _named(_walk(source, allowed, _is_generated, _raise), source, target)
+
+
+def everything_under(source: Path, target: str) -> dict[str, Path]:
+    """Like `attached_under`, with caches and other generated folders included."""
+    return _named(_walk(source, [source.resolve()], lambda _: False, _raise), source, target)
 
 
 def content_digest(files: Mapping[str, Path]) -> str:
+    """Return a digest of the names and contents of files and empty folders."""
     return digest({name: _file_digest(path) for name, path in files.items()})
 
 
-def _walk(root: Path) -> Iterator[Path]:
-    """Links are followed only where they stay inside `root`."""
-    inside = root.resolve()
-    for parent, folders, names in os.walk(root):
-        if Path(parent) != root and any(signs <= set(names) for signs in _SIGNS_OF_OUTPUT):
-            folders.clear()
-            continue
-        folders[:] = [name for name in folders if name not in _CACHES]
-        for path in (Path(parent, name) for name in names):
-            if path.is_file() and (not path.is_symlink() or path.resolve().is_relative_to(inside)):
+def _named(paths: Iterator[Path], source: Path, target: str) -> dict[str, Path]:
+    return {(target / path.relative_to(source)).as_posix(): path for path in paths}
+
+
+def _raise(error: UnusableFile) -> None:
+    raise error
+
+
+def _is_generated(folder: Path) -> bool:
+    return folder.name in _CACHES or any(
+        all(os.path.lexists(folder / name) for name in signs) for signs in _SIGNS_OF_OUTPUT
+    )
+
+
+def _walk(
+    source: Path,
+    roots: Sequence[Path],
+    is_left_out: Callable[[Path], bool],
+    on_error: Callable[[UnusableFile], None],
+) -> Iterator[Path]:
+    """Yield the files and the empty folders, following links."""
+    # Each path comes with the real folders that led to it, so that a cycle of links shows.
+    pending: list[tuple[Path, tuple[Path, ...]]] = [(source, ())]
+    while pending:
+        path, above = pending.pop()
+        try:
+            is_folder = path.is_dir()
+            if is_folder and above and is_left_out(path):
+                continue
+            if path.is_symlink():
+                _check_link(path, roots, above)
+            if is_folder:
+                children = sorted(path.iterdir(), reverse=True)
+                route = (*above, path.resolve())
+                pending += [(child, route) for child in children]
+                if not children:
+                    yield path
+            elif path.is_file():
                 yield path
+            else:
+                cause = f"{path} is a socket, a pipe or a device, which cannot be copied."
+                raise UnusableFile(cause, "Remove it, or attach the other files by name.")
+        except OSError as error:
+            cause = f"{path} cannot be read: {error.strerror}."
+            on_error(UnusableFile(cause, "Check its permissions."))
+        except UnusableFile as error:
+            on_error(error)
+
+
+def _check_link(link: Path, roots: Sequence[Path], above: Sequence[Path]) -> None:
+    subject = f"{link} is a link to {link.readlink()}"
+    if not link.exists():
+        raise UnusableFile(f"{subject}, which does not exist.", "Mend the link, or remove it.")
+    real = link.resolve()
+    if any(folder.is_relative_to(real) for folder in above):
+        raise UnusableFile(f"{subject}, a folder that holds the link itself.", "Remove the link.")
+    # Otherwise a project could take files from the host that its matrix does not mention.
+    if not any(real.is_relative_to(root) for root in roots):
+        remedy = f"To allow that, list {real}, or a folder above it, under `data` or `files` too."
+        raise UnusableFile(f"{subject}, which is outside the project.", remedy)
 
 
 def _file_digest(path: Path) -> str:
+    if path.is_dir():
+        return "folder"
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

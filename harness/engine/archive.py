@@ -39,7 +39,7 @@ def _add_all(archive: tarfile.TarFile, files: Files) -> None:
         entry.mtime, entry.mode = _FIXED_TIME, 0o644
         source = files.get(name)
         if isinstance(source, bytes):
-            entry.size = len(source)
+            entry.size, entry.mode = len(source), 0o755 if source.startswith(b"#!") else 0o644
             archive.addfile(entry, io.BytesIO(source))
         elif source is None or source.is_dir():
             entry.type, entry.mode = tarfile.DIRTYPE, 0o755

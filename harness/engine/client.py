@@ -64,6 +64,7 @@ class EngineFacts:
     memory: int
     storage_driver: str
     data_root: str
+    is_podman: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,7 @@ class Engine:
             memory=info["MemTotal"],
             storage_driver=info["Driver"],
             data_root=info["DockerRootDir"],
+            is_podman="BuildahVersion" in info,
         )
 
     @cached_property

@@ -46,11 +46,14 @@ class ContainerSpec:
     lifetime: float = 300
     """Seconds after which it is removed, whatever it is doing."""
     network: str = "none"
+    hostname: str | None = None
     memory: int | None = None
     scratch: Mapping[str, int] = field(default_factory=dict)
     """Folders in memory, with their sizes. With any, nothing else is writable."""
     mounts: Mapping[str, Path] = field(default_factory=dict)
     """Read-only, from the engine's own file system."""
+    volumes: Mapping[str, Files] = field(default_factory=dict)
+    """Folders on the engine's disk, with the files to copy there. The user cannot write them."""
     gpus: GpuRequest | None = None
 
 
@@ -70,9 +73,9 @@ class Container:
         self._engine = engine
         self.name = name
 
-    def upload(self, files: Files) -> None:
+    def upload(self, files: Files, folder: str = UPLOADS) -> None:
         with archive_of(files) as archive, engine_errors("copy files into a container"):
-            self._engine.api.put_archive(self.name, UPLOADS, archive)
+            self._engine.api.put_archive(self.name, folder, archive)
 
     def start(self) -> None:
         with engine_errors("start a container"):
@@ -135,6 +138,8 @@ def created(engine: Engine, spec: ContainerSpec) -> Iterator[Container]:
             _create(engine, name, spec)
             if spec.files:
                 container.upload(spec.files)
+            for folder, files in spec.volumes.items():
+                container.upload(files, folder)
             watchdog.start()
             yield container
         except EngineError:
@@ -169,7 +174,10 @@ def _collect(chunks: Iterator[tuple[bytes | None, bytes | None]]) -> tuple[bytes
 def _create(engine: Engine, name: str, spec: ContainerSpec) -> None:
     api: Any = engine.api
     # Uploads go to a volume because the engine cannot copy into a read-only root.
-    uploads = Mount(UPLOADS, None, type="volume", labels=owner_labels(spec.lifetime))
+    labels = owner_labels(spec.lifetime)
+    volumes = [Mount(at, None, type="volume", labels=labels) for at in (UPLOADS, *spec.volumes)]
+    # Only its owner may set a folder's times, as `tar` and `copytree` do. Podman has no `uid=`.
+    owner = "" if engine.facts.is_podman else ",uid=65534,gid=65534"
     binds = [Mount(at, str(path), type="bind", read_only=True) for at, path in spec.mounts.items()]
     host_config = api.create_host_config(
         network_mode=spec.network,
@@ -178,10 +186,10 @@ def _create(engine: Engine, name: str, spec: ContainerSpec) -> None:
         pids_limit=MAX_PROCESSES,
         mem_limit=spec.memory,
         memswap_limit=spec.memory,
-        shm_size=spec.memory,
+        shm_size=spec.memory and spec.memory // 2,
         read_only=bool(spec.scratch),
-        tmpfs={at: f"exec,mode=1777,size={size}" for at, size in spec.scratch.items()},
-        mounts=[uploads, *binds],
+        tmpfs={at: f"exec,mode=1777,size={size}{owner}" for at, size in spec.scratch.items()},
+        mounts=[*volumes, *binds],
         ulimits=[{"name": "core", "soft": 0, "hard": 0}],
         log_config=LogConfig(type="none"),
         device_requests=[spec.gpus.for_docker()] if spec.gpus else None,
@@ -193,7 +201,8 @@ def _create(engine: Engine, name: str, spec: ContainerSpec) -> None:
             name=name,
             user=NOBODY,
             environment=dict(spec.env),
-            labels=owner_labels(spec.lifetime),
+            hostname=spec.hostname,
+            labels=labels,
             host_config=host_config,
             use_config_proxy=False,
         )

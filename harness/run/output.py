@@ -27,7 +27,7 @@ def read_report(channel: IO[bytes]) -> LauncherReport | None:
 
 
 def unpack_output(channel: IO[bytes], folder: Path) -> None:
-    """Write the regular files, with plain permissions, and nothing outside `folder`."""
+    """Write the regular files and folders, with plain permissions, and nothing outside `folder`."""
     folder.mkdir(parents=True)
     start = channel.tell()
     if not channel.read(1):
@@ -41,8 +41,11 @@ def unpack_output(channel: IO[bytes], folder: Path) -> None:
                 if count >= MAX_OUTPUT_FILES or size > MAX_OUTPUT_BYTES:
                     raise UnfitOutput(f"it holds more than {MAX_OUTPUT_FILES:,} files or 1 GiB")
                 name = PurePosixPath(entry.name)
-                is_safe = entry.isfile() and not name.is_absolute() and ".." not in name.parts
-                if is_safe and (content := archive.extractfile(entry)):
+                if name.is_absolute() or ".." in name.parts:
+                    continue
+                if entry.isdir():
+                    (folder / name).mkdir(parents=True, exist_ok=True)
+                elif entry.isfile() and (content := archive.extractfile(entry)):
                     (folder / name).parent.mkdir(parents=True, exist_ok=True)
                     with (folder / name).open("wb") as file:
                         shutil.copyfileobj(content, file)

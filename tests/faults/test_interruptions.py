@@ -31,7 +31,7 @@ def statuses(folder):
     return {name: cell["status"] for name, cell in saved.items()}
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_stopped_run_keeps_its_results_and_removes_its_containers(engine, tmp_path, stop):
     process = start_and_wait_for_slow(engine, tmp_path)
     process.send_signal(stop)
@@ -75,7 +75,7 @@ def test_a_second_run_in_the_folder_leaves_the_first_alone(engine, harness_cli, 
 
 
 def test_two_runs_that_want_one_layer_build_it_once(tmp_path):
-    tiny_project(tmp_path, {"quick": ""})
+    tiny_project(tmp_path, {"quick": "pass"})
     matrix = tmp_path / "matrix.yaml"
     matrix.write_text(matrix.read_text().replace("}}", f"}}, env: {{NEW: '{tmp_path}'}}}}", 1))
     runs = [start_harness("build-and-run", "--json", "--output=same", cwd=tmp_path) for _ in "ab"]

@@ -73,3 +73,6 @@ def test_logs_are_bounded(run):
 
 def test_only_regular_files_come_back(run):
     assert [path.name for path in (run[0] / "outputs/links").rglob("*")] == ["tiny", "honest"]
+    log = (run[0] / run[1]["links"]["log"]).read_text()
+    assert "/output/file-link is a link into the image, and was not kept" in log
+    assert "/output/pipe is a socket, a pipe or a device, and was not kept" in log

@@ -5,6 +5,8 @@ about how it ended, and then a tar archive of its output folder.
 """
 
 import ctypes
+import glob
+import itertools
 import json
 import os
 import signal
@@ -13,23 +15,85 @@ import time
 
 PR_SET_DUMPABLE = 4
 PROBE_SECONDS = 900
+MAX_OUTPUT_FILES = 20_000  # the host refuses more
 WORK, OUTPUT, RECORDS = "/work", "/output", "/records"
+HOME, UPLOADS, ENVIRONMENT = "/home/scenario", "/harness", "/opt/env"
 
 
 def prepare(job):
-    for parent, _, names in [*os.walk("/harness/work"), *os.walk("/harness/input")]:
-        folder = parent[len("/harness") :]
+    copy_attachments(job["links"])
+    restore_locale()
+    if f"{ENVIRONMENT}/bin" not in os.environ.get("PATH", "").split(":"):
+        prepend("PATH", f"{ENVIRONMENT}/bin")  # or `python3` would be Debian's
+    fill_user_site()
+    # Without time zone files, the C library takes any `TZ` for UTC.
+    if not os.path.isdir("/usr/share/zoneinfo"):
+        os.environ.setdefault("TZDIR", f"{ENVIRONMENT}/share/zoneinfo")
+    for name, (value, separator) in job["prepend"].items():
+        prepend(name, value, separator)
+    # A login shell, as in `bash -lc`, reads /etc/profile, which resets PATH.
+    path = os.environ["PATH"].replace("'", "'\\''")
+    write(f"{HOME}/.profile", f"export PATH='{path}'\n")
+    os.chdir(WORK)
+
+
+def copy_attachments(links):
+    for parent, _, names in [*os.walk(f"{UPLOADS}/work"), *os.walk(f"{UPLOADS}/input")]:
+        folder = parent[len(UPLOADS) :]
         os.makedirs(folder, exist_ok=True)
         for name in names:
             copy(os.path.join(parent, name), os.path.join(folder, name))
-    for target, source in job["links"].items():
+    for target, source in links.items():
         path = os.path.join(WORK, target)
-        if not os.path.lexists(path):
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            os.symlink(source, path)
-    for name, (value, separator) in job["prepend"].items():
-        os.environ[name] = separator.join(filter(None, [value, os.environ.get(name)]))
-    os.chdir(WORK)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        os.symlink(source, path)
+
+
+def restore_locale():
+    """Undo the LC_CTYPE that this Python sets under `LANG=C`. It would hide encoding bugs."""
+    os.environ.pop("LC_CTYPE", None)
+    with open("/proc/self/environ", "rb") as file:
+        for entry in file.read().split(b"\0"):
+            name, _, value = entry.partition(b"=")
+            if name == b"LC_CTYPE":
+                os.environb[name] = value
+
+
+def fill_user_site():
+    """Have every Python load the helpers' `.pth` files, and find pip.
+
+    The user's site folder outlasts `PYTHONPATH=src python ...`, and stays out of a new venv.
+    """
+    python = os.path.realpath(f"{ENVIRONMENT}/bin/python")
+    version = os.path.basename(python)[len("python") :]
+    base = os.environ.setdefault("PYTHONUSERBASE", f"{HOME}/.local")
+    site = f"{base}/lib/python{version}/site-packages"
+    os.makedirs(site, exist_ok=True)
+    for path in glob.glob(f"{UPLOADS}/helpers/*.pth"):
+        copy(path, os.path.join(site, os.path.basename(path)))
+    if not os.path.isdir(f"{ENVIRONMENT}/lib/python{version}/site-packages/pip"):
+        write(f"{site}/pip.pth", f"{UPLOADS}/site\n")
+        provide_pip_commands(python, version, f"{base}/bin")
+
+
+def provide_pip_commands(python, version, folder):
+    """Put a `pip` that acts on the environment ahead of Debian's."""
+    search = f"{UPLOADS}/site${{PYTHONPATH:+:$PYTHONPATH}}"
+    script = f'#!/bin/sh\nPYTHONPATH="{search}" exec {python} -m pip "$@"\n'
+    for name in ("pip", "pip" + version[:1], "pip" + version):
+        write(f"{folder}/{name}", script, 0o755)
+    prepend("PATH", folder)
+
+
+def prepend(name, value, separator=":"):
+    os.environ[name] = separator.join(filter(None, [value, os.environ.get(name)]))
+
+
+def write(path, text, mode=0o644):
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "wb") as file:
+        file.write(os.fsencode(text))
+    os.chmod(path, mode)
 
 
 def copy(source, target):
@@ -49,8 +113,9 @@ def run(command, seconds, output):
 
     redirect = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
     began = time.monotonic()
+    ignored_by_python = [signal.SIGPIPE, signal.SIGXFSZ]
     child = os.posix_spawnp(
-        command[0], command, os.environ, file_actions=redirect, setsigdef=[signal.SIGPIPE]
+        command[0], command, os.environ, file_actions=redirect, setsigdef=ignored_by_python
     )
     signal.signal(signal.SIGALRM, expire)
     signal.setitimer(signal.ITIMER_REAL, seconds)
@@ -90,18 +155,14 @@ def counter(*places):
     return total
 
 
-def limits():
+def limits(writable):
     def is_full(folder):
         room = os.statvfs(folder)
         return room.f_bavail == 0 or room.f_favail == 0
 
     at_limit = [("memory/memory.failcnt", None), ("memory/memory.memsw.failcnt", None)]
     return {
-        "full": [
-            folder
-            for folder in (OUTPUT, WORK, RECORDS, "/tmp", "/home/scenario")
-            if is_full(folder)
-        ],
+        "full": [folder for folder in writable if is_full(folder)],
         "memory_kills": counter(
             ("memory.events", "oom_kill"), ("memory/memory.oom_control", "oom_kill")
         ),
@@ -129,39 +190,69 @@ def read_records():
     return records
 
 
-def send_output():
-    """Regular files only: a link must not lead the host anywhere."""
-    paths = [os.path.join(parent, name) for parent, _, names in os.walk(OUTPUT) for name in names]
+def output_paths(path, writable, above=()):
+    """Yield the files and empty folders to send. Links are followed, so the host gets none."""
+    real = os.path.realpath(path)
+    if not os.path.exists(path):
+        problem = "is a link to nothing"
+    elif not any(is_within(real, root) for root in [*writable, f"{UPLOADS}/data"]):
+        problem = "is a link into the image"
+    elif any(is_within(folder, real) for folder in above):
+        problem = "is a link to a folder that holds it"
+    elif not os.access(path, os.R_OK):
+        problem = "cannot be read"
+    elif os.path.isfile(path):
+        yield path
+        return
+    elif os.path.isdir(path):
+        names = sorted(os.listdir(path))
+        if above and not names:
+            yield path
+        for name in names:
+            yield from output_paths(os.path.join(path, name), writable, (*above, real))
+        return
+    else:
+        problem = "is a socket, a pipe or a device"
+    os.write(1, os.fsencode(f"\nharness: {path} {problem}, and was not kept\n"))
+
+
+def is_within(path, folder):
+    return (path + "/").startswith(folder.rstrip("/") + "/")
+
+
+def send_output(writable):
+    paths = list(itertools.islice(output_paths(OUTPUT, writable), MAX_OUTPUT_FILES + 1))
     if paths:
         import tarfile
 
         with tarfile.open(fileobj=sys.stderr.buffer, mode="w|", dereference=True) as archive:
-            for path in sorted(paths):
-                if os.path.isfile(path) and not os.path.islink(path) and os.access(path, os.R_OK):
-                    archive.add(path, os.path.relpath(path, OUTPUT))
+            for path in paths:
+                archive.add(path, os.path.relpath(path, OUTPUT), recursive=False)
 
 
 def main():
-    with open("/harness/job.json") as file:
+    with open(f"{UPLOADS}/job.json") as file:
         job = json.load(file)
     if sys.argv[1:] == ["shell"]:
         prepare(job)
         os.execvp("bash", ["bash"])
-    # Without these, the scenario could write this process's report, or interrupt it.
-    ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0)
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     report = {}
     try:
         prepare(job)
+        # Without these, the scenario could write this process's report, or interrupt it.
+        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         if job["probe"]:
             report.update(probe())
         if report.get("probe_passed", True):
             report.update(run(job["command"], job["timeout"], 1))
-            report.update(limits(), records=read_records())
+            report.update(limits(job["writable"]))
+            records = read_records()
+            report.update(refused=records.pop("refused", None), records=records)
     except OSError as error:
         report["not_started"] = str(error)
     print(json.dumps(report), file=sys.stderr, flush=True)
-    send_output()
+    send_output(job["writable"])
 
 
 main()
