@@ -6,9 +6,11 @@ from dataclasses import asdict, replace
 from harness.matrix.model import Cell, Environment, Matrix, Scenario
 from harness.matrix.select import select_cells
 from harness.results import CellResult, Results
-from harness.run.job import scenario_files
+from harness.run.attachments import attachments_digest
 from harness.stored import digest
-from harness.tree import content_digest, files_under
+
+_DIGEST_VERSION = 2
+"""Keeps a new pin from matching version 1's digest, which misses links and empty folders."""
 
 
 def covering(matrix: Matrix, environment: str) -> list[str]:
@@ -17,10 +19,7 @@ def covering(matrix: Matrix, environment: str) -> list[str]:
 
 def portable_digest(matrix: Matrix, scenario: Scenario) -> str:
     """Of what it runs and how that is judged. Every checkout gives the same, wherever it lies."""
-    files = scenario_files(scenario)
-    for data in scenario.data:
-        files |= files_under(data.source, data.target)
-    code = (scenario.command, content_digest(files), dict(scenario.env))
+    code = (scenario.command, attachments_digest(scenario), dict(scenario.env))
     limits = (scenario.timeout, scenario.memory, scenario.network, scenario.gpus, scenario.repeat)
     rules = {rule.name: asdict(rule) for rule in scenario.metrics}
     baseline = scenario.baseline if scenario.needs_baseline else None
@@ -28,7 +27,7 @@ def portable_digest(matrix: Matrix, scenario: Scenario) -> str:
         scenario.input.environment,
         portable_digest(matrix, matrix.scenarios[scenario.input.scenario]),
     )
-    return digest(code, limits, scenario.symptom, rules, baseline, given)
+    return digest(_DIGEST_VERSION, code, limits, scenario.symptom, rules, baseline, given)
 
 
 def focus(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.errors import BuildError
+from harness.errors import BuildError, HarnessError
 from harness.events import Event
 from harness.image.builder import Build
 from harness.matrix.model import Environment, Index, Matrix, Project
@@ -116,7 +116,10 @@ def _gaps(matrix: Matrix, evidence: Evidence, cell: CellResult | None) -> Iterat
 def _is_unchanged(matrix: Matrix, evidence: Evidence) -> bool:
     scenario = matrix.scenarios[evidence.scenario]
     digests = (portable_digest, legacy.pin_digest)
-    return any(digest(matrix, scenario) == evidence.scenario_digest for digest in digests)
+    try:
+        return any(digest(matrix, scenario) == evidence.scenario_digest for digest in digests)
+    except HarnessError:
+        return False  # Its cell names the file, and the other scenarios still count.
 
 
 def _told(cell: CellResult) -> str:

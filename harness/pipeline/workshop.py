@@ -26,6 +26,7 @@ from harness.pipeline.sampler import Sampler
 from harness.pipeline.trial import Trial, conclude
 from harness.results import Device
 from harness.run import legacy
+from harness.run.attachments import check_attachments
 from harness.run.observation import Observation
 from harness.run.scheduler import Scheduler, jobs_that_fit
 from harness.run.store import STATE_FOLDER, Store
@@ -135,6 +136,7 @@ class Workshop:
         """Raise what would keep this cell from running, as far as is known before a build."""
         _refuse_gaps((*environment.gaps, *scenario.gaps))
         self.devices.check(scenario, environment)
+        check_attachments(scenario)
 
     def judge(
         self,

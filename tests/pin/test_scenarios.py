@@ -6,6 +6,7 @@ import pytest
 from harness.matrix.load import load_matrix
 from harness.matrix.model import Cell
 from harness.pin.scenarios import focus, portable_digest
+from harness.run import legacy
 
 MATRIX = """
 version: 1
@@ -59,6 +60,29 @@ def test_a_changed_script_file_or_rule_changes_the_digest(project, file, old, ne
     before = digest_in(project)
     (project / file).write_text((project / file).read_text().replace(old, new))
     assert digest_in(project) != before
+
+
+def test_links_and_empty_folders_change_the_digest(project):
+    for version in ("v1", "v2"):
+        (project / "data" / version).mkdir()
+        (project / "data" / version / "rows.csv").write_text(version)
+    link, digests = project / "data" / "current", {digest_in(project)}
+    for version in ("v1", "v2"):
+        link.unlink(missing_ok=True)
+        link.symlink_to(version)
+        digests.add(digest_in(project))
+    (project / "data" / "empty").mkdir()
+    assert len({*digests, digest_in(project)}) == 4
+
+
+def test_the_digests_of_version_1_never_change(project):
+    """The values are those that the release at commit 5169f66 computes."""
+    os.utime(project / "data/rows.csv", (0, 0))
+    matrix = load_matrix(project / "matrix.yaml")
+    scenario = matrix.scenarios["load"]
+    assert legacy.pin_digest(matrix, scenario).startswith("6dea3474b78a1cff3a8ff4e5")
+    assert legacy.run_fingerprint(scenario, "sha256:1", "cpu") == "51ce17a31b2f304d43584e7a"
+    assert legacy.pin_digest(matrix, scenario) != digest_in(project)
 
 
 def test_another_checkout_has_the_same_digest(project):
