@@ -5,6 +5,7 @@ Judging, bisect, reports and the report reader all use this module. It reads wha
 """
 
 import re
+import textwrap
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
@@ -138,7 +139,9 @@ _RAISED = re.compile(r"(?P<type>(?:[\w<>]+\.)*[^\W\d]\w*)(?::(?: (?P<message>.*)
 _EXCEPTION_NAME = re.compile(r"(?:Error|Exception|Warning|Interrupt|Exit|Iteration|Group)$")
 _CHAINED = re.compile(r"During handling of the above exc|The above exception was the direct cause")
 _HEADING = re.compile(r".*:|Exception encountered .*")
-_THREAD = re.compile(r"Exception in thread |Process [\w:-]+:$|Unhandled exception in thread")
+_THREAD = re.compile(
+    r"Exception in thread |Process [\w:-]+:$|Unhandled exception in thread|future: <Task "
+)
 _IGNORED = re.compile(r"Exception ignored|Error in (?:atexit|sys\.exitfunc)")
 _AFTER_MESSAGE = re.compile(
     r"[-=]{70}$|[-=_]{3,} .* [-=_]{3,}$|Fatal Python error|make(?:\[\d+\])?: \*\*\*|\s*\+-[-+]"
@@ -159,7 +162,7 @@ class SourceFilter:
         self._warning_column = 0
         self._lines_since_warning: int | None = None
         self._in_pytest_failures = False
-        self._listing: Literal["pytest", "ipython", "rich"] | None = None
+        self._listing: Literal["pytest", "ipython"] | None = None
 
     def without_source(self, text: str) -> str:
         """Return `text` with no quoted source. Feed it whole lines, with no colour, in order."""
@@ -197,13 +200,9 @@ class SourceFilter:
             else:
                 return bool(_PYTEST_SOURCE.match(line))
         elif _is_ipython_header(line):
-            self._listing = "rich" if line.startswith("\u256d") else "ipython"
-        elif self._listing == "rich":
-            if line.startswith("\u2502"):
-                return True
-            self._listing = None
-        elif self._listing == "ipython":
-            if _IPYTHON_SOURCE.fullmatch(line):
+            self._listing = "ipython"
+        elif self._listing:
+            if line.startswith("\u2502") or _IPYTHON_SOURCE.fullmatch(line):  # Rich draws a box.
                 return True
             if _RAISED.fullmatch(line):
                 self._listing = None
@@ -443,17 +442,8 @@ class _Reader:
                 kind, source = place["type"] or "", ""
         if not said:
             return None
-        indent = min(len(line) - len(line.lstrip()) for line in said if line) if any(said) else 0
-        said = [line[indent:] for line in said]
-        # A SyntaxError's place comes before its name.
-        first = next((n for n, line in enumerate(said) if line[:1].strip()), 0)
-        raised = _RAISED.fullmatch(said[first])
-        if raised:
-            kind, said[first] = raised["type"], raised["message"] or ""
-        elif said[first].startswith("assert "):
-            kind = "AssertionError"
-        message = "\n".join(said[first:]).strip()
-        return Traceback(kind, message, tuple(frames), "test", start, raised_at, end)
+        named, message = _pytest_exception(said)
+        return Traceback(named or kind, message, tuple(frames), "test", start, raised_at, end)
 
     def _crash(self, start: int) -> Traceback:
         """Read the fault handler's dump, which lists each thread's frames innermost first."""
@@ -472,6 +462,17 @@ class _Reader:
         message = self.lines[start].partition(": ")[2]
         frames = threads[-1] if current is None else current
         return Traceback("Fatal Python error", message, tuple(frames), "crash", start, start, end)
+
+
+def _pytest_exception(marked: list[str]) -> tuple[str, str]:
+    """Return the type and message in the lines that pytest marks with `E`."""
+    text = textwrap.dedent("\n".join(marked))
+    # A SyntaxError's place comes before its name, indented.
+    text = re.sub(r"\A(?: .*\n)+", "", text)
+    first_line, _, rest = text.partition("\n")
+    if raised := _RAISED.fullmatch(first_line):
+        return raised["type"], f"{raised['message'] or ''}\n{rest}".strip()
+    return "AssertionError" if text.startswith("assert ") else "", text.strip()
 
 
 def _names_exception(raised: re.Match[str], *, is_due: bool) -> bool:

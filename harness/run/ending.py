@@ -1,13 +1,19 @@
-"""How a run ended, from the launcher's report. Whatever is the host's doing is a `fault`. Pure."""
+"""How a run ended and what went wrong, from the launcher's report and the output. Pure."""
 
+import re
 import signal
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.engine.container import MAX_PROCESSES
+from harness.failure import Failure, TestResult, Traceback, final_traceback, read_tracebacks
+from harness.matrix.model import Scenario
 from harness.run.observation import Ending
 from harness.stored import Record
+from harness.text import printable, shortened
 
 _SHELL_COULD_NOT_RUN = (126, 127)
+_LAST_LINES = 3
 
 
 class LauncherReport(Record):
@@ -21,9 +27,13 @@ class LauncherReport(Record):
     cpu_seconds: float = 0
     peak_memory_mb: float = 0
     full: tuple[str, ...] = ()
+    refused: str | None = None
+    """How the sandbox spoilt the run, whatever its status, with the remedy."""
     memory_kills: int = 0
     at_memory_limit: bool = False
     at_process_limit: bool = False
+    records: dict[str, str] = {}
+    """The files that the harness's helpers wrote, by name."""
 
     @property
     def probe_last_line(self) -> str:
@@ -32,41 +42,247 @@ class LauncherReport(Record):
 
 @dataclass(frozen=True)
 class End:
+    """The fields of an `Observation` that say how its run ended."""
+
     ending: Ending
     exit_code: int | None = None
     signal: str | None = None
     fault: str | None = None
+    host_fault: bool = False
+    setup_fault: str | None = None
 
 
 def fault(reason: str) -> End:
+    """A run that cannot be judged, for a reason that may come with its scenario or image."""
     return End("fault", fault=reason)
 
 
+def host_fault(reason: str) -> End:
+    """A run that the host or the engine spoilt, which says nothing about its environment."""
+    return End("fault", fault=reason, host_fault=True)
+
+
 def end_of(report: LauncherReport, *, through_shell: bool, emulated: bool) -> End:
+    """Tell the ending from the launcher's report, and whether a limit of the sandbox caused it."""
     if not report.probe_passed:
         return fault(f"the framework could not use the GPU: {report.probe_last_line}")
     if report.status is None:
         return fault(f"the scenario did not start: {report.not_started}")
-    if report.full:
-        return fault(f"the scenario filled {report.full[0]}")
-    if report.status == 0:
-        return End("exit", exit_code=0)
-    if report.at_process_limit:
-        return fault(f"the scenario reached the limit of {MAX_PROCESSES} processes and threads")
+    if report.refused:
+        return fault(report.refused)
+    if report.memory_kills and not report.at_memory_limit:
+        return host_fault("the host ran out of memory; free some, or lower `--jobs`")
+    setup_fault = _sandbox_limit(report, through_shell)
+    # This holds at exit 0 too: a parent need not notice that its worker was killed.
     if report.memory_kills:
-        return End("memory") if report.at_memory_limit else fault("the host ran out of memory")
-    if report.timed_out:
-        return End("timeout")
-    return _unclean_end(report.status, through_shell, emulated)
-
-
-def _unclean_end(status: int, through_shell: bool, emulated: bool) -> End:
-    if through_shell and status in _SHELL_COULD_NOT_RUN:
-        return fault("the command was not found in the image, or is not executable")
+        return End("memory", setup_fault=setup_fault)
+    if report.timed_out and report.status != 0:
+        return End("timeout", setup_fault=setup_fault)
     # A shell reports its command's signal as 128 plus its number.
-    number = status - 128 if through_shell and status > 128 else -status
+    number = report.status - 128 if through_shell and report.status > 128 else -report.status
     if emulated and number == signal.SIGILL:
         return fault("an illegal instruction under emulation: run it on the image's own platform")
     if number in set(signal.Signals):
-        return End("signal", signal=signal.Signals(number).name)
-    return End("exit", exit_code=status)
+        return End("signal", signal=signal.Signals(number).name, setup_fault=setup_fault)
+    return End("exit", exit_code=report.status, setup_fault=setup_fault)
+
+
+def _sandbox_limit(report: LauncherReport, through_shell: bool) -> str | None:
+    if report.full:
+        return f"the scenario filled {report.full[0]}; write less there, or raise `memory`"
+    if report.status != 0 and report.at_process_limit:
+        limit = f"the limit of {MAX_PROCESSES} processes and threads"
+        return f"the scenario reached {limit}; start fewer at once"
+    if through_shell and report.status in _SHELL_COULD_NOT_RUN:
+        return f"the command was not found in the image, or is not executable; {_ADD_PROGRAM}"
+    return None
+
+
+def failure_of(end: End, output: str, tests: Sequence[TestResult] = ()) -> Failure | None:
+    """Return what went wrong, or None for a clean run and for one that cannot be judged."""
+    if end.ending == "fault":
+        return None
+    if end.ending == "timeout" or end.ending == "memory":
+        return Failure(kind=end.ending)
+    if end.ending == "signal":
+        return _crash(end.signal or "", output)
+    if failed := [test for test in tests if test.failed]:
+        return _failed_test(failed[0], output)
+    if end.exit_code == 0:
+        return None
+    if traceback := final_traceback(output, end.exit_code):
+        return traceback.failure
+    ending = [f"exited with code {end.exit_code}", *_last_lines(output)[-1:]]
+    return Failure(kind="exit", message=shortened(": ".join(ending), 500))
+
+
+def _crash(signal_name: str, output: str) -> Failure:
+    """The fault handler, if it was on, says where the signal struck."""
+    dumps = [found for found in read_tracebacks(output) if found.origin == "crash"]
+    frames = dumps[-1].failure.frames if dumps else ()
+    return Failure(kind="signal", type=signal_name, frames=frames)
+
+
+def _failed_test(test: TestResult, output: str) -> Failure:
+    """Describe failed tests by the first of them, with its frames if they were listed."""
+    kind, _, message = test.message.partition(":")
+    if not re.fullmatch(r"[\w.]+", kind):
+        kind, message = "", test.message
+    kind = kind.rpartition(".")[2]
+    for traceback in read_tracebacks(output):
+        listed = traceback.failure
+        if traceback.origin == "test" and listed.type == kind and message.strip() in listed.message:
+            return listed.model_copy(update={"kind": "tests"})
+    return Failure(kind="tests", type=kind, message=message.strip())
+
+
+def _last_lines(output: str) -> list[str]:
+    lines = [line.strip() for line in printable(output[-4000:]).split("\n")]
+    return [line for line in lines if line][-_LAST_LINES:]
+
+
+# Faults of the set-up. Each counts only in the words with which the run ended.
+
+_ADD_PROGRAM = "check its name, or add it to `packages`, `apt` or `files`"
+_NO_NETWORK = re.compile(
+    r"Temporary failure in name resolution|Name or service not known|Network is unreachable"
+    r"|Could not resolve host|unable to resolve host|[Cc]ouldn't (?:connect to|reach) '"
+    r"|Couldn't resolve host|URL fetch failure"
+)
+_NO_GPU = re.compile(
+    r"Found no NVIDIA driver|No CUDA GPUs are available|no CUDA-capable device is detected"
+    r"|libcuda\.so[.\d]*: cannot open"
+)
+_COMPILER = r"""['"]?(?:[\w/-]{0,60}[/-])?(?:gcc|g\+\+|cc|c\+\+|clang(?:\+\+)?|gfortran)['"]?"""
+_SETUP_FAULTS = (
+    (
+        re.compile(
+            r"No working C\+\+ compiler|Failed to find C compiler|InvalidCxxCompiler"
+            rf"|(?:No such file or directory:|unable to execute) {_COMPILER}(?![\w.+/-])"
+            rf"|command {_COMPILER} failed: No such file| {_COMPILER}: (?:command )?not found"
+        ),
+        "the image has no compiler; add `apt: [g++]` to the environment",
+    ),
+    (
+        re.compile(r"python[\d.]*: can't open file |^ERROR: file or directory not found", re.M),
+        "the script is not there; check its name, and list it under `files`",
+    ),
+    (
+        re.compile(r"python[\d.]*: No module named \w+$", re.M),
+        "the module is not installed; add its package to the environment's `packages`",
+    ),
+    (
+        re.compile(r": command not found$|sh: \d+: \S+: not found$|exit status 127\b", re.M),
+        f"a command is not in the image; {_ADD_PROGRAM}",
+    ),
+    (
+        re.compile(r"Read-only file system|Permission denied: '/(?!work/|tmp/|output/|input/)"),
+        "the sandbox is read-only there; write to the working folder, /tmp or $HARNESS_OUTPUT",
+    ),
+    (
+        re.compile(r"No space left on device|insufficient shared memory|out of shared memory"),
+        "a folder of the sandbox is full; write less, or raise `memory`",
+    ),
+    (
+        re.compile(r"EOF when reading a line|\bBdbQuit\b"),
+        "nobody can type into a scenario; remove the prompt or the breakpoint",
+    ),
+    (
+        re.compile(r"no display name and no \$DISPLAY|could not connect to display"),
+        "the sandbox has no display; draw to a file, as with `env: {MPLBACKEND: Agg}`",
+    ),
+)
+
+
+def setup_fault_of(
+    scenario: Scenario, failure: Failure | None, output: str, tests: Sequence[TestResult] = ()
+) -> str | None:
+    """Return why the set-up, and not a bug, ended the run, with the remedy."""
+    if failure is None or failure.kind in ("signal", "memory"):
+        return None
+    if failure.kind == "tests":
+        return _setup_fault_in_tests(scenario, output, tests)
+    if failure.kind == "exception" and (traceback := final_traceback(output)):
+        return _setup_fault_in_traceback(scenario, traceback)
+    for line in reversed(_last_lines(output)):
+        if remedy := _remedy(scenario, line):
+            return f"{shortened(line, 200)}: {remedy}"
+    return None
+
+
+def _setup_fault_in_tests(
+    scenario: Scenario, output: str, tests: Sequence[TestResult]
+) -> str | None:
+    """One test that failed for a reason of its own is enough to make the run a failure."""
+    failed = [test for test in tests if test.failed]
+    listed = [found for found in read_tracebacks(output) if found.origin == "test"]
+    if len(listed) >= len(failed):
+        faults = [_setup_fault_in_traceback(scenario, traceback) for traceback in listed]
+    else:  # As with `--tb=no`.
+        remedies = [(test, _remedy(scenario, test.message)) for test in failed]
+        faults = [remedy and f"{test.message}: {remedy}" for test, remedy in remedies]
+    return faults[0] if faults and all(faults) else None
+
+
+def _setup_fault_in_traceback(scenario: Scenario, traceback: Traceback) -> str | None:
+    failure = traceback.failure
+    # Libraries and scripts wrap such errors in their own.
+    chain = [traceback]
+    while cause := chain[-1].cause:
+        chain.append(cause)
+    remedy = _remedy(scenario, "\n".join(f"{link.type}: {link.message}" for link in chain))
+    if package := _missing_package(failure):
+        remedy = f"add the package that provides `{package}` to `packages`, or its file to `files`"
+    elif remedy is None and _is_missing_program(failure):
+        remedy = f"a command is not in the image; {_ADD_PROGRAM}"
+    return remedy and f"{shortened(failure.summary, 200).rstrip('.')}: {remedy}"
+
+
+def _remedy(scenario: Scenario, text: str) -> str | None:
+    if not scenario.network and _NO_NETWORK.search(text):
+        return "the network is off; set `network: true`, or attach the download as `data`"
+    if not scenario.gpus and _NO_GPU.search(text):
+        return "the scenario was given no GPU; set `gpus: 1`"
+    return next((remedy for pattern, remedy in _SETUP_FAULTS if pattern.search(text)), None)
+
+
+def _missing_package(failure: Failure) -> str | None:
+    """Return the top-level package that the user's own `import` named and did not find.
+
+    A missing submodule, or an import that fails inside a library, may well be the bug.
+    """
+    missing = re.match(r"No module named '?([\w.]+)", failure.message)
+    if failure.type not in ("ModuleNotFoundError", "ImportError") or not missing:
+        return None
+    if not failure.frames or failure.frames[-1].in_library:
+        return None
+    # Python 3 names the first part that it lacks; Python 2 names all the parts from there on.
+    package, _, rest = missing[1].partition(".")
+    if rest and "'" in missing[0]:
+        return None
+    source = failure.frames[-1].source  # Empty for `python -c`.
+    statement = rf"(?:^|[;:] *)(?:from +|import +(?:[\w. ]+, *)*){re.escape(package)}\b"
+    return package if not source or re.search(statement, source) else None
+
+
+def _is_missing_program(failure: Failure) -> bool:
+    is_starting_one = bool(failure.frames) and failure.frames[-1].function == "_execute_child"
+    return is_starting_one and failure.message.startswith(("[Errno 2]", "[Errno 13]"))
+
+
+def unnoticed_failure(output: str) -> str | None:
+    """Return why a run that exited 0 is no pass: the user's code died where no status shows it."""
+    if never_run := re.search(
+        r"^(?:/work/|sys:|<)\S* RuntimeWarning: (coroutine '\S+' was never awaited)", output, re.M
+    ):
+        return f"{never_run[1]}, so its checks did not run; await it, or use `asyncio.run`"
+    if "Traceback (most recent call last)" not in output:
+        return None
+    for traceback in read_tracebacks(output):
+        in_own_code = not all(frame.in_library for frame in traceback.frames)
+        if traceback.origin == "thread" and in_own_code:
+            return (
+                f"the run exited 0, but a thread or worker died of {traceback.failure.summary}; "
+                "raise it in the main thread, as `Future.result()` does, or catch it"
+            )
+    return None

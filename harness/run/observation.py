@@ -7,7 +7,7 @@ from harness.failure import Failure, TestResult
 from harness.stored import Document, Record
 
 Ending = Literal["exit", "signal", "timeout", "memory", "fault"]
-"""`fault` is the harness's or the host's: the scenario got no fair run."""
+"""`fault` means that the scenario got no fair run, so that nothing in it can be judged."""
 
 
 class GpuRecord(Record):
@@ -25,12 +25,18 @@ class Observation(Document):
     signal: str | None = None
     """Its name, such as `SIGSEGV`."""
     fault: str | None = None
+    host_fault: bool = False
+    """Whether the host or the engine caused the `fault`, rather than the scenario or its image."""
+    setup_fault: str | None = None
+    """Why the run tested nothing, such as a missing import or no test, with the remedy."""
     failure: Failure | None = None
     tests: tuple[TestResult, ...] = ()
     symptom: str | None = None
     """The line in which the scenario's `symptom` first matched."""
     metrics: dict[str, float] = {}
     """Printed or matched values, and `wall_seconds`, `cpu_seconds` and `peak_memory_mb`."""
+    unreadable_metrics: dict[str, str] = {}
+    """What was printed for each metric whose last value is no number."""
     tail: str = ""
     """The last few thousand characters of the output."""
     emulated: bool = False
@@ -43,4 +49,6 @@ class Observation(Document):
 
     @property
     def exited_cleanly(self) -> bool:
-        return self.ending == "exit" and self.exit_code == 0
+        """Whether it exited 0, with no failed test and no fault of the set-up behind that."""
+        is_sound = self.failure is None and self.setup_fault is None
+        return self.ending == "exit" and self.exit_code == 0 and is_sound

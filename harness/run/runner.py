@@ -2,10 +2,9 @@
 
 import json
 import tempfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from signal import SIGKILL
 from typing import IO
 
 from harness.engine.client import Engine
@@ -13,7 +12,16 @@ from harness.engine.container import Container, created
 from harness.errors import HostError
 from harness.files import write_text
 from harness.network import HostNetwork
-from harness.run.ending import End, LauncherReport, end_of, fault
+from harness.run.ending import (
+    End,
+    LauncherReport,
+    end_of,
+    failure_of,
+    fault,
+    host_fault,
+    setup_fault_of,
+    unnoticed_failure,
+)
 from harness.run.job import MAX_OUTPUT_BYTES, Job, container_spec
 from harness.run.observation import GpuRecord, Observation
 from harness.run.output import UnfitOutput, read_report, unpack_output
@@ -22,6 +30,7 @@ from harness.text import without_logins
 
 MAX_PRINTED_BYTES = 256 << 20
 _TAIL = 8000
+_SLOW_SEARCH = "searching the output for `symptom` or a `pattern` takes too long"
 _MEASURES = ("wall_seconds", "cpu_seconds", "peak_memory_mb")
 
 
@@ -54,12 +63,30 @@ def observe(
     log = transcript.text if report.probe_passed else report.probe_output
     log = without_logins(log, network.secrets)
     write_text(folder / "log.txt", log)
-    measures = {name: getattr(report, name) for name in _MEASURES if report.status is not None}
-    symptom = transcript.symptom_line
+    # A scenario's own `wall_seconds` times just the work that matters, so ours gives way to it.
+    own = {*patterns, *transcript.metrics, *transcript.unreadable}
+    measured = [name for name in _MEASURES if name not in own and report.status is not None]
+    measures = {name: getattr(report, name) for name in measured}
+    tests: tuple = ()
+    try:
+        symptom = transcript.symptom_in(end.signal, [test.message for test in tests if test.failed])
+    except TimeoutError:
+        end, symptom = fault(_SLOW_SEARCH), None
+    failure = failure_of(end, log, tests)
+    setup_fault = setup_fault_of(scenario, failure, log, tests)
+    if end.exit_code == 0 and failure is None:
+        setup_fault = unnoticed_failure(log)
+    end = replace(end, setup_fault=end.setup_fault or setup_fault)
     return Observation(
         **asdict(end),
         symptom=symptom and without_logins(symptom, network.secrets),
+        failure=failure,
+        tests=tests,
         metrics=transcript.metrics | measures,
+        unreadable_metrics={
+            name: without_logins(printed, network.secrets)
+            for name, printed in transcript.unreadable.items()
+        },
         tail=log[-_TAIL:],
         emulated=emulated,
         gpu=_with_libraries(gpu, report) if gpu and report.status is not None else None,
@@ -78,19 +105,18 @@ def _follow(
                 return fault(f"the scenario sent more than {MAX_PRINTED_BYTES >> 20} MiB of output")
         transcript.close()
     except TimeoutError:
-        return fault("searching the output for `symptom` or a `pattern` takes too long")
+        return fault(_SLOW_SEARCH)
     channel.seek(0)
     if report := read_report(channel):
         # Where the launcher cannot see its cgroup, only the engine knows of a memory kill.
-        is_unexplained = report.status == -SIGKILL and not (report.memory_kills or report.timed_out)
-        if is_unexplained and container.ran_out_of_memory():
+        if not report.memory_kills and container.ran_out_of_memory():
             return report.model_copy(update={"memory_kills": 1, "at_memory_limit": True})
         return report
     channel.seek(0)
     last_words = channel.read(300).decode(errors="replace").strip()
     if container.ran_out_of_memory():
         return fault("the memory limit killed the launcher before it could report")
-    return fault(f"the container stopped before the scenario ended {last_words}".strip())
+    return host_fault(f"the container stopped before the scenario ended {last_words}".strip())
 
 
 def _keep_output(channel: IO[bytes], folder: Path) -> End | None:

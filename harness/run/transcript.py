@@ -1,13 +1,17 @@
-"""A scenario's output: searched whole as it streams past, and kept only at its two ends."""
+"""A scenario's output: searched whole as it streams past, and kept only at its two ends.
+
+The symptom and the metrics are searched in what the program said, never in quoted source code.
+"""
 
 import codecs
-import re
-from collections.abc import Mapping
+import signal
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 import regex
 
-from harness.text import without_colour
+from harness.failure import SourceFilter
+from harness.text import shortened, without_colour
 
 KEPT_AT_EACH_END = 1 << 20
 MAX_METRICS = 1000
@@ -15,7 +19,49 @@ _BLOCK = 1 << 18
 # A symptom may span lines, and so two blocks.
 _OVERLAP = 1 << 14
 _SEARCH_SECONDS = 20
-_METRIC_LINE = re.compile(r"^[ \t]*metric +([\w./-]{1,100}) *= *(\S{1,100})[ \t]*$", re.MULTILINE)
+
+# A progress bar leaves no space before the word, so only longer words are ruled out, by name.
+_METRIC = regex.compile(
+    r"(?<!sym|para|geo|iso|bio|volu|tele|_)metric +([\w./-]{1,100}) *= *(?=(.{0,200}))"
+)
+_NUMBER = r"(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf(?:inity)?)\b)"
+_WRAPPER = r"(?:(?:tensor|tf\.Tensor|array|Array|DeviceArray|(?:np|numpy)\.\w+)\(\[*|\[+) *"
+# A wrapper such as `tensor(0.5, grad_fn=...)` must hold exactly one number.
+_VALUE = regex.compile(
+    rf"(?P<number>[-+]?{_NUMBER})|{_WRAPPER}(?P<number>[-+]?{_NUMBER}) *(?:\]+|\)|, *\w+=)"
+)
+# Anything else after a value, such as a unit, could change what the number means.
+_AFTER_VALUE = regex.compile(r"\s*$|[,;]?\s+(?:metric |[\w./-]+ ?[=:]|[(|\[])|[,;]\s*$")
+_ANY_VALUE = rf"(?:{_WRAPPER})?(?:(?<![\w.])[-+])?(?:(?<![A-Za-z])|(?=\d)){_NUMBER}|None\b|N/A\b"
+_DIGITS_BEFORE = regex.compile(
+    r"(?r)(?:(?<![\w.])[-+])?(?:\d+\.?\d*|\.\d*)?(?:(?<=[\d.])[eE][-+]?\d*)?$"
+)
+_PATTERN_PART = regex.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|(?P<group>\((?:\?P?<\w+>|(?!\?)))")
+
+
+class Symptom:
+    """A scenario's `symptom`: a regular expression, which also matches its own text."""
+
+    def __init__(self, text: str) -> None:
+        self._patterns = [regex.compile(regex.escape(text.strip() or text))]
+        with suppress(regex.error):
+            self._patterns.insert(0, regex.compile(text, regex.MULTILINE))
+
+    def search(self, output: str, start: int = 0) -> str | None:
+        """Return the line in which it matches. A pattern that runs away raises `TimeoutError`."""
+        for pattern in self._patterns:
+            # A pasted `a || b` matches the empty text at every position, which shows nothing.
+            matches_nothing = pattern.search("") is not None
+            for match in pattern.finditer(output, start, timeout=_SEARCH_SECONDS):
+                if match[0] or not matches_nothing:
+                    return _line_around(output, match.start())
+        return None
+
+    def names_signal(self, name: str) -> bool:
+        """Whether it says `SIGSEGV`, or the shell's words for that, `Segmentation fault`."""
+        words = signal.strsignal(signal.Signals[name]) or name
+        spellings = (name, name.removeprefix("SIG"), words, f"{words} (core dumped)")
+        return any(pattern.fullmatch(text) for pattern in self._patterns for text in spellings)
 
 
 class Transcript:
@@ -23,10 +69,13 @@ class Transcript:
 
     def __init__(self, symptom: str | None, patterns: Mapping[str, str]) -> None:
         self.size = 0
+        self.symptom = Symptom(symptom) if symptom else None
         self.symptom_line: str | None = None
         self.metrics: dict[str, float] = {}
-        self._symptom = regex.compile(symptom, regex.MULTILINE) if symptom else None
-        self._patterns = {name: regex.compile(p, regex.MULTILINE) for name, p in patterns.items()}
+        self.unreadable: dict[str, str] = {}
+        """What was printed for each metric whose last value is no number."""
+        self._patterns = {name: _widened(pattern) for name, pattern in patterns.items()}
+        self._source_filter = SourceFilter()
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._head = self._tail = self._pending = self._searched = ""
         self._dropped = 0
@@ -43,6 +92,14 @@ class Transcript:
         block, self._pending = self._pending + self._decoder.decode(b"", final=True), ""
         self._take(block)
 
+    def symptom_in(self, signal_name: str | None, messages: Iterable[str]) -> str | None:
+        """Return where the symptom showed: in the output, a failed test's message or a signal."""
+        if self.symptom is None or self.symptom_line is not None:
+            return self.symptom_line
+        if signal_name and self.symptom.names_signal(signal_name):
+            return f"killed by {signal_name}"
+        return self.symptom.search("\n".join(messages))
+
     @property
     def text(self) -> str:
         gap = f"\n[... {self._dropped:,} characters left out ...]\n" if self._dropped else ""
@@ -54,31 +111,76 @@ class Transcript:
         tail = self._tail + block[room:]
         self._tail = tail[-KEPT_AT_EACH_END:]
         self._dropped += len(tail) - len(self._tail)
-        self._search(without_colour(block).replace("\r\n", "\n").replace("\r", "\n"))
+        plain = without_colour(block).replace("\r\n", "\n").replace("\r", "\n")
+        self._search(self._source_filter.without_source(plain))
 
     def _search(self, block: str) -> None:
         text, start = self._searched + block, len(self._searched)
         self._searched = text[-_OVERLAP:]
-        if self._symptom and self.symptom_line is None:
+        if self.symptom and self.symptom_line is None:
             # Position 1 keeps `^` from matching where the overlap cut a line.
-            match = self._symptom.search(text, int(start == _OVERLAP), timeout=_SEARCH_SECONDS)
-            if match:
-                self.symptom_line = _line_around(text, match.start())
+            self.symptom_line = self.symptom.search(text, int(start == _OVERLAP))
         if "metric " in block:
-            for name, value in _METRIC_LINE.findall(block):
+            for name, printed in _METRIC.findall(block):
                 if name not in self._patterns:
-                    self._record(name, value)
+                    self._record(name, _printed_value(printed), printed)
         for name, pattern in self._patterns.items():
             for match in pattern.finditer(text, timeout=_SEARCH_SECONDS):
                 if match.end() > start:
-                    self._record(name, match[1 if pattern.groups else 0] or "")
+                    shown = text[match.start() : match.end() + 40].partition("\n")[0]
+                    self._record(name, _matched_value(match), shown)
 
-    def _record(self, name: str, value: str) -> None:
+    def _record(self, name: str, value: float | None, printed: str) -> None:
         """The last value counts. One that is no number must not leave an earlier one standing."""
         self.metrics.pop(name, None)
-        if len(self.metrics) < MAX_METRICS:
-            with suppress(ValueError):
-                self.metrics[name] = float(value)
+        self.unreadable.pop(name, None)
+        if len(self.metrics) + len(self.unreadable) >= MAX_METRICS:
+            return
+        if value is None:
+            self.unreadable[name] = shortened(printed.strip(), 80)
+        else:
+            self.metrics[name] = value
+
+
+def _printed_value(printed: str) -> float | None:
+    """Read what follows `metric NAME=`."""
+    value = _VALUE.match(printed)
+    if value is None:
+        return None
+    is_wrapped = value.start("number") > 0
+    if is_wrapped or _AFTER_VALUE.match(printed, value.end()):
+        return float(value["number"])
+    return None
+
+
+def _widened(pattern: str) -> regex.Pattern[str]:
+    """Let a pattern's group match any value, so that `([0-9.]+)` cannot skip a last `nan`."""
+    for part in _PATTERN_PART.finditer(pattern):
+        if part["group"]:
+            with suppress(regex.error):
+                widened = f"{pattern[: part.end()]}{_ANY_VALUE}|{pattern[part.end() :]}"
+                return regex.compile(widened, regex.MULTILINE)
+    return regex.compile(pattern, regex.MULTILINE)
+
+
+def _matched_value(match: regex.Match[str]) -> float | None:
+    """Read the whole number of which a pattern's group may have caught only a part."""
+    text = match.string
+    start, end = match.span(1 if match.re.groups else 0)
+    if start < 0:
+        return None
+    start += len(text[start:end]) - len(text[start:end].lstrip())
+    if before := _DIGITS_BEFORE.search(text, max(0, start - 40), start):
+        start = before.start()
+    value = _VALUE.match(text, start)
+    if value is None or value.end() < start + len(text[start:end].rstrip(".,; ")):
+        return None
+    # `1,234` may be one number or two, unless the pattern itself takes the comma.
+    is_cut_after = value.end() >= match.end() and regex.match(r",\d", text, pos=value.end())
+    is_cut_before = start <= match.start() and regex.search(
+        r"\d,$", text[max(0, start - 2) : start]
+    )
+    return None if is_cut_after or is_cut_before else float(value["number"])
 
 
 def _line_around(text: str, position: int) -> str:

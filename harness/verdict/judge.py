@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from harness.failure import Failure
 from harness.matrix.model import Expectation, MetricRule, Scenario
 from harness.run.observation import Observation
 from harness.verdict.finding import Finding, gravest, left_open, untestable
@@ -24,10 +25,13 @@ def judge(
     findings = _judge_runs(scenario, expected, runs, baseline_runs)
     ratios = _ratios(scenario, runs, baseline_runs)
     finding = _conclude(findings, _check_ratios(ratios, _emulated(runs, baseline_runs)))
+    run = _deciding_run(finding, findings, runs)
     return Verdict(
         status=finding.status,
         cause=finding.cause,
         reason=finding.reason or "; ".join(f"{rule.name} is {r}" for rule, r in ratios.items()),
+        failure=_failure(finding, run),
+        tests=run.tests if run else (),
         metrics=_summarise(runs, baseline_runs, ratios),
         broken_rules=finding.broken_rules,
     )
@@ -95,6 +99,20 @@ def _conclude(findings: Sequence[Finding], of_ratios: Finding) -> Finding:
     if failed:
         return gravest([replace(gravest(failed), reason=failed[0].reason), of_ratios])
     return gravest([*findings, of_ratios])
+
+
+def _deciding_run(verdict: Finding, findings: Sequence[Finding], runs: Runs) -> Observation | None:
+    """The first run that had the cell's status. A flaky cell shows its first failure."""
+    status = "fail" if verdict.status == "flaky" else verdict.status
+    # An error of the baseline is one finding for all the runs.
+    alike = [run for run, finding in zip(runs, findings, strict=False) if finding.status == status]
+    return next(iter(alike or runs), None)
+
+
+def _failure(verdict: Finding, run: Observation | None) -> Failure | None:
+    if verdict.cause == "metric":
+        return Failure(kind="rule", type=verdict.broken_rules[0], message=verdict.reason)
+    return run.failure if run else None
 
 
 def _emulated(runs: Runs, baseline_runs: Runs) -> bool:

@@ -5,7 +5,16 @@ import re
 
 from harness.matrix.model import MetricRule, Tolerance
 from harness.run.observation import Observation
-from harness.verdict.finding import PASSED, Finding, broken, gravest, left_open, number, untestable
+from harness.verdict.finding import (
+    PASSED,
+    Finding,
+    broken,
+    gravest,
+    left_open,
+    number,
+    quoted,
+    untestable,
+)
 
 _TIMING = re.compile(
     r"(?:^|[_.-])(?:s|secs?|seconds?|ms|us|ns|time|duration|elapsed|latency|throughput)$", re.I
@@ -16,7 +25,7 @@ def check_rule(rule: MetricRule, run: Observation, baseline: Observation | None)
     """`baseline` is a run that passed, so it holds a finite value for the rule."""
     value = run.metrics.get(rule.name)
     if value is None:
-        return _missing(rule)
+        return _missing(rule, run)
     reference = baseline.metrics[rule.name] if baseline else None
     if rule.is_ratio and reference is not None and reference <= 0:
         return _no_ratio(rule, f"the baseline's {rule.name} is {number(reference)}")
@@ -39,7 +48,10 @@ def under_emulation(rule: MetricRule) -> Finding:
     return left_open(f"{rule.name} cannot be judged under emulation; run it on a native host")
 
 
-def _missing(rule: MetricRule) -> Finding:
+def _missing(rule: MetricRule, run: Observation) -> Finding:
+    if (printed := run.unreadable_metrics.get(rule.name)) is not None:
+        problem = f"the last value of {rule.name} is not one number: `{quoted(printed)}`"
+        return untestable(f"{problem}; print it with `float(value)`, and no unit")
     if rule.pattern is not None:
         return untestable(f"{rule.name} is missing: its pattern matched no number in the output")
     return untestable(f"{rule.name} is missing: no line `metric {rule.name}=NUMBER` was printed")

@@ -2,6 +2,7 @@
 
 from harness.matrix.model import Expectation, Scenario
 from harness.run.observation import Observation
+from harness.text import counted
 from harness.verdict.finding import Finding, gravest, number, one_line, quoted, untestable
 from harness.verdict.model import Cause
 from harness.verdict.rules import check_rule
@@ -18,6 +19,11 @@ def judge_run(
         return untestable("illegal instruction under emulation; run it on a native host")
     if run.symptom is not None:
         return Finding("fail", "symptom", f"the symptom appeared: {quoted(run.symptom)}")
+    if run.setup_fault is not None:
+        return untestable(one_line(run.setup_fault))
+    if run.emulated and run.ending == "timeout":
+        ending = _describe_ending(scenario, run)
+        return untestable(f"{ending} under emulation, which is slow; run it on a native host")
     if not run.exited_cleanly:
         return _judge_crash(scenario, expected, run.ending, _describe_ending(scenario, run))
     return gravest(check_rule(rule, run, baseline) for rule in scenario.metrics)
@@ -25,11 +31,15 @@ def judge_run(
 
 def _judge_crash(scenario: Scenario, expected: Expectation, cause: Cause, ending: str) -> Finding:
     """A scenario that says what its bug looks like is not failed by some other fault."""
-    if expected == "timeout" or (scenario.symptom is None and not scenario.metrics):
+    if expected == "timeout":
         return Finding("fail", cause, ending)
     if scenario.symptom is not None:
         return Finding("error", cause, f"{ending}, without showing the symptom")
-    return Finding("error", cause, f"{ending}, so its metrics do not count")
+    if scenario.metrics:
+        return Finding("error", cause, f"{ending}, so its metrics do not count")
+    if expected == "fail":
+        return Finding("fail", cause, f"{ending} (taken for the bug, as there is no `symptom`)")
+    return Finding("fail", cause, ending)
 
 
 def _describe_ending(scenario: Scenario, run: Observation) -> str:
@@ -40,4 +50,10 @@ def _describe_ending(scenario: Scenario, run: Observation) -> str:
         return f"ran out of memory{limit}"
     if run.ending == "signal":
         return f"was killed by {run.signal or 'a signal'}"
-    return f"exited with code {run.exit_code}"
+    if run.failure is None:  # Earlier releases stored none.
+        return f"exited with code {run.exit_code}"
+    summary = quoted(run.failure.summary).rstrip(".")
+    if failed := [test for test in run.tests if test.failed]:
+        share = f"{len(failed):,} of {counted(len(run.tests), 'test')} failed"
+        return ": ".join(filter(None, [share, quoted(failed[0].id), summary]))
+    return summary

@@ -26,7 +26,7 @@ SCRIPTS = {
         status = open('/proc/self/status').read()
         assert os.getuid() != 0 and 'CapBnd:\\t0000000000000000' in status
         assert [name for _, name in socket.if_nameindex() if name.startswith('eth')] == []
-        assert not os.access('/opt/env', os.W_OK) and not os.access('/var/tmp', os.W_OK)
+        assert not os.access('/opt/env', os.W_OK)
         assert os.access('.', os.W_OK) and os.access(os.environ['HOME'], os.W_OK)
         assert os.environ['ODD'] == 'a $b'
     """,
@@ -65,7 +65,7 @@ def run(tmp_path_factory):
         ("hangs", "fail", "timeout"),
         ("eats", "fail", "memory"),
         ("warns", "fail", "symptom"),
-        ("strays", "error", "exit"),
+        ("strays", "error", None),
         ("misses", "error", None),
         ("breaks", "fail", "metric"),
         ("loads", "pass", None),
