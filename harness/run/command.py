@@ -1,0 +1,80 @@
+"""Watch a scenario's command from inside its container: its tests, and the stages of a shell line."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from harness.failure import TestResult
+from harness.matrix.model import SHELL, Scenario
+from harness.run.job import HELPERS, RECORDS, Helpers, scenario_files
+from harness.run.shell import ShellCommand
+from harness.run.suites import only_defines_tests, read_suite
+
+_PYTHON_FILE = re.compile(r"python[\d.]* (?:-[uB] )*(?:\./)?(.+?\.py)(?: [^;&|\n]*)?")
+
+
+@dataclass(frozen=True)
+class CommandReport:
+    tests: tuple[TestResult, ...] = ()
+    untested: str | None = None
+    """Why no exit status says anything of the bug: a test runner ran, and no test did."""
+    hidden_failure: str | None = None
+    """Why an exit status of 0 is no pass."""
+
+
+def helpers_for(scenario: Scenario, folder: str = HELPERS, records: str = RECORDS) -> Helpers:
+    """The command to run, and the hooks that it needs in `folder`, which write to `records`."""
+    command = plain_command(scenario.command)
+    if shell := _shell_command(command):
+        command = (*command[:2], shell.instrumented(records), *command[3:])
+    source = files("harness.run") / "in_image"
+    hooks = {name: (source / name).read_bytes() for name in ("startup.py", "recorder.py")}
+    # Unlike sitecustomize, a .pth file displaces nothing and survives `PYTHONPATH=src pytest`.
+    names = {"__name__": "harness_startup", "HELPERS": folder, "RECORDS": records}
+    hooks["harness.pth"] = (
+        f"import os; _f = open({f'{folder}/startup.py'!r}); _s = _f.read(); _f.close(); "
+        f"exec(compile(_s, _f.name, 'exec'), {names!r})\n"
+    ).encode()
+    return Helpers(command, hooks)
+
+
+def plain_command(command: tuple[str, ...]) -> tuple[str, ...]:
+    """The command as it runs, less the hooks: a line for `sh` goes to bash if only bash reads it."""
+    shell = _shell_command(command)
+    return ("bash", *command[1:]) if shell and shell.needs_bash else command
+
+
+def read_command_report(
+    records: Mapping[str, str], output: Path, scenario: Scenario, tail: str = ""
+) -> CommandReport:
+    """Read what the hooks recorded. `tail` is the end of the log."""
+    suite = read_suite(records, output)
+    shell = _shell_command(scenario.command)
+    hidden_failure = (shell.hidden_failure(records) if shell else None) or suite.incomplete
+    if not suite.runner_ran:
+        hidden_failure = hidden_failure or _tests_run_as_script(scenario)
+    return CommandReport(tuple(suite.results.values()), suite.untested(tail), hidden_failure)
+
+
+def _shell_command(command: tuple[str, ...]) -> ShellCommand | None:
+    is_shell = command[:2] in (SHELL, ("bash", "-c")) and len(command) > 2
+    return ShellCommand(command[2]) if is_shell else None
+
+
+def _tests_run_as_script(scenario: Scenario) -> str | None:
+    if scenario.script:
+        name, path = scenario.script.target, scenario.script.source
+    else:
+        words = scenario.command[2:3] if _shell_command(scenario.command) else scenario.command
+        match = _PYTHON_FILE.fullmatch(" ".join(words))
+        if not match or match[1] not in (attached := scenario_files(scenario)):
+            return None
+        name, path = match[1], attached[match[1]]
+    if not only_defines_tests(path):
+        return None
+    return (
+        f"{name} defines tests, but running it as a script runs none: "
+        f"write `command: pytest {name}` with `files: [{name}]`"
+    )

@@ -1,0 +1,286 @@
+"""Records each test of a pytest or unittest run, on Python 2.7 to current. startup.py loads it.
+
+A run writes one file in RECORDS, with a JSON list on each line, as it goes, so that a crash loses
+nothing. `harness.run.suites` reads them:
+
+    ["start", ID]
+    ["result", ID or null for the last one started, STATUS, MESSAGE]
+    ["missing", ID]         a test file that is not there, or imports a package that is not
+    ["end", why it stopped early or null]
+"""
+# ruff: noqa: F821
+
+import functools
+import os
+import re
+import sys
+
+# Bound now, because tests mock them.
+from os import close, getpid, write
+from os import open as open_file
+
+MAX_MESSAGE = 500
+active = []
+
+
+class Run(object):
+    """One run of a test runner. Those that its tests start, as pytester's, are not recorded."""
+
+    def __init__(self):
+        import json
+        import time
+
+        self.encode = json.JSONEncoder(separators=(",", ":")).encode
+        self.pid, self.current = getpid(), None
+        self.path = os.path.join(RECORDS, "tests-%.6f-%d" % (time.time(), self.pid))
+        self.marker = os.path.join(RECORDS, "running-%d" % self.pid)
+        active.append(self)
+        self.append(self.marker, b"")
+        self.append(self.path, b"")
+
+    @classmethod
+    def unless_nested(cls):
+        return None if active or has_running_ancestor() else cls()
+
+    def append(self, path, data):
+        if getpid() != self.pid:  # a test forked
+            return
+        try:
+            file = open_file(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+            try:
+                write(file, data)
+            finally:
+                close(file)
+        except EnvironmentError:
+            pass  # the launcher reports a full folder
+
+    def note(self, *event):
+        self.append(self.path, self.encode(event).encode("ascii") + b"\n")
+
+    def start(self, test):
+        self.current = test
+        self.note("start", text_of(test))
+
+    def result(self, test, status, message=""):
+        first_line = text_of(message).strip().partition("\n")[0][:MAX_MESSAGE]
+        self.note("result", None if test == self.current else text_of(test), status, first_line)
+
+    def end(self, early=None):
+        self.note("end", early and text_of(early)[:MAX_MESSAGE])
+        active.remove(self)
+        if getpid() == self.pid and os.path.exists(self.marker):
+            os.remove(self.marker)
+
+
+def has_running_ancestor():
+    pid = os.getppid()
+    while pid > 1:
+        if os.path.exists(os.path.join(RECORDS, "running-%d" % pid)):
+            return True
+        try:
+            with open("/proc/%d/stat" % pid, "rb") as file:
+                pid = int(file.read().rpartition(b")")[2].split()[1])
+        except EnvironmentError:
+            break
+    return False
+
+
+def text_of(value):
+    for convert in (type(b"".decode()), str):
+        try:
+            text = value if isinstance(value, bytes) else convert(value)
+            return text.decode("utf-8", "replace") if isinstance(text, bytes) else text
+        except Exception:  # Python 2's encodings, or a broken __str__
+            continue
+    return "<unprintable>"
+
+
+def is_own_missing_import(traceback):
+    """Whether a test file itself, and no library, names a package that is not installed."""
+    is_missing = re.search(r"No module named '?\w+'?\s*$", traceback)
+    return bool(is_missing) and traceback.count("in <module>") <= 1
+
+
+def patch_pytest(config):
+    create, parse = config.PytestPluginManager.__init__, config.Config.parse
+
+    @functools.wraps(create)
+    def create_with_plugin(self, *args, **kwargs):
+        create(self, *args, **kwargs)
+        self.register(PytestPlugin(), "harness-recorder")
+
+    @functools.wraps(parse)
+    def parse_and_note_refusal(*args, **kwargs):
+        __tracebackhide__ = True
+        try:
+            return parse(*args, **kwargs)
+        except config.UsageError as error:
+            run = Run.unless_nested()
+            if run:
+                run.end(text_of(error).rpartition("error: ")[2].strip().partition("\n")[0])
+            raise
+
+    config.PytestPluginManager.__init__ = create_with_plugin
+    config.Config.parse = parse_and_note_refusal
+
+
+class PytestPlugin(object):
+    """Under xdist the controller records, since it also hears of the workers that crash."""
+
+    run = None
+    stopped = None
+
+    def pytest_sessionstart(self):
+        self.run = Run.unless_nested()
+
+    def pytest_collectreport(self, report):
+        if not self.run or report.passed:
+            return
+        test = report.nodeid or "."
+        self.run.result(test, "error" if report.failed else "skipped", pytest_message(report))
+        if report.failed and is_own_missing_import(text_of(report.longrepr)):
+            self.run.note("missing", test)
+
+    def pytest_runtest_logstart(self, nodeid):
+        if self.run:
+            self.run.start(nodeid)
+
+    def pytest_runtest_logreport(self, report):
+        if not self.run:
+            return
+        if report.failed:
+            status = "fail" if report.when == "call" else "error"
+            self.run.result(report.nodeid, status, pytest_message(report))
+        elif report.skipped:
+            self.run.result(report.nodeid, "skipped", pytest_message(report))
+        elif report.passed and report.when == "call" and not hasattr(report, "context"):
+            self.run.result(report.nodeid, "pass")  # only a subtest has a context
+
+    def pytest_keyboard_interrupt(self, excinfo):
+        self.stopped = excinfo.exconly()
+
+    def pytest_internalerror(self, excinfo):
+        self.stopped = excinfo.exconly()
+
+    def pytest_unconfigure(self):
+        if self.run:
+            self.run.end(self.stopped)
+            self.run = None
+
+
+def pytest_message(report):
+    details = report.longrepr
+    if report.skipped and hasattr(report, "wasxfail"):
+        return "expected failure: " + text_of(report.wasxfail) if report.wasxfail else "xfail"
+    if isinstance(details, (tuple, list)):
+        return re.sub("^Skipped: ", "", text_of(details[-1]))
+    crash = getattr(details, "reprcrash", None)
+    if crash is not None:
+        # pytest leaves out the type of a plain `assert`.
+        return re.sub(r"^(?=assert\b)", "AssertionError: ", text_of(crash.message))
+    text = text_of(getattr(details, "errorstring", details))
+    exceptions = re.findall(r"(?m)^E +([\w.]+(?:Error|Exception|Warning|Exit)\b.*)", text)
+    return exceptions[-1] if exceptions else text
+
+
+def patch_unittest(suite):
+    run_suite = suite.TestSuite.run
+
+    @functools.wraps(run_suite)
+    def run_and_record(self, result, *args, **kwargs):
+        run = Run.unless_nested()
+        if not run:
+            return run_suite(self, result, *args, **kwargs)
+        listener = UnittestListener(run, result)
+        try:
+            outcome = run_suite(self, result, *args, **kwargs)
+        except BaseException as error:
+            listener.detach()
+            run.end(exception_message(error))
+            raise
+        listener.detach()
+        run.end("the run was stopped" if getattr(result, "shouldStop", False) else None)
+        return outcome
+
+    suite.TestSuite.run = run_and_record
+
+
+class UnittestListener(object):
+    """Hears what one result object is told, whichever runner made it."""
+
+    def __init__(self, run, result):
+        self.run, self.result, self.folder = run, result, os.getcwd()
+        self.replaced = {}
+        for name in dir(self):
+            if name.startswith(("add", "startTest")) and hasattr(result, name):
+                self.replaced[name] = vars(result).get(name)
+                setattr(result, name, both(getattr(self, name), getattr(result, name)))
+
+    def detach(self):
+        for name, original in self.replaced.items():
+            if original is None:
+                delattr(self.result, name)
+            else:
+                setattr(self.result, name, original)
+
+    def name(self, test):
+        """The id that pytest would give it."""
+        test = getattr(test, "test_case", test)  # of a subtest
+        kind = type(test)
+        file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+        if not file or kind.__module__.startswith(("unittest.", "doctest", "nose.")):
+            return re.sub(r"^unittest\.loader\.\w+\.", "", test.id())
+        path = os.path.relpath(os.path.join(self.folder, re.sub("pyc$", "py", file)), self.folder)
+        return "::".join([path, kind.__name__, getattr(test, "_testMethodName", test.id())])
+
+    def startTest(self, test):  # noqa: N802
+        self.run.start(self.name(test))
+
+    def addSuccess(self, test):  # noqa: N802
+        self.run.result(self.name(test), "pass")
+
+    def addFailure(self, test, err):  # noqa: N802
+        self.run.result(self.name(test), "fail", exception_message(err[1]))
+
+    def addError(self, test, err):  # noqa: N802
+        module = type(test).__module__
+        if module == "unittest.loader":  # the message holds the traceback of the import
+            traceback = text_of(err[1]).strip()
+            self.run.result(self.name(test), "error", traceback.rpartition("\n")[2])
+            if is_own_missing_import(traceback) or isinstance(err[1], AttributeError):
+                self.run.note("missing", self.name(test))
+        else:
+            status = "error" if module == "unittest.suite" else "fail"  # such as setUpClass
+            self.run.result(self.name(test), status, exception_message(err[1]))
+
+    def addSubTest(self, test, subtest, err):  # noqa: N802
+        if err is None:
+            self.addSuccess(test)  # unittest omits this for a test that skipped another subtest
+        else:
+            self.addFailure(test, err)
+
+    def addSkip(self, test, reason):  # noqa: N802
+        self.run.result(self.name(test), "skipped", reason)
+
+    def addExpectedFailure(self, test, err):  # noqa: N802
+        self.run.result(self.name(test), "skipped", "expected failure")
+
+    def addUnexpectedSuccess(self, test):  # noqa: N802
+        status = "fail" if sys.version_info >= (3, 4) else "pass"
+        self.run.result(self.name(test), status, "unexpected success")
+
+
+def both(listen, original):
+    def method(*args, **kwargs):
+        try:
+            listen(*args, **kwargs)
+        except Exception:  # a runner with its own signatures must still work
+            pass
+        return original(*args, **kwargs)
+
+    return method
+
+
+def exception_message(error):
+    message = text_of(error).strip()
+    return type(error).__name__ + (": " + message if message else "")

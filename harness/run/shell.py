@@ -1,0 +1,425 @@
+"""Find the failures that a pipe or a later line of a shell command would hide.
+
+The command is parsed just far enough to tell its stages apart, and to see whose status it examines
+itself. Each other stage `S` then runs as `{ S || report; }`, which keeps its status. A trap would
+not do: ERR misses pipes and `a && b; c`, and the command may set its own.
+"""
+
+import re
+import shlex
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from harness.text import shortened
+
+_FAILURES = "failed-stages"
+_REPORT = "__harness_status"
+_SIGPIPE, _SIGTERM = 128 + 13, 128 + 15
+_PYTHON_COULD_NOT_FLUSH = 120
+
+# Debian's sh refuses these or, worse, reads them as something else: `a &> log` does not wait for a.
+_BASH_ONLY = re.compile(
+    r"\bpipefail\b|PIPESTATUS|&>|\|&|<<<|[<>]\(|(^|[\s;&|(])(\[\[|source|shopt|pushd)\s"
+)
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
+_BLANKS = re.compile(r"(?:[ \t]|\\\n)*(?:#[^\n]*)?")
+_OPERATOR = re.compile(r"&&|\|\||;;&|;;|;&|\|&|&(?!>)|[|;()\n]|\Z")
+_REDIRECTION = re.compile(r"\d*(?:<<<|<<-?|&>>?|>>|[<>]&|<>|>\||[<>](?!\())")
+_PLAIN_WORD = re.compile(r"[^\s;&|()<>]+")
+_FUNCTION = re.compile(r"function[ \t]+([\w:.-]+)(?:[ \t]*\(\))?|([\w:.-]+)[ \t]*\([ \t]*\)")
+_EXPRESSION = re.compile(r"\[\[\s.*?\s\]\]|\(\([^()]*(?:\([^()]*\)[^()]*)*\)\)", re.DOTALL)
+# Before `&&`, these ask a question; after it, these act on the answer.
+_QUESTION = re.compile(r"(\[\[?|test|[ef]?grep|command -v|which|type|hash|kill -0)\s")
+_JUMP = re.compile(r"(\{[^}]*;\s*)?(exit|return|break|continue)\b")
+_COPIES_INPUT = re.compile(r"(tee|cat|tail|head|sed|sort)\b")
+_ONLY_PRINTS = re.compile(r"(echo|printf)\s(?!.*(metric|[>|]))")
+
+
+class _Unreadable(Exception):
+    pass
+
+
+@dataclass
+class _Stage:
+    start: int
+    end: int
+    is_block: bool = False
+    """It runs commands of this shell, for which a `||` would turn `set -e` off."""
+    is_piped: bool = False
+    in_background: bool = False
+
+
+@dataclass
+class _Watched:
+    """The stages that are worth watching in one piece of a command."""
+
+    start: int
+    end: int = 0
+    last: list[_Stage] = field(default_factory=list)
+    """Those whose status becomes the status of the piece."""
+    piped: list[_Stage] = field(default_factory=list)
+    """Those before a `|` of the piece itself."""
+    inner: list[_Stage] = field(default_factory=list)
+
+    @property
+    def stages(self) -> list[_Stage]:
+        return self.last + self.piped + self.inner
+
+
+class ShellCommand:
+    """The text of `sh -c TEXT`, and the stages in it whose failure would go unnoticed."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._stages: list[_Stage] = []
+        self._doubt: str | None = None
+        parser = _Parser(text)
+        try:
+            self._stages = parser.program()
+        except (_Unreadable, RecursionError):
+            self._doubt = (
+                "the command's syntax could not be followed, so a failure in it may be hidden: "
+                "move it into a script with `set -e`"
+            )
+        if parser.ends_in_background:
+            self._doubt = "the command ends in `&`, so its job was stopped unfinished: add `wait`"
+
+    @property
+    def needs_bash(self) -> bool:
+        unquoted = _QUOTED.sub("_", self._text)
+        return bool(_BASH_ONLY.search(unquoted)) or "${PIPESTATUS" in self._text
+
+    def instrumented(self, records: str) -> str:
+        """The same command on the same lines, which notes each failed stage in `records`."""
+        if not self._stages:
+            return self._text
+        insertions = []
+        for number, stage in enumerate(self._stages):
+            then = ";" if stage.is_block else " ||"
+            insertions.append((stage.start, "{ "))
+            insertions.append((stage.end, f"{then} {_REPORT} {number} $?; }}"))
+        text = self._text
+        for position, insertion in sorted(insertions, reverse=True):
+            text = text[:position] + insertion + text[position:]
+        # The inode names the stage's standard output, which the Python hook may have seen closed.
+        note = 'command echo "$1 $2 $(command -p ls -iLd /dev/fd/3)"'
+        file = shlex.quote(f"{records}/{_FAILURES}")
+        body = f'[ "$2" = 0 ] || {{ {note}; }} 3>&1 2>/dev/null >>{file} || :; return "$2"'
+        return f"{_REPORT}() {{ {body}; }}; {text}"
+
+    def hidden_failure(self, records: Mapping[str, str]) -> str | None:
+        """Why an exit status of 0 would be no pass, with the remedy."""
+        noted = re.findall(r"^(\d{1,9}) (\d{1,3}) +(\d*)", records.get(_FAILURES, ""), re.MULTILINE)
+        closed_pipes = records.get("closed-pipes", "").split()
+        for number, code, inode in noted:
+            if int(number) >= len(self._stages):
+                continue
+            stage, status = self._stages[int(number)], int(code)
+            could_not_write = inode in closed_pipes or status == _PYTHON_COULD_NOT_FLUSH
+            if status == _SIGPIPE or (stage.is_piped and could_not_write):
+                continue
+            if stage.in_background and status == _SIGTERM:
+                continue  # a server that the command stopped
+            name = shortened(" ".join(self._text[stage.start : stage.end].split()), 100)
+            return (
+                f"`{name}` exited with code {status}, but the command went on and exited 0: "
+                "start it with `set -eo pipefail`, or add `|| true` if that stage may fail"
+            )
+        return self._doubt
+
+
+class _Parser:
+    """Recursive descent over the shell's grammar, which keeps only the stages to watch."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._at = 0
+        self._here_documents: list[str] = []
+        self._functions = {".", "source", "eval"}
+        self.ends_in_background = False
+
+    def program(self) -> list[_Stage]:
+        whole = self._list(())
+        if self._at < len(self._text):
+            raise _Unreadable
+        return whole.piped + whole.inner
+
+    def _list(self, closers: Collection[str]) -> _Watched:
+        """Commands between `;`, `&` and line ends, up to one of `closers`."""
+        whole = _Watched(self._at)
+        previous = _Watched(self._at)
+        in_background = False
+        while self._skip_lines() not in ("", ")", ";;", ";&", ";;&", *closers):
+            current = self._and_or()
+            self._drop_examined(previous, by=current)
+            whole.inner += previous.stages
+            separator = self._peek()
+            if in_background := separator == "&":
+                for stage in current.stages:
+                    stage.in_background = True
+                # Braces would change what `$!` and `%1` name, and so what `kill` stops.
+                is_tracked = re.search(r"\$\{?!|\s%\d|\bjobs\b", self._text)
+                current = _Watched(current.start, inner=[] if is_tracked else current.stages)
+            if separator in (";", "&"):
+                self._at += 1
+            previous = current
+        self.ends_in_background = in_background
+        whole.last, whole.piped = previous.last, previous.piped
+        whole.inner += previous.inner
+        return whole
+
+    def _drop_examined(self, previous: _Watched, by: _Watched) -> None:
+        text = self._source(by)
+        first_command = re.split(r"[;\n]", text)[0]
+        if _ONLY_PRINTS.match(text) or not re.search(r"\$\{?(\?|PIPESTATUS)", first_command):
+            return
+        if "PIPESTATUS" in text or "pipefail" in self._text:
+            previous.piped = []
+        previous.last = []
+
+    def _and_or(self) -> _Watched:
+        """Pipelines joined by `&&` and `||`."""
+        pipelines, operators = [self._pipeline()], []
+        while (operator := self._peek()) in ("&&", "||"):
+            self._at += 2
+            self._skip_lines()
+            operators.append(operator)
+            pipelines.append(self._pipeline())
+        whole = _Watched(pipelines[0].start, pipelines[-1].end)
+        for index, pipeline in enumerate(pipelines):
+            later = [self._source(each) for each in pipelines[index + 1 :]]
+            if "||" in operators[index:]:
+                if later[operators[index:].index("||")] not in ("true", ":"):
+                    whole.inner += self._hidden_from_condition(pipeline)
+                continue
+            is_question = _QUESTION.match(self._last_stage(pipeline))
+            if later and (is_question or _JUMP.match(later[-1])):
+                whole.inner += self._hidden_from_condition(pipeline)
+                continue
+            whole.last += pipeline.last
+            whole.piped += pipeline.piped
+            whole.inner += pipeline.inner
+        return whole
+
+    def _hidden_from_condition(self, condition: _Watched) -> list[_Stage]:
+        """`a | tee log || exit 1` examines only `tee`, which says nothing of `a`."""
+        if "pipefail" not in self._text and _COPIES_INPUT.match(self._last_stage(condition)):
+            return condition.piped
+        return []
+
+    def _last_stage(self, piece: _Watched) -> str:
+        return self._text[piece.last[-1].start : piece.last[-1].end] if piece.last else ""
+
+    def _pipeline(self) -> _Watched:
+        is_negated = self._peek() == "!"
+        whole = _Watched(self._at)
+        self._at += is_negated
+        command = self._command()
+        while (operator := self._peek()) in ("|", "|&"):
+            self._at += len(operator)
+            self._skip_lines()
+            for stage in command.stages:
+                stage.is_piped = True
+            whole.piped += command.last
+            whole.inner += command.piped + command.inner
+            command = self._command()
+        whole.end = command.end
+        if is_negated:
+            return _Watched(whole.start, whole.end)
+        whole.last = command.last
+        whole.inner += command.piped + command.inner
+        return whole
+
+    def _command(self) -> _Watched:
+        word = self._peek()
+        start = self._at
+        if function := _FUNCTION.match(self._text, start):
+            self._functions.add(function[1] or function[2])
+            self._at = function.end()
+            self._skip_lines()
+            body = self._command()
+            # The last status is the function's own, and is watched where that is called.
+            return _Watched(start, body.end, inner=body.piped + body.inner)
+        if expression := _EXPRESSION.match(self._text, start):
+            self._at = expression.end()
+            last = [_Stage(start, self._at)] if word == "[[" else []
+            command = _Watched(start, last=last)
+        elif word in ("(", "{"):
+            self._at += 1
+            command = self._list(("}",))
+            self._expect(")" if word == "(" else "}")
+        elif word in ("if", "while", "until", "for"):
+            command = _Watched(start, inner=self._branches())
+        elif word == "case":
+            command = _Watched(start, inner=self._case())
+        else:
+            return self._simple_command()
+        command.start = start
+        command.end, redirections = self._words()
+        command.inner += redirections
+        if word == "(":  # it can also end by `exit`
+            command.last.append(_Stage(start, command.end, is_block=True))
+        return command
+
+    def _simple_command(self) -> _Watched:
+        start, name = self._at, self._peek()
+        end, inner = self._words()
+        if end == start:
+            raise _Unreadable
+        if name in ("exit", "return", "break", "continue") or self._text[start] == "<":
+            return _Watched(start, end, inner=inner)  # bash's `$(<file)` must stay bare
+        last = [_Stage(start, end, is_block=name in self._functions)]
+        if re.match(r"\w+=\"?(\$\(|`)", name) and self._text[end - 1] in ')`"':
+            # An assignment takes the status of its substitution, which `$?` may then examine.
+            last += [stage for stage in inner if not stage.is_piped]
+            inner = [stage for stage in inner if stage.is_piped]
+        return _Watched(start, end, last=last, inner=inner)
+
+    def _branches(self) -> list[_Stage]:
+        """An `if` or a loop, whose conditions are examined and whose bodies are not."""
+        stages: list[_Stage] = []
+        while (keyword := self._skip_lines()) not in ("fi", "done"):
+            self._at += len(keyword)
+            if keyword in ("if", "elif", "while", "until"):
+                stages += self._hidden_from_condition(self._list(("then", "do")))
+            elif keyword in ("then", "else", "do"):
+                stages += self._list(("elif", "else", "fi", "done")).stages
+            elif keyword == "for":
+                self._peek()
+                if counter := _EXPRESSION.match(self._text, self._at):
+                    self._at = counter.end()
+                else:
+                    stages += self._words()[1]
+                self._at += self._peek() == ";"
+            else:
+                raise _Unreadable
+        self._at += len(keyword)
+        return stages
+
+    def _case(self) -> list[_Stage]:
+        self._expect("case")
+        self._peek()
+        stages = self._word()
+        self._expect("in")
+        while self._skip_lines() != "esac":
+            while (token := self._peek()) != ")":  # the patterns
+                if token in ("(", "|"):
+                    self._at += 1
+                else:
+                    self._word()
+            self._expect(")")
+            stages += self._list(("esac",)).stages
+            if (terminator := self._peek()).startswith(";"):
+                self._at += len(terminator)
+        self._expect("esac")
+        return stages
+
+    def _words(self) -> tuple[int, list[_Stage]]:
+        """Words and redirections: where they end, and the stages in their substitutions."""
+        end, stages = self._at, []
+        while self._peek() and not self._at_operator():
+            if redirection := _REDIRECTION.match(self._text, self._at):
+                self._at = redirection.end()
+                self._peek()
+            start = self._at
+            stages += self._word()
+            if redirection and redirection[0].lstrip("0123456789") in ("<<", "<<-"):
+                self._here_documents.append(re.sub(r"""['"\\]""", "", self._text[start : self._at]))
+            end = self._at
+        return end, stages
+
+    def _word(self) -> list[_Stage]:
+        start, stages = self._at, []
+        while self._at < len(self._text):
+            if self._text.startswith(("<(", ">("), self._at):
+                stages += self._substitution()
+            elif self._text.startswith("=(", self._at):  # an array
+                self._at += 2
+                while self._skip_lines() != ")":
+                    stages += self._word()
+                self._at += 1
+            elif self._text[self._at] in " \t<>&" or self._at_operator():
+                break
+            else:
+                stages += self._word_part(is_quoted=False)
+        if self._at == start:
+            raise _Unreadable
+        return stages
+
+    def _word_part(self, *, is_quoted: bool) -> list[_Stage]:
+        """One character, escape, quotation or expansion."""
+        text, start = self._text, self._at
+        if text.startswith("$((", start) and (arithmetic := _EXPRESSION.match(text, start + 1)):
+            self._at = arithmetic.end()
+        elif text.startswith("$(", start):
+            return self._substitution()
+        elif text.startswith("${", start):
+            self._at += 2
+            return self._parts_until("}", is_quoted=is_quoted)
+        elif text[start] == '"':
+            self._at += 1
+            return self._parts_until('"', is_quoted=True)
+        elif text[start] == "`":
+            return self._backquotes()
+        elif text[start] == "'" and not is_quoted:
+            self._at = text.find("'", start + 1) + 1
+            if not self._at:
+                raise _Unreadable
+        else:
+            self._at = min(len(text), start + (2 if text[start] == "\\" else 1))
+        return []
+
+    def _parts_until(self, closer: str, *, is_quoted: bool) -> list[_Stage]:
+        stages = []
+        while not self._text.startswith(closer, self._at):
+            if self._at >= len(self._text):
+                raise _Unreadable
+            stages += self._word_part(is_quoted=is_quoted)
+        self._at += 1
+        return stages
+
+    def _substitution(self) -> list[_Stage]:
+        self._at += 2
+        stages = self._list(()).stages
+        self._expect(")")
+        return stages
+
+    def _backquotes(self) -> list[_Stage]:
+        match = re.compile(r"`((?:\\.|[^`\\])*)`", re.DOTALL).match(self._text, self._at)
+        if not match:
+            raise _Unreadable
+        self._at = match.end()
+        if "\\" in match[1]:  # the shell removes a level of escapes before it parses
+            return []
+        parser = _Parser(self._text[: match.end(1)])
+        parser._at = match.start(1)
+        return parser._list(()).stages
+
+    def _peek(self) -> str:
+        """Skip blanks and a comment, and return the next operator or word without taking it."""
+        if blanks := _BLANKS.match(self._text, self._at):
+            self._at = blanks.end()
+        token = _OPERATOR.match(self._text, self._at) or _PLAIN_WORD.match(self._text, self._at)
+        return token[0] if token else self._text[self._at]
+
+    def _skip_lines(self) -> str:
+        """Like `_peek`, but also past line ends and the here-documents that begin at them."""
+        while (token := self._peek()) == "\n":
+            self._at += 1
+            for delimiter in self._here_documents:
+                closer = re.compile(rf"^\t*{re.escape(delimiter)}$", re.MULTILINE)
+                match = closer.search(self._text, self._at)
+                self._at = match.end() if match else len(self._text)
+            self._here_documents.clear()
+        return token
+
+    def _at_operator(self) -> bool:
+        return _OPERATOR.match(self._text, self._at) is not None
+
+    def _expect(self, token: str) -> None:
+        if self._skip_lines() != token:
+            raise _Unreadable
+        self._at += len(token)
+
+    def _source(self, piece: _Watched) -> str:
+        return self._text[piece.start : piece.end]

@@ -1,0 +1,215 @@
+"""Each test's result in a run, from the recorder's files and from JUnit, and what went untested."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.etree import ElementTree
+
+from harness.failure import TestResult, TestStatus
+from harness.text import counted, shortened, without_colour
+
+MAX_JUNIT_BYTES = 64 << 20
+_MAX_SCRIPT_BYTES = 1 << 20
+# A test that is reported more than once, by phase, subtest or run, keeps its worst result.
+_SEVERITY: dict[TestStatus, int] = {"skipped": 0, "pass": 1, "error": 2, "fail": 3}
+_JUNIT_STATUS: dict[str, TestStatus] = {"failure": "fail", "error": "error", "skipped": "skipped"}
+_JUNIT_ROOT = re.compile(r"\s*(?:<[?!](?:--.*?--|[^>]*)>\s*)*+<testsuites?[\s/>]", re.DOTALL)
+_EMPTY_SUMMARY = re.compile(
+    r"^[= ]*(no tests ran|(\d+ (skipped|deselected|xfailed|warnings?),? )+) ?in [\d.]+ ?s"
+    r"|^Ran (?:0 tests in|(?P<all>\d+) tests? in \S+\s+OK \(skipped=(?P=all)\))",
+    re.MULTILINE,
+)
+_FULL_SUMMARY = re.compile(r"\b\d+ (passed|failed|errors?)\b.* in [\d.]+ ?s")
+
+
+@dataclass
+class Suite:
+    """All the tests that one run of a scenario reported."""
+
+    results: dict[str, TestResult] = field(default_factory=dict)
+    runner_ran: bool = False
+    missing: set[str] = field(default_factory=set)
+    """Test files that are not there, or that import a package that is not."""
+    stopped: str | None = None
+    """Why a runner gave up, in its own words."""
+    incomplete: str | None = None
+    """Why some results are unknown."""
+
+    def add(self, test: str, status: TestStatus, message: str = "") -> None:
+        known = self.results.get(test)
+        if known is None or _SEVERITY[status] > _SEVERITY[known.status]:
+            message = _storable(without_colour(message).strip().partition("\n")[0])
+            self.results[test] = TestResult(id=_storable(test), status=status, message=message)
+
+    def untested(self, tail: str) -> str | None:
+        """Why a test runner's exit status says nothing of the bug, with the remedy."""
+        tests = self.results.values()
+        if not self.runner_ran:
+            # The recorder is not loaded under `python -I`, or in a virtual environment.
+            if _EMPTY_SUMMARY.search(tail) and not _FULL_SUMMARY.search(tail):
+                return "no test ran, or all were skipped: check what the command selects"
+            return None
+        if failed := [test for test in tests if test.failed]:
+            if self.missing.issuperset(test.id for test in failed):
+                return (
+                    f"{failed[0].id} could not be loaded ({failed[0].message}): "
+                    "check its name, and add what it imports to `packages` or `files`"
+                )
+            return None
+        if self.incomplete:
+            return None
+        if self.stopped:
+            return f"the test runner stopped early ({self.stopped}): let it run the tests"
+        if any(test.status == "pass" for test in tests):
+            return None
+        if tests:
+            reason = next((f" ({test.message})" for test in tests if test.message), "")
+            return (
+                f"every test was skipped, {counted(len(tests), 'test')} in all{reason}: "
+                "give the environment what they need"
+            )
+        return "no test ran: check what the command selects, and that `files` brings the tests"
+
+
+def read_suite(records: Mapping[str, str], output: Path) -> Suite:
+    """Gather the results from the recorder's files, and from JUnit files under `output`."""
+    suite = Suite()
+    for name in sorted(records):
+        if name.startswith("tests-"):
+            _read_run(records[name], suite)
+    recorded = {_junit_key(test): test for test in suite.results}
+    for path in sorted(output.rglob("*")):
+        if path.suffix.lower() == ".xml" and path.is_file():
+            try:
+                _read_junit(path, recorded, suite)
+            except (ElementTree.ParseError, ValueError, LookupError) as error:
+                name = path.relative_to(output)
+                suite.incomplete = f"the JUnit file {name} cannot be read ({error}): write it whole"
+    return suite
+
+
+def _read_run(text: str, suite: Suite) -> None:
+    suite.runner_ran = True
+    current, has_ended = "", False
+    running: dict[str, None] = {}
+    for event in _events(text):
+        match event:
+            case ["start", str(test)]:
+                current = test
+                running[test] = None
+            case ["result", str() | None as test, str(), str(message)] if event[2] in _SEVERITY:
+                suite.add(test or current, event[2], message)
+                running.pop(test or current, None)
+            case ["missing", str(test)]:
+                suite.missing.add(test)
+            case ["end", str() | None as reason]:
+                has_ended = True
+                suite.stopped = suite.stopped or (reason and _storable(reason))
+    if not has_ended:
+        for test in running:
+            suite.add(test, "error", "the process ended during this test")
+        where = f" in {_storable(next(iter(running)))}" if running else ""
+        suite.incomplete = f"the test runner ended{where} before it was done: see the log"
+
+
+def _events(text: str) -> Iterator[list]:  # type: ignore[type-arg]
+    for line in text.splitlines():
+        try:
+            yield json.loads(line)
+        except (ValueError, RecursionError):
+            continue  # a kill can cut the last line short
+
+
+def _storable(text: str) -> str:
+    """Without lone surrogates, which a test's name or message may hold and UTF-8 cannot."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _junit_key(test: str) -> tuple[str, str]:
+    """The last part of the `classname`, and the `name`, that a JUnit file has for a node id."""
+    address, bracket, parameters = test.partition("[")
+    path, *names = address.split("::")
+    module = path.removesuffix(".py").replace("/", ".")
+    if not names:
+        return "", module
+    return [module.rpartition(".")[2], *names][-2], names[-1] + bracket + parameters
+
+
+def _read_junit(path: Path, recorded: Mapping[tuple[str, str], str], suite: Suite) -> None:
+    with path.open("rb") as file:
+        start = file.read(4096)
+    # Dropping the zero bytes lets the pattern see UTF-16 too.
+    head = start.replace(b"\0", b"").decode("ascii", "ignore")
+    if not _JUNIT_ROOT.match(head):
+        return
+    if path.stat().st_size > MAX_JUNIT_BYTES:
+        raise ValueError(f"it is over {MAX_JUNIT_BYTES >> 20} MiB")
+    # No entity can be declared before a root that the pattern accepts.
+    root = ElementTree.parse(path).getroot()
+    suite.runner_ran = True
+    for case in root.iter("testcase"):
+        group, name = case.get("classname", ""), case.get("name", "")
+        test = recorded.get((group.rpartition(".")[2], name))
+        if test is not None and suite.results[test].failed:
+            continue
+        test = test or "::".join(filter(None, [group, name]))
+        outcomes = [child for child in case if child.tag in _JUNIT_STATUS]
+        for outcome in outcomes:
+            suite.add(test, _JUNIT_STATUS[outcome.tag], _junit_message(outcome))
+        if not outcomes:
+            was_left_out = case.get("status") in ("notrun", "disabled")  # GoogleTest and CTest
+            suite.add(test, "skipped" if was_left_out else "pass")
+
+
+def _junit_message(outcome: ElementTree.Element) -> str:
+    kind, message = outcome.get("type", ""), outcome.get("message") or outcome.text or ""
+    if kind and outcome.tag != "skipped" and not message.startswith(kind):
+        message = f"{kind}: {message.strip()}"
+    return shortened(message.strip(), 500)
+
+
+def only_defines_tests(script: Path) -> bool:
+    """Whether a Python file has tests, and running it as a script would run none of them."""
+    try:
+        with script.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            module = ast.parse(file.read(_MAX_SCRIPT_BYTES))
+    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    tests = {name for node in module.body if (name := _test_name(node))}
+    used = {node.id for node in ast.walk(module) if isinstance(node, ast.Name)}
+    bases = {
+        ast.unparse(base)
+        for node in module.body
+        if isinstance(node, ast.ClassDef)
+        for base in node.bases
+    }
+    if not tests or tests & (used - bases):
+        return False
+    statements = [node for node in module.body if not isinstance(node, _DEFINITIONS)]
+    if any(_MAY_RUN_TESTS.search(ast.unparse(node)) for node in statements):
+        return False
+    # A training script may well have a `test_step` that it never calls.
+    is_named_so = script.stem.startswith("test_") or script.stem.endswith("_test")
+    return is_named_so or all(map(_is_preamble, statements))
+
+
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
+_MAY_RUN_TESTS = re.compile(r"\b(main|run\w*|globals|locals|vars|dir|getmembers)\(|\bassert")
+
+
+def _test_name(node: ast.stmt) -> str | None:
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test"):
+        return node.name
+    if isinstance(node, ast.ClassDef) and any(map(_test_name, node.body)):
+        names = " ".join([node.name, *map(ast.unparse, node.bases)])
+        return node.name if "Test" in names else None
+    return None
+
+
+def _is_preamble(node: ast.stmt) -> bool:
+    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return is_docstring or isinstance(node, ast.Assign | ast.AnnAssign)
