@@ -69,7 +69,8 @@ def build_project_wheel(
     """Build it in `image`, which has its dependencies and compilers, with the locked tools."""
     with open_sandbox(engine, network, image, environment) as sandbox:
         if lock.build_tools:
-            tools = sandbox.install_build_tools(map(requirement_line, lock.build_tools))
+            pins = map(requirement_line, lock.build_tools)
+            tools = sandbox.install_build_tools(pins, environment.indexes)
             if tools.exit_code:
                 raise explain_failed_step(tools.output)
         built = sandbox.call_build_backend(source, read_build_system(source), "build_wheel")

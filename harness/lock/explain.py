@@ -10,7 +10,7 @@ from packaging.version import InvalidVersion, Version
 from harness.errors import Location, LockError
 from harness.lock.index import PackageIndex, Release
 from harness.lock.python import wheel_pythons
-from harness.lock.question import UnbuildableSource, Unsatisfiable
+from harness.lock.question import ONLY_WHEELS, UnbuildableSource, Unsatisfiable
 from harness.matrix.model import LATEST, Environment, Requirement
 from harness.text import nearest
 
@@ -42,6 +42,8 @@ def release_for(
         cause = f"{name} has no release {requirement.specifier.removeprefix('==')}."
         raise refusal(where, cause, f"The nearest are {choices}.")
     offered = [release for release in matching if release.is_offered_on(day)]
+    if isinstance(environment.as_of, date):  # a release with no date may be later than the day
+        offered = [release for release in offered if release.uploaded] or offered
     unreleased = [r for r in matching if r.uploaded and r.uploaded.date() > day]
     if offered or requirement.exact or len(unreleased) < len(matching):
         return (offered or [r for r in matching if r not in unreleased] or matching)[-1]
@@ -54,16 +56,28 @@ def explain(
     failure: Unsatisfiable, environment: Environment, python: str, day: date, index: PackageIndex
 ) -> LockError:
     account = str(failure)
+    blamed = set(re.findall(r"[\w.-]*\w", account.lower()))
     try:
-        for requirement in (*environment.packages, *environment.overrides):
+        forced = {override.name: override for override in environment.overrides}
+        pins = {r.name: r for r in environment.requirements if r.exact and r.name in blamed}
+        for requirement in (pins | {r.name: r for r in environment.packages} | forced).values():
             release = release_for(requirement, environment, day, index)
-            if requirement.exact or requirement.specifier.endswith(".*"):
+            is_one_release = requirement.exact or requirement.specifier == LATEST
+            is_series = requirement.specifier.endswith(".*")
+            if is_one_release or (is_series and requirement.name in blamed):
+                _check_python(requirement, release, environment, python, day, index)
+                _check_source_only(requirement, release, environment, index)
                 _check_wheels(requirement, release, environment, python)
     except LockError as error:
         return LockError(error.cause, error.remedy, details=account)
     if isinstance(failure, UnbuildableSource):
         source = re.search("build `([^`]+)`", account)
-        cause = f"{source[1] if source else 'A package'} has no wheel for Python {python}, "
+        name, _, version = (source[1] if source else "A package").partition("==")
+        built = index.release(name, version, environment) if version else None
+        lack = f"has no wheel for Python {python}"
+        if built and not built.has_wheels:
+            lack = "is source-only"
+        cause = f"{source[1] if source else name} {lack}, "
         remedy = "Choose a `python` or a version that has one."
         return refusal(environment.where, cause + "and its source did not build.", remedy, account)
     cause = (
@@ -82,6 +96,45 @@ def gist(account: str) -> str:
         r",? we can conclude that your requirements are unsatisfiable", ", nothing fits", text
     )
     return text if len(text) <= 500 else f"{text[:500]}..."
+
+
+def _check_python(
+    requirement: Requirement,
+    release: Release,
+    environment: Environment,
+    python: str,
+    day: date,
+    index: PackageIndex,
+) -> None:
+    if release.admits(python):
+        return
+    releases = index.releases(requirement.name, environment)
+    fitting = [r.version for r in releases if r.admits(python) and r.is_offered_on(day)]
+    if requirement.specifier.endswith(".*") and any(
+        version in SpecifierSet(requirement.specifier) for version in fitting
+    ):
+        return  # an older release of the series would do, so the cause lies elsewhere
+    raise refusal(
+        requirement.where or environment.where,
+        f"{requirement.name} {release.version} has Requires-Python "
+        f"{release.files[0].requires_python}, and this is Python {python}.",
+        "Change `python`" + (f", or take {fitting[-1]}, the newest that fits." if fitting else "."),
+    )
+
+
+def _check_source_only(
+    requirement: Requirement, release: Release, environment: Environment, index: PackageIndex
+) -> None:
+    if release.has_wheels or requirement.name not in ONLY_WHEELS:
+        return
+    with_wheels = [r for r in index.releases(requirement.name, environment) if r.has_wheels]
+    choices = ", ".join(_neighbours(str(release.version), with_wheels)) if with_wheels else "none"
+    raise refusal(
+        requirement.where or environment.where,
+        f"{requirement.name} {release.version} is source-only, and {requirement.name} is only "
+        "ever installed from wheels.",
+        f"The nearest releases with wheels are: {choices}.",
+    )
 
 
 def _check_wheels(

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 from functools import cached_property
 
 import requests
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_version
 from packaging.version import InvalidVersion, Version
 from pypi_simple import (
@@ -40,6 +41,18 @@ class Release:
     @property
     def yanked(self) -> bool:
         return all(file.is_yanked for file in self.files)
+
+    @property
+    def has_wheels(self) -> bool:
+        return any(file.package_type == "wheel" for file in self.files)
+
+    def admits(self, python: str) -> bool:
+        """Whether any of its files has a `Requires-Python` that this Python meets."""
+        try:
+            bounds = [SpecifierSet(file.requires_python or "") for file in self.files]
+        except InvalidSpecifier:
+            return True
+        return any(bound.contains(python, prereleases=True) for bound in bounds)
 
     def is_offered_on(self, day: date) -> bool:
         """Whether a resolver would consider it on that day, without being told to."""

@@ -15,7 +15,7 @@ from harness.lock.inquiry import Inquiry, named_in
 from harness.lock.model import CondaPackage, Lock, needs_pip
 from harness.lock.project import project_files, read_build_system
 from harness.lock.python import newest_python
-from harness.lock.request import request_digest, today, with_settings
+from harness.lock.request import contradictions, request_digest, today, with_settings
 from harness.lock.resolver import Resolver
 from harness.lock.sandbox import open_sandbox
 from harness.matrix.model import Environment
@@ -45,8 +45,10 @@ class Locker:
         conda = self._conda.add(interpreter, environment.conda, environment)
         image = self._image_of(environment, python, interpreter)
         with open_sandbox(self._engine, self._network, image, environment) as sandbox:
-            resolver = Resolver(sandbox, python, self.index)
-            answer, warnings = Inquiry(environment, day, self.index).answer(resolver, prefer)
+            resolver = Resolver(sandbox, python, self.index, environment)
+            inquiry = Inquiry(environment, day, self.index, resolver)
+            resolution = inquiry.resolve(prefer)
+            answer, warnings = resolution.answer, list(resolution.warnings)
             refuse_known_clashes(environment, [package.name for package in answer.packages])
             systems = resolver.build_systems(answer)
             if environment.project:
@@ -76,7 +78,12 @@ class Locker:
                 packages=answer.packages,
                 build_tools=resolver.build_tools(systems),
                 warnings=tuple(warnings),
+                undated=resolution.undated,
+                project=resolution.project,
             )
+        for contradiction in contradictions(lock, environment):
+            cause = f"The resolver's answer is not what was asked for: {contradiction}."
+            raise refusal(environment.where, cause, "Name the package's version under `packages`.")
         return with_settings(lock, environment)
 
     def _interpreter(
@@ -84,7 +91,8 @@ class Locker:
     ) -> tuple[CondaPackage, ...]:
         wanted = environment.python or self._newest_python(environment, day)
         for lock in known:
-            if lock.platform == environment.platform and f"{lock.python}.".startswith(f"{wanted}."):
+            python = next((p.version for p in lock.interpreter if p.name == "python"), "")
+            if lock.platform == environment.platform and f"{python}.".startswith(f"{wanted}."):
                 return lock.interpreter
         specs = [f"python={wanted}", *(["pip"] if needs_pip(f"{wanted}.99") else [])]
         try:

@@ -10,14 +10,14 @@ from packaging.utils import canonicalize_name
 from harness.engine.container import UPLOADS
 from harness.errors import host_error
 from harness.lock.model import Distribution
-from harness.lock.question import ONLY_WHEELS, Question, Unsatisfiable
+from harness.lock.question import ONLY_WHEELS, Answer, Question, Unsatisfiable, missing_dates
 from harness.lock.sandbox import Sandbox
 from harness.matrix.model import Requirement
 
 
-def ask_pip(sandbox: Sandbox, question: Question, default_index: str) -> tuple[Distribution, ...]:
+def ask_pip(sandbox: Sandbox, question: Question, default_index: str) -> Answer:
     """pip has no preferences, so they are constraints until it names them in a conflict."""
-    bounds = (*question.requirements, *question.constraints)
+    bounds = (*question.requirements, *question.constraints, *question.overrides)
     kept = [
         Requirement(name, f"=={version}")
         for name, version in question.preferences.items()
@@ -35,19 +35,20 @@ def ask_pip(sandbox: Sandbox, question: Question, default_index: str) -> tuple[D
     return _resolve(sandbox, question, default_index)
 
 
-def _resolve(sandbox: Sandbox, question: Question, default_index: str) -> tuple[Distribution, ...]:
+def _resolve(sandbox: Sandbox, question: Question, default_index: str) -> Answer:
     if not question.requirements:
-        return ()
+        return Answer(())
     forced = {override.name for override in question.overrides}
     request = {
         "requirements": [r.name if r.name in forced else str(r) for r in question.requirements],
         "constraints": [str(c) for c in question.constraints if c.name not in forced],
         "overrides": list(map(str, question.overrides)),
-        "as_of": str(question.as_of or "9999"),
+        "override_bounds": [str(c) for c in question.constraints if c.name in forced],
+        "as_of": question.as_of and str(question.as_of),
         "undated": sorted(question.undated),
         "only_binary": ONLY_WHEELS,
         "default_index": default_index,
-        "indexes": {name: index.url for index in question.indexes for name in index.packages},
+        "indexes": question.tied,
     }
     sandbox.put({"request.json": json.dumps(request).encode()})
     sandbox.run("rm", "-rf", "/tmp/files", "/tmp/pip")
@@ -56,10 +57,11 @@ def _resolve(sandbox: Sandbox, question: Question, default_index: str) -> tuple[
         account = done.stderr.decode()
         raise host_error(account) or Unsatisfiable(account)
     files = sorted(json.loads(done.stdout), key=lambda file: file["name"])
-    return tuple(
+    packages = tuple(
         Distribution(
             **file, index=index.name if (index := question.index_of(file["name"])) else None
         )
         for file in files
         if file["name"] not in question.omit
     )
+    return Answer(packages, missing_dates=missing_dates(done.stderr.decode()))

@@ -1,21 +1,30 @@
 """What the user's own package is made of, and what it depends on. None of it runs on the host."""
 
+import json
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
 from typing import Any
 
+from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement
 from packaging.requirements import Requirement as Pep508
 from packaging.utils import canonicalize_name
 
 from harness.errors import BadFile, Location, LockError
+from harness.lock.model import LockedProject
+from harness.lock.python import MACHINES
 from harness.lock.sandbox import BuildSystem
-from harness.matrix.model import Project, Requirement
+from harness.matrix.model import DEFAULT_PLATFORM, Project, Requirement
+from harness.stored import digest
 from harness.tree import files_under
 
 _LEFTOVERS = re.compile(r"^(build|dist|pins)/|\.egg-info/|(^|/)\.env$")
+_PROSE = re.compile(
+    r"(^|/)(README|LICEN[CS]E|COPYING|NOTICE|AUTHORS|CHANGE|HISTORY|NEWS|VERSION|MANIFEST)[^/]*$"
+    r"|\.(md|rst)$"
+)
 _METADATA = re.compile(r"pyproject\.toml|setup\.(py|cfg)|requirements.*\.(txt|in)")
 
 
@@ -58,20 +67,19 @@ def static_metadata(source: Mapping[str, Path]) -> str | None:
     return "\n".join(lines)
 
 
-def dependencies(metadata: str, project: Project, python: str) -> tuple[Requirement, ...]:
-    def field(name: str) -> list[str]:
-        return re.findall(rf"^{name}: (.*?)\s*$", metadata, re.MULTILINE)
-
+def dependencies(
+    metadata: str, project: Project, python: str, platform: str = DEFAULT_PLATFORM
+) -> tuple[Requirement, ...]:
     where = Location(str(project.path))
-    offered = set(map(canonicalize_name, field("Provides-Extra")))
+    offered = set(map(canonicalize_name, _field(metadata, "Provides-Extra")))
     if unknown := set(map(canonicalize_name, project.extras)) - offered:
         remedy = f"Its extras are: {', '.join(sorted(offered)) or 'none'}."
         raise LockError(f"{where}: the project has no extra {min(unknown)}.", remedy)
-    own_names = set(map(canonicalize_name, field("Name")))
-    declared = [parse_requirement(text, where) for text in field("Requires-Dist")]
+    own_names = set(map(canonicalize_name, _field(metadata, "Name")))
+    declared = [parse_requirement(text, where) for text in _field(metadata, "Requires-Dist")]
     extras = {"", *project.extras}
     while True:
-        active = [r for r in declared if _applies(r, extras, python)]
+        active = [r for r in declared if applies(r, python, platform, extras)]
         more = {extra for r in active if r.name in own_names for extra in r.extras} - extras
         if not more:
             return tuple(
@@ -94,16 +102,78 @@ def parse_requirement(text: str, where: Location | None = None) -> Requirement:
     return Requirement(name, str(parsed.specifier), extras, str(parsed.marker or ""), where)
 
 
-def _applies(requirement: Requirement, extras: Iterable[str], python: str) -> bool:
-    marker = Pep508(str(requirement)).marker
+def applies(
+    requirement: Requirement, python: str, platform: str, extras: Iterable[str] = ("",)
+) -> bool:
+    """Whether its marker holds in the image. The host's own system has no say."""
+    if not requirement.marker:
+        return True
     image = {
         "python_full_version": python,
         "python_version": ".".join(python.split(".")[:2]),
-        "sys_platform": "linux",
+        "implementation_name": "cpython",
+        "implementation_version": python,
+        "platform_python_implementation": "CPython",
+        "platform_machine": MACHINES[platform.split("/")[1]],
         "platform_system": "Linux",
+        "platform_release": "6.0",
+        "platform_version": "",
+        "sys_platform": "linux2" if python.startswith("2.") else "linux",
         "os_name": "posix",
     }
-    return not marker or any(marker.evaluate(image | {"extra": extra}) for extra in extras)
+    marker = Marker(requirement.marker)
+    return any(marker.evaluate(image | {"extra": extra}) for extra in extras)
+
+
+def locked_project(
+    metadata: str, source: Mapping[str, Path], declared: Iterable[Requirement]
+) -> LockedProject:
+    """Record the project, with the files that its backend read and that may hold requirements."""
+    texts = _field(metadata, "Requires-Dist")
+    names = {canonicalize_name(name) for text in texts for name in re.findall(r"^[\w.-]+", text)}
+    read = map(json.loads, _field(metadata, "Harness-Read"))
+    return LockedProject(
+        name=canonicalize_name(_field(metadata, "Name")[-1]),
+        requires=tuple(sorted(map(str, declared))),
+        files={
+            name: text_digest(source[name])
+            for name in read
+            if name in source and _may_hold_requirements(name, source[name], names)
+        },
+    )
+
+
+def text_digest(path: Path) -> str:
+    """A digest that line endings and spacing do not change."""
+    return digest(path.read_bytes().split())
+
+
+def setuptools_requirements(project: Project) -> list[Requirement]:
+    """What the files under `[tool.setuptools.dynamic]` require. No backend is run to read them."""
+    settings = _pyproject(metadata_files(project)).get("tool", {}).get("setuptools", {})
+    names = settings.get("dynamic", {}).get("dependencies", {}).get("file", ())
+    paths = [project.path / name for name in ([names] if isinstance(names, str) else names)]
+    lines = [
+        line.partition("#")[0].strip()
+        for path in paths
+        if path.is_file()
+        for line in path.read_text("utf-8-sig", "replace").splitlines()
+    ]
+    return [parse_requirement(line, Location(str(project.path))) for line in lines if line]
+
+
+def _may_hold_requirements(name: str, path: Path, dependencies: Set[str]) -> bool:
+    """Backends also read the README and the version, and editing those must not stale a lock."""
+    if _METADATA.fullmatch(name) or _PROSE.search(name):
+        return False
+    if re.search("req|dep|constraint", name, re.IGNORECASE) or not name.endswith(".py"):
+        return True
+    quoted = re.findall(r"""["']([\w.-]+)""", path.read_text("utf-8", "replace"))
+    return not dependencies.isdisjoint(map(canonicalize_name, quoted))
+
+
+def _field(metadata: str, name: str) -> list[str]:
+    return re.findall(rf"^{name}: (.*?)\s*$", metadata, re.MULTILINE)
 
 
 def _pyproject(source: Mapping[str, Path]) -> dict[str, Any]:

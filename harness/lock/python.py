@@ -11,7 +11,7 @@ from harness.lock.index import Release
 
 Minor = tuple[int, int]
 
-_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
+MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
 def newest_python(releases: Sequence[Release], day: date, platform: str) -> str | None:
@@ -31,7 +31,7 @@ def newest_python(releases: Sequence[Release], day: date, platform: str) -> str 
 
 def wheel_pythons(release: Release, platform: str) -> set[Minor]:
     """The Pythons that it has compiled wheels for. Empty if its wheels suit any."""
-    machine = _MACHINES[platform.split("/")[1]]
+    machine = MACHINES[platform.split("/")[1]]
     tag = re.compile(rf"-cp(\d)(\d+)-cp\d+m?u?-(many)?linux[\w.]*{machine}[\w.]*\.whl$")
     matches = (tag.search(file.filename) for file in release.files)
     return {(int(match[1]), int(match[2])) for match in matches if match}

@@ -4,33 +4,38 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from harness.errors import LockError, index_error
+from harness.errors import LockError, host_error
 from harness.lock.index import PackageIndex
-from harness.lock.model import Distribution, needs_pip
+from harness.lock.model import Distribution, LockedProject, needs_pip
 from harness.lock.pip import ask_pip
 from harness.lock.project import (
     dependencies,
+    locked_project,
     parse_requirement,
     project_files,
     read_build_system,
     static_metadata,
 )
-from harness.lock.question import Question, UnbuildableSource, Unsatisfiable
+from harness.lock.question import Answer, Question, UnbuildableSource, Unsatisfiable
 from harness.lock.sandbox import BuildSystem, Sandbox
 from harness.lock.sources import build_tools_question, fetch_build_system
-from harness.lock.uv import Answer, ask_uv
-from harness.matrix.model import Project, Requirement
+from harness.lock.uv import ask_uv
+from harness.matrix.model import Environment, Project, Requirement
 
 
 class Resolver:
-    def __init__(self, sandbox: Sandbox, python: str, index: PackageIndex) -> None:
+    def __init__(
+        self, sandbox: Sandbox, python: str, index: PackageIndex, environment: Environment
+    ) -> None:
         self._sandbox = sandbox
         self.python = python
         self._index = index
+        self._environment = environment
 
     def resolve(self, question: Question) -> Answer:
+        question = self._tied(question)
         if needs_pip(self.python):
-            return Answer(ask_pip(self._sandbox, question, self._index.default_url), {})
+            return ask_pip(self._sandbox, question, self._index.default_url)
         try:
             return ask_uv(self._sandbox, question)
         except UnbuildableSource:
@@ -38,17 +43,21 @@ class Resolver:
             self._install(self.build_tools([BuildSystem()]))
             return ask_uv(self._sandbox, question)
 
-    def resolve_loosening(self, question: Question, firm: Iterable[str]) -> Answer:
+    def resolve_loosening(self, question: Question, firm: Iterable[str]) -> tuple[Question, Answer]:
         """Where there is no answer, let go of the bounds that stand in the way of `firm`."""
         firm = set(firm)
         while True:
             try:
-                return self.resolve(question)
+                return question, self.resolve(question)
             except Unsatisfiable as failure:
                 bounds = [r for r in (*question.requirements, *question.constraints) if r.where]
                 blamed = set(re.findall(r"[\w.-]*\w", str(failure).lower()))
                 loose = {r.name: r.exact for r in bounds if r.specifier and r.name in blamed - firm}
-                if not loose or not blamed & firm:
+                lacks_dates = any(
+                    self._index.has_no_dates(name, self._environment)
+                    for name in failure.missing_dates - question.undated
+                )
+                if not loose or not blamed & firm or lacks_dates:
                     raise
                 kept = {name: version for name, version in loose.items() if version}
                 question = replace(
@@ -56,7 +65,7 @@ class Resolver:
                     requirements=_unbound(question.requirements, loose),
                     constraints=_unbound(question.constraints, loose),
                     preferences={**question.preferences, **kept},
-                    undated=question.undated - loose.keys(),
+                    pinned=question.pinned - loose.keys(),
                 )
 
     def resolve_undated(self, requirements: Sequence[str]) -> tuple[Distribution, ...]:
@@ -71,7 +80,8 @@ class Resolver:
             return ()
         return self._resolve_or_refuse(build_tools_question(systems))
 
-    def project_requirements(self, project: Project) -> tuple[Requirement, ...]:
+    def read_project(self, project: Project) -> tuple[LockedProject, tuple[Requirement, ...]]:
+        """Return what the lock records of the project, and its dependencies."""
         source = project_files(project)
         metadata = static_metadata(source)
         if metadata is None:
@@ -81,11 +91,18 @@ class Resolver:
             done = self._sandbox.call_build_backend(source, system, hook)
             if done.exit_code:
                 cause = f"{project.path}: the project's build backend failed."
-                raise LockError(cause, "Check that `pip wheel` works on it.", details=done.output)
+                error = LockError(cause, "Check that `pip wheel` works on it.", details=done.output)
+                raise host_error(done.output) or error
             metadata = done.stdout.decode()
-        return dependencies(metadata, project, self.python)
+        declared = dependencies(metadata, project, self.python, self._environment.platform)
+        return locked_project(metadata, source, declared), declared
+
+    def _tied(self, question: Question) -> Question:
+        """Every question gets the indexes, so that build tools and CUDA's wheels keep to them."""
+        return replace(question, indexes=self._environment.indexes)
 
     def _resolve_or_refuse(self, question: Question) -> tuple[Distribution, ...]:
+        question = self._tied(question)
         try:
             if needs_pip(self.python):  # only NVIDIA's wheels come here, and they hold no Python
                 return ask_uv(self._sandbox, question, "/usr/bin/python3").packages
@@ -97,11 +114,18 @@ class Resolver:
 
     def _install(self, tools: Sequence[Distribution]) -> None:
         if tools:
-            done = self._sandbox.install_build_tools(f"{t.name}=={t.version}" for t in tools)
+            pins = (tool.pin for tool in tools)
+            done = self._sandbox.install_build_tools(pins, self._environment.indexes)
             if done.exit_code:
-                raise index_error(done.output)
+                cause, remedy = (
+                    "The build tools could not be installed.",
+                    "The log has the reasons.",
+                )
+                raise host_error(done.output) or LockError(cause, remedy, details=done.output)
 
 
 def _unbound(requirements: Iterable[Requirement], names: Iterable[str]) -> tuple[Requirement, ...]:
     names = set(names)
-    return tuple(replace(r, specifier="") if r.name in names else r for r in requirements)
+    return tuple(
+        replace(r, specifier="") if r.where and r.name in names else r for r in requirements
+    )

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
+from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
 from harness.engine.archive import Files
 from harness.engine.client import Engine
 from harness.engine.container import UPLOADS, Completed, Container, ContainerSpec, created
 from harness.errors import EngineError
-from harness.matrix.model import Environment
+from harness.matrix.model import Environment, Index
 from harness.network import HostNetwork
 from harness.text import without_logins
 
@@ -30,17 +32,18 @@ class BuildSystem:
 
 
 class Sandbox:
-    def __init__(self, container: Container, env: Mapping[str, str], secrets: list[str]) -> None:
+    def __init__(self, container: Container, env: Mapping[str, str], network: HostNetwork) -> None:
         self._container = container
         self._env = env
-        self._secrets = secrets
+        self._network = network
+        self.put({"authorities.pem": network.certificates.encode()})
 
     def put(self, content: Files) -> None:
         """The files appear under `UPLOADS`."""
         self._container.upload(content)
 
     def run(self, *command: str) -> Completed:
-        done = self._container.execute(["with-host", *command], self._env)
+        done = self._container.execute(["with-host", *self._todays_settings(), *command], self._env)
         if done.exit_code in (137, 143):
             raise EngineError("The resolver's container was killed.", "Run it again.")
         # An answer is parsed and never shown, and masking could change a name or a hash in it.
@@ -52,14 +55,24 @@ class Sandbox:
         self.put({name: script})
         return self.run(python, f"{UPLOADS}/{name}", *arguments)
 
+    def run_uv(self, tied: Mapping[str, str], *command: str) -> Completed:
+        """Run a command that calls uv. It sees each `tied` package on that index alone."""
+        if not tied:
+            return self.run(*command)
+        routes = json.dumps([self._network.python_index or PYPI_SIMPLE_ENDPOINT, tied])
+        return self.run_script("/usr/bin/python3", "route_indexes.py", routes, *command)
+
     def fetch(self, folder: str) -> bytes:
         """A tar archive of a folder's content."""
         return self._container.execute(["tar", "-cC", folder, "."], {}).stdout
 
-    def install_build_tools(self, requirements: Iterable[str]) -> Completed:
+    def install_build_tools(
+        self, requirements: Iterable[str], indexes: Sequence[Index]
+    ) -> Completed:
         self.put({"tools.txt": "\n".join(requirements).encode()})
         target = ("--target", BUILD_TOOLS, "-r", f"{UPLOADS}/tools.txt")
-        return self.run(UV, "pip", "install", "--no-deps", *target)
+        tied = {name: index.url for index in indexes for name in index.packages}
+        return self.run_uv(tied, UV, "pip", "install", "--no-deps", *target)
 
     def call_build_backend(
         self, source: Mapping[str, Path], system: BuildSystem, hook: str
@@ -69,8 +82,16 @@ class Sandbox:
         call = json.dumps([system.backend, system.backend_path, hook])
         return self.run_script("python", "build_backend.py", call)
 
+    def _todays_settings(self) -> list[str]:
+        """An image keeps the mirror and authorities that it was built under. Replace them."""
+        variables = dict.fromkeys(("SSL_CERT_FILE", "PIP_CERT"), f"{UPLOADS}/authorities.pem")
+        if mirror := self._network.python_index:
+            variables |= {"PIP_INDEX_URL": mirror, "UV_INDEX_URL": mirror}
+        settings = (f"{name}={value}" for name, value in variables.items())
+        return ["env", "-u", "PIP_INDEX_URL", "-u", "UV_INDEX_URL", *settings]
+
     def _masked(self, output: bytes) -> bytes:
-        return without_logins(output.decode(errors="replace"), self._secrets).encode()
+        return without_logins(output.decode(errors="replace"), self._network.secrets).encode()
 
 
 @contextmanager
@@ -96,4 +117,4 @@ def open_sandbox(
     )
     with created(engine, spec) as container:
         container.start()
-        yield Sandbox(container, env, network.secrets)
+        yield Sandbox(container, env, network)

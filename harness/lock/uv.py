@@ -5,14 +5,21 @@ import re
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
 from harness.engine.container import UPLOADS
 from harness.errors import LockError, host_error
 from harness.lock.model import Distribution
-from harness.lock.question import ONLY_WHEELS, Question, UnbuildableSource, Unsatisfiable
+from harness.lock.question import (
+    ONLY_WHEELS,
+    Answer,
+    Question,
+    UnbuildableSource,
+    Unsatisfiable,
+    missing_dates,
+)
 from harness.lock.sandbox import UV, Sandbox
 
 _SEPARATOR = "# --- pylock ---"
@@ -21,29 +28,29 @@ _COMPILE_TWICE = f"""
 mkdir -p /tmp/ask && cd /tmp/ask && rm -f pylock.toml && cp {UPLOADS}/ask/* . &&
 "$@" -o pins.txt && echo '{_SEPARATOR}' && "$@" -c pins.txt -o pylock.toml
 """
-
-
-@dataclass(frozen=True)
-class Answer:
-    packages: tuple[Distribution, ...]
-    source_urls: Mapping[str, str]
-    """Where each release that has no wheel lies. Addresses stay out of the lock."""
+_UNKNOWN_EXTRA = re.compile(r"package `(\S+?)==(\S+)` does not have an extra named `(\S+)`")
 
 
 def ask_uv(sandbox: Sandbox, question: Question, python: str = "/opt/env/bin/python") -> Answer:
     if not question.requirements:
-        return Answer((), {})
+        return Answer(())
     sandbox.put({f"ask/{name}": text.encode() for name, text in _input_files(question).items()})
-    done = sandbox.run("sh", "-c", _COMPILE_TWICE, "sh", *_command(question), "--python", python)
+    command = ("sh", "-c", _COMPILE_TWICE, "sh", *_command(question), "--python", python)
+    done = sandbox.run_uv(question.tied, *command)
+    output = done.stderr.decode()
     if done.exit_code:
-        raise _failure(done.stderr.decode())
+        raise _failure(output)
     pins, _, pylock = done.stdout.decode().partition(_SEPARATOR)
+    asked = {
+        (r.name, extra) for r in (*question.requirements, *question.overrides) for extra in r.extras
+    }
+    warnings = [
+        f"{name} {version} has no extra `{extra}`, so nothing was installed for it."
+        for name, version, extra in sorted(set(_UNKNOWN_EXTRA.findall(output)))
+        if (name, extra) in asked
+    ]
     answer = read_answer(question, pins, pylock)
-    # uv learns where a package lies only by being asked for it. One that nothing needs must not
-    # have bent the answer.
-    listed = {name for index in question.indexes for name in index.packages}
-    unneeded = listed - {package.name for package in answer.packages} - set(question.omit)
-    return ask_uv(sandbox, question.forbidding(unneeded), python) if unneeded else answer
+    return replace(answer, missing_dates=missing_dates(output), warnings=tuple(warnings))
 
 
 def read_answer(question: Question, pins: str, pylock: str) -> Answer:
@@ -68,21 +75,10 @@ def _command(question: Question) -> list[str]:
 
 
 def _input_files(question: Question) -> dict[str, str]:
-    sourced = {name: index for index in question.indexes for name in index.packages}
-    dependencies = [*map(str, question.requirements), *sourced]
-    pyproject = [
-        '[project]\nname = "the-environment"\nversion = "0"',
-        f"dependencies = {json.dumps(dependencies)}",
-        "[tool.uv.sources]",
-        *(f'"{name}" = {{ index = "{index.name}" }}' for name, index in sourced.items()),
-        *(
-            f'[[tool.uv.index]]\nname = "{index.name}"\nurl = {json.dumps(index.url)}\n'
-            "explicit = true"
-            for index in question.indexes
-        ),
-    ]
+    dependencies = json.dumps(list(map(str, question.requirements)))
+    pyproject = f'[project]\nname = "the-environment"\nversion = "0"\ndependencies = {dependencies}'
     return {
-        "pyproject.toml": "\n".join(pyproject),
+        "pyproject.toml": pyproject,
         "constraints.txt": "\n".join(map(str, question.constraints)),
         "overrides.txt": "\n".join(map(str, question.overrides)),
         "omit.txt": "\n".join(question.omit),

@@ -7,6 +7,7 @@ import json
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 USER, PASSWORD = "reader", "s3cret-of-the-index"
 
@@ -41,14 +42,19 @@ class LocalIndex(ThreadingHTTPServer):
         self.files = {}
         self.failures = 0
         self.requests = 0
+        self.asked = set()
+        self.marks = {}
         self.awake = threading.Event()
         self.awake.set()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
-    def publish(self, name, version, *, modules=None, requires=(), day="2020-01-01"):
+    def publish(self, name, version, *, modules=None, requires=(), day="2020-01-01", **marks):
+        """`marks` are further keys of the file's entry, such as `yanked` or `requires_python`."""
         modules = modules or {f"{name}.py": f"VERSION = {version!r}\n"}
         content = wheel(name, version, modules, requires)
-        self.files[f"{name}-{version}-py3-none-any.whl"] = (content, day)
+        filename = f"{name}-{version}-py3-none-any.whl"
+        self.files[filename] = (content, day)
+        self.marks[filename] = {key.replace("_", "-"): value for key, value in marks.items()}
 
     def login(self, folder):
         """The variables of a user who has the password in a netrc file."""
@@ -64,6 +70,7 @@ class LocalIndex(ThreadingHTTPServer):
                 "hashes": {"sha256": hashlib.sha256(content).hexdigest()},
                 "size": len(content),
                 **({"upload-time": f"{day}T12:00:00Z"} if day else {}),
+                **self.marks.get(filename, {}),
             }
             for filename, (content, day) in self.files.items()
             if filename.startswith(f"{name}-")
@@ -85,8 +92,9 @@ class _Handler(BaseHTTPRequestHandler):
         return body
 
     def _answer(self):
-        index, name = self.server, self.path.strip("/").rpartition("/")[2]
+        index, name = self.server, unquote(self.path).strip("/").rpartition("/")[2]
         index.requests += 1
+        index.asked.add(name)
         index.awake.wait()
         if index.failures > 0:
             index.failures -= 1

@@ -6,7 +6,7 @@ that lists only the files that the request allows.
 
 import glob
 import hashlib
-import html
+import html.parser
 import http.server
 import json
 import os
@@ -28,9 +28,31 @@ FAULTS = []
 
 
 def is_allowed(name, file):
-    if name in REQUEST["undated"] or not file.get("upload-time"):
+    if name in REQUEST["undated"] or not REQUEST["as_of"]:
         return True
+    if not file.get("upload-time"):
+        sys.stderr.write("\nwarning: %s is missing an upload date\n" % file["filename"])
+        return False
     return file["upload-time"][:10] <= REQUEST["as_of"]
+
+
+class HtmlPage(html.parser.HTMLParser):
+    """The files of an index that serves no JSON, in the JSON form."""
+
+    def __init__(self, text):
+        super().__init__()
+        self.files = []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        link = dict(attributes)
+        if tag == "a" and link.get("href"):
+            path = urllib.parse.unquote(urllib.parse.urlsplit(link["href"]).path)
+            file = {"filename": os.path.basename(path), "url": link["href"]}
+            file["yanked"] = "data-yanked" in link
+            file["requires-python"] = link.get("data-requires-python")
+            file["upload-time"] = link.get("data-upload-time")
+            self.files.append(file)
 
 
 def link(page_url, file):
@@ -43,12 +65,14 @@ def link(page_url, file):
 
 def page(name):
     url = "%s/%s/" % (REQUEST["indexes"].get(name, REQUEST["default_index"]).rstrip("/"), name)
-    accept = {"Accept": "application/vnd.pypi.simple.v1+json"}
+    accept = {"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.1"}
     reply = requests.get(url, headers=accept, verify=os.environ["SSL_CERT_FILE"], timeout=60)
     if reply.status_code == 404:
         return ""
     reply.raise_for_status()
-    files = [file for file in reply.json()["files"] if is_allowed(name, file)]
+    is_json = "json" in reply.headers.get("Content-Type", "")
+    listed = reply.json()["files"] if is_json else HtmlPage(reply.text).files
+    files = [file for file in listed if is_allowed(name, file)]
     ORIGINS.update((file["filename"], name) for file in files)
     return "\n".join(link(reply.url, file) for file in files)
 
@@ -109,7 +133,8 @@ def main():
         file.write("\n".join(REQUEST["constraints"]))
     pip(*download, "-d", "/tmp/files/0", "-c", "/tmp/constraints.txt", *REQUEST["requirements"])
     if REQUEST["overrides"]:
-        pip(*download, "-d", "/tmp/files/1", "--no-deps", *REQUEST["overrides"])
+        forced = [*REQUEST["overrides"], *REQUEST["override_bounds"]]
+        pip(*download, "-d", "/tmp/files/1", "--no-deps", *forced)
     chosen = {file["name"]: file for file in map(describe, sorted(glob.glob("/tmp/files/*/*")))}
     json.dump(list(chosen.values()), sys.stdout)
 
