@@ -45,10 +45,12 @@ class Failure(Record):
     @property
     def summary(self) -> str:
         """One line for a table, such as `ValueError: bad shape`."""
-        lines = [line.strip() for line in self.message.splitlines() if line.strip()]
-        # Keras wraps every error of a layer in one heading, so the next line says what happened.
-        has_heading = bool(lines) and bool(_HEADING.fullmatch(lines[0]))
-        text = " ".join(lines[: 2 if has_heading else 1])
+        text, _, rest = self.message.strip().partition("\n")
+        # Keras wraps every error of a layer in one heading, so a later line says what happened.
+        if _HEADING.fullmatch(text):
+            lines = map(str.strip, SourceFilter().without_source(rest).splitlines())
+            said = (x for x in lines if x and not starts_frame(x) and not _HEADING.fullmatch(x))
+            text = f"{text} {next(said, '')}".strip()
         if not text and self.type == "AssertionError" and self.frames:
             text = self.frames[-1].source
         parts = [part for part in (self.type, text) if part]
@@ -137,8 +139,8 @@ _WARNING = re.compile(r"(?P<indent> *).{0,500}?\.py:\d+: \w+: ")
 _LOOKS_LIKE_CODE = re.compile(r"[\w.]+\(|[\w.,\[\] ]+ = |(?:import|from|return|if|with|for) ")
 _RAISED = re.compile(r"(?P<type>(?:[\w<>]+\.)*[^\W\d]\w*)(?::(?: (?P<message>.*))?)?")
 _EXCEPTION_NAME = re.compile(r"(?:Error|Exception|Warning|Interrupt|Exit|Iteration|Group)$")
-_CHAINED = re.compile(r"During handling of the above exc|The above exception was the direct cause")
-_HEADING = re.compile(r".*:|Exception encountered .*")
+CHAINED = re.compile(r"During handling of the above|The above exception was the direct cause")
+_HEADING = re.compile(r".*:|(?:\w+: )?(?:Exception encountered .*|Caught \w+ in .*)")
 _THREAD = re.compile(
     r"Exception in thread |Process [\w:-]+:$|Unhandled exception in thread|future: <Task "
 )
@@ -151,6 +153,22 @@ LOG_LINE = re.compile(
     r"|(?:\S{1,400}:\d+: )?\w{0,40}Warning: "
 )
 """The start of a line that a logger or a warning wrote."""
+
+# A traceback pasted into a report may have lost its indents and line breaks. These two need none.
+EXCEPTION = re.compile(
+    r"(?<![\w.])(?:\w{1,40}\.){0,8}"
+    r"((?:[A-Z_]\w{0,60})?(?:Error|Exception)|StopIteration|Fail|InvalidArgument|Unsupported"
+    r"|BackendCompilerFailed)(?::(?: +|$)|$)"
+)
+_FRAME_START = re.compile(
+    r'File "[^"]{1,400}", line \d|File \S{1,400}:\d+, in |Cell In ?\[|Input In \[|<ipython-input-'
+    r"|-+> ?\d+ |\[?[~/]\S{1,400} in [\w<]"
+)
+
+
+def starts_frame(text: str) -> bool:
+    """Whether text with no indent starts as a frame does, in Python's format or IPython's."""
+    return bool(_FRAME_START.match(text))
 
 
 class SourceFilter:
@@ -323,7 +341,7 @@ class _Reader:
 
     def _is_chained(self, earlier: Traceback, later: Traceback) -> bool:
         between = self.lines[earlier.end : later.start]
-        return len(between) < 5 and any(_CHAINED.search(line) for line in between)
+        return len(between) < 5 and any(CHAINED.search(line) for line in between)
 
     def _plain(self, start: int) -> tuple[Traceback | None, int]:
         """Read Python's own format. A SyntaxError, or the end of a long log, has no header."""
@@ -378,7 +396,7 @@ class _Reader:
         line = self.lines[at]
         if not line.startswith(margin) or _AFTER_MESSAGE.match(line) or LOG_LINE.match(line):
             return False
-        if _CHAINED.search(line) or _THREAD.match(line) or _IGNORED.match(line):
+        if CHAINED.search(line) or _THREAD.match(line) or _IGNORED.match(line):
             return False
         if "Traceback (most recent call last)" in line:
             # PyTorch's DataLoader puts its worker's traceback in the message.
@@ -428,7 +446,7 @@ class _Reader:
             if any(pattern.fullmatch(line) for pattern in ends):
                 break
             end = at + 1
-            if _CHAINED.match(line):
+            if CHAINED.match(line):
                 frames, said, kind = [], [], ""
             elif line == "E" or line.startswith("E  "):
                 raised_at = raised_at if said else at

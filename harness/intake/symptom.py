@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from harness.failure import CHAINED, EXCEPTION, TRACEBACK_HEADER
 from harness.intake.layout import Layout
-from harness.intake.logs import EXCEPTION, TRACEBACK
 from harness.intake.markup import Line
 
 _MAX_LENGTH = 110
 _MAX_EXCEPTIONS = 20
-_CHAINED = re.compile(r"During handling of the above|The above exception was the direct cause")
 _WRAPPER = re.compile(
     r"Graph execution error|in user code|in converted code|Exception encountered when calling"
     r"|\d+ root error\(s\) found|Caught \w+ in |backend='\w+' raised"
@@ -94,12 +93,12 @@ def _escape(text: str) -> str:
 def _exception(lines: Sequence[Line]) -> Iterator[Symptom]:
     """The exception that ended the first traceback, or else the first that the report quotes."""
     raised = [(i, match) for i, line in enumerate(lines) if (match := _raised(line))]
-    start = next((i for i, line in enumerate(lines) if TRACEBACK.search(line.text)), 0)
+    start = next((i for i, line in enumerate(lines) if TRACEBACK_HEADER.search(line.text)), 0)
     raised = [pair for pair in raised if pair[0] >= start] or raised
     raised.sort(key=lambda pair: pair[0] == 0 and pair[1].start() > 0)  # Titles paraphrase.
     for index, match in raised[:_MAX_EXCEPTIONS]:
         if index != raised[-1][0] and any(
-            _CHAINED.match(x.text) for x in lines[index + 1 : index + 4]
+            CHAINED.match(x.text) for x in lines[index + 1 : index + 4]
         ):
             continue
         line = lines[index]

@@ -184,6 +184,14 @@ _SETUP_FAULTS = (
         "a folder of the sandbox is full; write less, or raise `memory`",
     ),
     (
+        re.compile(r"Invalid cross-device link"),
+        "the sandbox's folders are separate file systems; move files with `shutil.move`",
+    ),
+    (
+        re.compile(r"unsupported locale setting"),
+        "the image has only the C.UTF-8 locale; use that, or add `apt: [locales-all]`",
+    ),
+    (
         re.compile(r"EOF when reading a line|\bBdbQuit\b"),
         "nobody can type into a scenario; remove the prompt or the breakpoint",
     ),

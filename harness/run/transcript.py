@@ -5,7 +5,7 @@ The symptom and the metrics are searched in what the program said, never in quot
 
 import codecs
 import signal
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 import regex
@@ -74,7 +74,7 @@ class Transcript:
         self.metrics: dict[str, float] = {}
         self.unreadable: dict[str, str] = {}
         """What was printed for each metric whose last value is no number."""
-        self._patterns = {name: _widened(pattern) for name, pattern in patterns.items()}
+        self._patterns = {name: _MetricPattern(pattern) for name, pattern in patterns.items()}
         self._source_filter = SourceFilter()
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._head = self._tail = self._pending = self._searched = ""
@@ -125,7 +125,7 @@ class Transcript:
                 if name not in self._patterns:
                     self._record(name, _printed_value(printed), printed)
         for name, pattern in self._patterns.items():
-            for match in pattern.finditer(text, timeout=_SEARCH_SECONDS):
+            for match in pattern.matches(text):
                 if match.end() > start:
                     shown = text[match.start() : match.end() + 40].partition("\n")[0]
                     self._record(name, _matched_value(match), shown)
@@ -153,20 +153,31 @@ def _printed_value(printed: str) -> float | None:
     return None
 
 
-def _widened(pattern: str) -> regex.Pattern[str]:
-    """Let a pattern's group match any value, so that `([0-9.]+)` cannot skip a last `nan`."""
-    for part in _PATTERN_PART.finditer(pattern):
-        if part["group"]:
+class _MetricPattern:
+    """A user's pattern, whose group also takes any value, so `([0-9.]+)` cannot skip a `nan`."""
+
+    def __init__(self, pattern: str) -> None:
+        self._written = self._widened = regex.compile(pattern, regex.MULTILINE)
+        openings = (part.end() for part in _PATTERN_PART.finditer(pattern) if part["group"])
+        if inside := next(openings, None):
             with suppress(regex.error):
-                widened = f"{pattern[: part.end()]}{_ANY_VALUE}|{pattern[part.end() :]}"
-                return regex.compile(widened, regex.MULTILINE)
-    return regex.compile(pattern, regex.MULTILINE)
+                widened = f"{pattern[:inside]}{_ANY_VALUE}|{pattern[inside:]}"
+                self._widened = regex.compile(widened, regex.MULTILINE)
+
+    def matches(self, text: str) -> Iterator[regex.Match[str]]:
+        for match in self._widened.finditer(text, timeout=_SEARCH_SECONDS):
+            # As written it may catch more: `(\S+)` takes all of `12k`, which is not 12.
+            written = self._written.match(text, match.start(), timeout=_SEARCH_SECONDS)
+            if written and written.start(1) == match.start(1) and written.end(1) > match.end(1):
+                yield written
+            else:
+                yield match
 
 
 def _matched_value(match: regex.Match[str]) -> float | None:
     """Read the whole number of which a pattern's group may have caught only a part."""
     text = match.string
-    start, end = match.span(1 if match.re.groups else 0)
+    start, end = match.span(1)
     if start < 0:
         return None
     start += len(text[start:end]) - len(text[start:end].lstrip())

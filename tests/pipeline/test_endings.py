@@ -122,7 +122,7 @@ def test_lock_check_sees_an_edit_with_no_engine(run, harness_cli, tmp_path):
 
 
 def test_with_no_engine_every_cell_is_an_error(harness_cli, tmp_path):
-    tiny_project(tmp_path, {"a": "", "b": ""}, b="expect: {tiny: fail}")
+    tiny_project(tmp_path, {"a": "pass", "b": "pass"}, b="expect: {tiny: fail}")
     no_engine = {"DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
     done = harness_cli("build-and-run", "--json", cwd=tmp_path, env=no_engine)
     assert done.returncode == 3

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from harness.failure import Failure, TestResult
 from harness.matrix.model import MetricRule, Scenario, Tolerance
 from harness.run.observation import Observation
 from harness.verdict.judge import judge, wants_more
@@ -246,3 +247,43 @@ def test_only_sound_runs_pass_and_all_else_has_a_reason(rule, pairs):
     else:
         assert verdict.reason
         assert verdict.reason.isprintable()
+
+
+BAD_SHAPE = Failure(kind="exception", type="ValueError", message="bad shape")
+
+
+def test_a_flaky_verdict_carries_the_exception_of_the_run_that_failed():
+    verdict = judge(scenario(), "pass", [ran(), crashed("exit", failure=BAD_SHAPE)])
+    assert verdict.reason == "1 of 2 runs failed: ValueError: bad shape"
+    assert verdict.failure == BAD_SHAPE
+
+
+def test_an_expected_failure_with_no_symptom_says_what_was_taken_for_the_bug():
+    reason = judge(scenario(), "fail", [crashed("exit", failure=BAD_SHAPE)]).reason
+    assert reason.startswith("ValueError: bad shape (taken for the bug")
+
+
+def test_a_failed_test_is_no_pass_at_exit_0():
+    tests = (TestResult(id="a", status="pass"), TestResult(id="b", status="fail"))
+    run = ran(tests=tests, failure=BAD_SHAPE.model_copy(update={"kind": "tests"}))
+    verdict = judge(scenario(), "pass", [run])
+    assert (verdict.status, verdict.tests) == ("fail", tests)
+    assert verdict.reason == "1 of 2 tests failed: b: ValueError: bad shape"
+
+
+def test_a_broken_rule_is_a_failure():
+    failure = judge(scenario(LIMITED), "pass", [ran(2)]).failure
+    assert (failure.kind, failure.type) == ("rule", "x")
+
+
+@pytest.mark.parametrize("code", [0, 1])
+def test_a_fault_of_the_set_up_is_an_error_unless_the_symptom_showed(code):
+    run = ran(exit_code=code, setup_fault="no test ran")
+    assert outcome(scenario(), "fail", [run]) == ("error", None)
+    shown = run.model_copy(update={"symptom": "boom"})
+    assert outcome(scenario(symptom="boom"), "fail", [shown]) == ("fail", "symptom")
+
+
+@pytest.mark.parametrize("expected", ["pass", "timeout"])
+def test_a_time_out_under_emulation_is_an_error(expected):
+    assert judge(scenario(), expected, [crashed("timeout", emulated=True)]).status == "error"
