@@ -63,7 +63,7 @@ class Workshop:
         self.index = self._locker.index
         self._starting = threading.Lock()
         self._sampler: Sampler | None = None
-        self._judged_alone: dict[tuple[str, str], Trial] = {}
+        self._judged_alone: dict[tuple[str, ...], Trial] = {}
 
     @classmethod
     def of(
@@ -199,8 +199,9 @@ class Workshop:
             self.listener(Event("warning", environment.name, warning))
         return lock
 
-    def _key(self, scenario: Scenario, build: Build, input: Observation | None) -> tuple[str, str]:
-        return self.sampler.fingerprint(scenario, build), input.id if input else ""
+    def _key(self, scenario: Scenario, build: Build, input: Observation | None) -> tuple[str, ...]:
+        # With the scenario's name, so that a twin of it never stands in as its baseline.
+        return scenario.name, self.sampler.fingerprint(scenario, build), input.id if input else ""
 
     def _find_gpus(self) -> GpuHost:
         return find_gpus(self.engine, self.builder.bases.find().id, self.options.gpus)
