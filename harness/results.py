@@ -1,12 +1,13 @@
 """`results.json`: all that a run found, and all that a report needs."""
 
+from collections.abc import Iterable
 from datetime import date, datetime
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 from harness.image.project import Checkout
 from harness.matrix.model import Cell, Expectation, MetricRule
 from harness.run.observation import GpuRecord
-from harness.stored import Document, Record
+from harness.stored import Document, Record, digest
 from harness.verdict.model import Verdict
 
 Device = Literal["cpu", "gpu"]
@@ -99,6 +100,13 @@ class Shard(Record):
     index: int
     """From 1 to `count`."""
     count: int
+    selection: str = ""
+    """A digest of the cells that were split. Shards of another selection hold other cells."""
+
+    @classmethod
+    def of(cls, cells: Iterable[Cell], index: int, count: int) -> Self:
+        """`cells` are those of all the shards."""
+        return cls(index=index, count=count, selection=digest(list(map(str, cells)))[:12])
 
 
 class Results(Document):

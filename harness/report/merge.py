@@ -60,19 +60,23 @@ def merge(runs: Sequence[Results], unread: Sequence[str] = ()) -> Results:
 
 def shards_in(runs: Sequence[Results]) -> tuple[Shard, ...]:
     shards = {shard for run in runs for shard in (run.shard, *run.merged_shards) if shard}
-    return tuple(sorted(shards, key=lambda shard: (shard.count, shard.index)))
+    return tuple(sorted(shards, key=lambda shard: (shard.count, shard.index, shard.selection)))
 
 
 def missing_shards(runs: Sequence[Results]) -> list[str]:
     """A sentence for each split of which some shards are here and others are not."""
-    present = {(shard.index, shard.count) for shard in shards_in(runs)}
+    splits: dict[tuple[int, str], set[int]] = {}
+    for shard in shards_in(runs):
+        splits.setdefault((shard.count, shard.selection), set()).add(shard.index)
     sentences = []
-    for count in sorted({count for _, count in present}):
-        absent = (f"{at}/{count}" for at in range(1, count + 1) if (at, count) not in present)
+    for (count, _), present in splits.items():
+        absent = (f"{at}/{count}" for at in range(1, count + 1) if at not in present)
         if names := list(islice(absent, 21)):
             listed = ", ".join(names[:20]) + (" and more" if names[20:] else "")
             subject = f"shards {listed}" if names[1:] else f"shard {listed}"
             sentences.append(f"The results of {subject} are missing, so cells may be absent.")
+    if sentences and len({selection for _, selection in splits}) > 1:
+        sentences.append("The shards were split from different sets of cells.")
     return sentences
 
 

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.matrix.model import Cell
 from harness.report.collect import collect
 from harness.report.merge import merge
 from harness.results import Shard
@@ -29,6 +30,16 @@ def test_a_missing_shard_is_an_error_until_it_arrives():
 
 def test_a_shard_of_another_split_fills_no_gap():
     assert len(merge([shard(1, 2), shard(2, 3)]).gaps) == 2
+
+
+def test_a_shard_of_another_selection_fills_no_gap():
+    everything = [Cell("a", "e"), Cell("b", "e")]
+    first = results(cell("a"), shard=Shard.of(everything, 1, 2))
+    second = results(cell("b"), shard=Shard.of(everything, 2, 2))
+    stray = results(shard=Shard.of(everything[:1], 2, 2))
+    assert merge([first, second]).exit_code == 0
+    assert merge([first, stray]).exit_code == 3
+    assert "different sets of cells" in merge([first, stray]).gaps[-1]
 
 
 def test_an_unfinished_run_stays_unfinished():
