@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from harness.events import Listener
 from harness.image.render import render_dockerfile
 from harness.lock.folder import LockFolder
-from harness.lock.request import answers, with_settings
+from harness.lock.request import why_stale, with_settings
 from harness.matrix.model import Environment, Matrix
 from harness.pipeline.options import Options
 from harness.pipeline.preparation import Preparation
@@ -40,8 +40,8 @@ def outdated(matrix: Matrix, environments: Sequence[Environment]) -> dict[str, s
         lock = folder.read()
         if lock is None:
             reasons[environment.name] = "it has no lock"
-        elif not answers(lock, environment):
-            reasons[environment.name] = "it has changed since it was locked"
+        elif reason := why_stale(lock, environment):
+            reasons[environment.name] = reason
         else:
             lock = with_settings(lock, environment)
             if files := folder.outdated_files(lock, render_dockerfile(environment, lock)):

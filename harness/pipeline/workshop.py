@@ -17,7 +17,7 @@ from harness.image.render import render_dockerfile
 from harness.lock.folder import LockFolder, locks_to_share_with
 from harness.lock.locker import Locker
 from harness.lock.model import Lock
-from harness.lock.request import answers, today, with_settings
+from harness.lock.request import today, why_stale, with_settings
 from harness.matrix.model import Environment, Matrix, Scenario
 from harness.network import HostNetwork
 from harness.pipeline.devices import Devices
@@ -113,8 +113,10 @@ class Workshop:
         lock = None if self.options.upgrade else LockFolder(self._images, environment).read()
         if lock is None or (environment.as_of == "today" and lock.as_of != today()):
             return self._announced(environment, self.lock(environment))
-        if answers(lock, environment):
+        reason = why_stale(lock, environment)
+        if reason is None:
             return with_settings(lock, environment)
+        self.listener(Event("note", environment.name, f"locking again: {reason}"))
         # With a date, the date decides. Without one, an edit should move as little as it can.
         prefer = lock if environment.as_of is None else None
         return self._announced(environment, self.lock(environment, prefer))
