@@ -1,5 +1,6 @@
 """What a search found: the JSON that `bisect --json` prints, and all that its reports need."""
 
+from datetime import date
 from typing import Literal
 
 from harness.bisect.changes import Change
@@ -14,7 +15,9 @@ class Culprit(Change):
     untested: tuple[str, ...] = ()
     """The releases between `good` and `bad` that could not be judged."""
     left_out: tuple[str, ...] = ()
-    """The yanked releases and pre-releases between them."""
+    """The pre-releases between them, and in a search by days the yanked releases."""
+    tests: tuple[str, ...] = ()
+    """The followed tests that fail at `bad`."""
     moved: tuple[Change, ...] = ()
     """What else differs between the final pair."""
     alongside: tuple[str, ...] = ()
@@ -34,6 +37,8 @@ class Step(Record):
     """How it differs from where the search started, which is each change's `good`."""
     excerpt: str = ""
     log: str | None = None
+    as_of: date | None = None
+    """The date of its lock."""
 
 
 class Pin(Record):
@@ -43,6 +48,8 @@ class Pin(Record):
     tested_in: str
     forced: bool = False
     """Whether it goes against what other packages declare, and so belongs under `overrides`."""
+    strict: tuple[str, ...] = ()
+    """The packages to pin with `===`, since `==` would also match a local version."""
 
 
 class Reproduction(Record):
@@ -67,6 +74,12 @@ class Answer(Document):
     culprits: tuple[Culprit, ...] = ()
     pin: Pin | None = None
     notes: tuple[str, ...] = ()
+    tests: tuple[str, ...] = ()
+    """The tests that were followed: they fail at the bad end and pass at the good one."""
+    as_of: date | None = None
+    """The date of the lock of the final bad side, or else of the one that the search began with."""
+    warnings: tuple[str, ...] = ()
+    """Those of the lock that the search began with, and of the final pair's."""
     steps: tuple[Step, ...] = ()
     sweep: tuple[Step, ...] = ()
     """With `--sweep`: one entry a release, oldest first."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from harness.bisect.candidate import Candidate, Locked
 from harness.bisect.examiner import Run
 from harness.bisect.journal import Journal
-from harness.bisect.reading import read_trial, untested
+from harness.bisect.reading import expects_hang, read_trial, untested
 from harness.errors import BuildError, HarnessError, HostError, LockError, UsageError
 from harness.image.builder import Build
 from harness.lock.model import Lock
@@ -32,7 +32,7 @@ class Bench:
 
     def locked(self, candidate: Candidate) -> Locked:
         if candidate not in self._locked:
-            lock = self._journal.lock(candidate.key, lambda: self._resolve(candidate))
+            lock = self._journal.lock(candidate, lambda: self._resolve(candidate))
             self._locked[candidate] = Locked(candidate.named, lock)
         return self._locked[candidate]
 
@@ -109,7 +109,7 @@ class Bench:
 
     def _for_one_run(self, build: Build, baseline: Candidate | None) -> Scenario:
         """Repeats are the examiner's to count, and the baseline is the search's own."""
-        hangs = "timeout" in self._scenario.expect.values()
+        hangs = expects_hang(self._scenario)
         return replace(
             self._scenario,
             repeat=1,

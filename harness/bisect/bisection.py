@@ -12,7 +12,9 @@ from harness.bisect.examiner import Examiner, Finding
 from harness.bisect.history import History
 from harness.bisect.investigation import Investigation
 from harness.bisect.journal import open_journal
+from harness.bisect.mixing import side_that_ties
 from harness.bisect.rate import PATIENCE
+from harness.bisect.reading import describes_bug
 from harness.events import Event, Listener
 from harness.lock.index import Release
 from harness.lock.project import project_files
@@ -42,7 +44,10 @@ def bisect(matrix: Matrix, request: Request, options: Options, listener: Listene
     with Workshop.of(matrix, options, listener) as shop, open_journal(folder) as journal:
         if request.fresh:
             journal.forget_steps()
-        if journal.saved_runs:
+        elif journal.is_migrated:
+            words = "resuming an older release's search: its locks are kept, its runs are repeated"
+            listener(Event("note", "bisect", words))
+        elif journal.saved_runs:
             listener(
                 Event("note", "bisect", f"resuming after {counted(journal.saved_runs, 'run')}")
             )
@@ -62,6 +67,7 @@ def bisect(matrix: Matrix, request: Request, options: Options, listener: Listene
             patience=request.patience or max(PATIENCE, scenario.repeat),
             relative=scenario.needs_baseline,
             timed=scenario.is_timed,
+            described=describes_bug(scenario),
         )
         investigation = Investigation(
             bench, examiner, _history(shop, request), sweeping=request.sweep
@@ -77,8 +83,7 @@ def _history(shop: Workshop, request: Request) -> History:
     sides = _sides(request.ends)
 
     def releases_of(name: str) -> list[Release]:
-        private = (side for side in sides if any(name in each.packages for each in side.indexes))
-        return shop.index.releases(name, next(private, sides[0]))
+        return shop.index.releases(name, side_that_ties(name, sides) or sides[0])
 
     return History(releases_of, request.prereleases, request.yanked)
 

@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from functools import cached_property
 
+from packaging.version import Version
+
 from harness.lock.model import Lock
 from harness.matrix.model import Environment
 from harness.matrix.names import name_from
@@ -21,6 +23,8 @@ class Candidate:
     """Where `as_of` may move to, in turn, if nothing resolves."""
     in_matrix: bool = False
     """Whether the user wrote it, so that its saved lock counts and its image is kept."""
+    forced: tuple[tuple[str, str], ...] = ()
+    """The packages and versions that the step is about. Its lock must hold exactly these."""
 
     @classmethod
     def as_written(cls, environment: Environment) -> "Candidate":
@@ -31,6 +35,13 @@ class Candidate:
         """The environment, under a name that says in progress lines which step it is."""
         name = self.label if self.in_matrix else name_from(self.label)
         return replace(self.environment, name=name)
+
+    def mismatch(self, lock: Lock) -> str | None:
+        """Describe a forced package that the lock has at another version, if there is one."""
+        for name, version in self.forced:
+            if name in lock.versions and Version(lock.versions[name]) != Version(version):
+                return f"{name} {lock.versions[name]} was locked in place of {version}."
+        return None
 
     @cached_property
     def key(self) -> str:

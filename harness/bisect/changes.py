@@ -33,7 +33,7 @@ class Change(Record):
             Version(self.good or ""), Version(self.bad or "")
         except InvalidVersion:
             return False
-        return self.kind in ("package", "python")
+        return self.kind in ("package", "python", "cuda", "cudnn")
 
     def spell(self, value: str | None) -> str:
         if value is None:

@@ -7,7 +7,7 @@ from harness.bisect.answer import Answer, Culprit, Outcome, Pin, Reproduction, S
 from harness.bisect.bench import UNRESOLVED, Bench
 from harness.bisect.candidate import Candidate
 from harness.bisect.changes import Change, changes
-from harness.bisect.examiner import Examiner, Finding, Run
+from harness.bisect.examiner import Examiner, Finding, Mark, Run
 from harness.bisect.investigation import Blame, Found, Investigation
 from harness.bisect.search import Refusal
 from harness.bisect.sentence import blame_sentence, listed, refusal_sentence, spell_changes
@@ -18,6 +18,12 @@ _NO_PIN = (
     "There is no pin: the bad side does not work with only this put back. "
     "To look for a fix, give a later release as --good."
 )
+_YANKED_PIN = "There is no pin: the good releases that were found are yanked."
+_REMEDIES = {
+    "unknown bug": "Give the scenario a `symptom`, or give a --bad end that shows the bug.",
+    "no dates": "Give two releases (NAME==VERSION) or two environments as the ends.",
+}
+_MOST_TESTS = 5
 
 
 @dataclass(frozen=True)
@@ -34,41 +40,83 @@ class Conclusion:
         notes = (*answer.notes, *self._notes_on_the_search(steps))
         if answer.exit_code == 3 and any(step.reason.startswith(UNRESOLVED) for step in steps):
             notes += ("To force a package against what others declare, name it under `overrides`.",)
+        answer = self._with_locks(answer, found)
         rest = {"steps": steps, "sweep": sweep, "notes": notes, "rules": self.scenario.metrics}
         return answer.model_copy(update=rest)
 
     def step(self, finding: Finding[Candidate]) -> Step:
-        run = _telling(finding.runs)
-        reason = run.reason
-        if finding.mark == "skip" and run.ending == "failed":
-            same = self.examiner.bug.intersection(run.signatures) or not self.examiner.bug
-            reason = f"{'failed only once' if same else 'fails in another way'}: {reason}"
-        elif finding.mark == "skip" and run.ending == "clean":
-            reason = "did not fail again"
+        run = self._telling(finding.runs)
         start, locked = self.investigation.start, self.bench.try_locked(finding.point)
         return Step(
             label=finding.point.label,
             purpose=finding.purpose,
             verdict=finding.mark,
             runs=len(finding.runs),
-            reason=reason,
+            reason=self._reason(finding.mark, run),
             seconds=round(sum(each.seconds for each in finding.runs), 1),
             metrics=run.metrics,
             ratios=run.ratios,
             moved=tuple(changes(start, locked)) if start and locked else (),
             excerpt="" if run.ending == "clean" else run.excerpt,
             log=run.log,
+            as_of=locked.lock.as_of if locked else None,
         )
 
+    def _reason(self, mark: Mark, run: Run) -> str:
+        examiner, reason = self.examiner, run.reason
+        if showing := examiner.showing(run):
+            others = f" (and {len(showing) - 1} more)" if showing[1:] else ""
+            reason = f"{showing[0]}{others}: {run.failed_tests[showing[0]].message}"
+        if mark == "good" and run.ending != "clean":
+            return f"the followed tests pass, beside another failure: {reason}"
+        if mark != "skip":
+            return reason
+        match examiner.read(run):
+            case "bad":
+                return f"failed only once: {reason}"
+            case "good":
+                return "did not fail again"
+        if run.ending == "untested":
+            return reason
+        missing = [test for test in examiner.followed if not run.passes(test)]
+        if missing and missing[0] in run.failed_tests:
+            reason = f"{missing[0]}: {run.failed_tests[missing[0]].message}"
+        elif missing:
+            return f"{missing[0]} did not run" + (f": {reason}" if run.ending == "failed" else "")
+        return f"fails in another way: {reason}"
+
+    def _telling(self, runs: Sequence[Run]) -> Run:
+        """The last run that was not good, or else the last."""
+        return next((run for run in reversed(runs) if self.examiner.read(run) != "good"), runs[-1])
+
+    def _with_locks(self, answer: Answer, found: Found) -> Answer:
+        """Add the date and the warnings of the locks that the answer rests on."""
+        sides = [self.investigation.start]
+        if not isinstance(found, Refusal):
+            for blame in found:
+                sides += map(self.bench.locked, (blame.pair.good, blame.pair.bad))
+        locks = [side.lock for side in sides if side]
+        warnings = tuple(dict.fromkeys(each for lock in locks for each in lock.warnings))
+        as_of = locks[-1].as_of if locks else None
+        return answer.model_copy(update={"as_of": as_of, "warnings": warnings})
+
     def _refuse(self, refusal: Refusal[Candidate]) -> Answer:
-        step = self.step(self._summary(refusal.point))
-        hint = "If the bug is rarer than that, raise --patience."
+        runs, reason = 0, ""
+        if refusal.why != "no dates":
+            step = self.step(self._summary(refusal.point))
+            runs, reason = step.runs, step.reason
+        remedy = _REMEDIES.get(refusal.why)
+        if refusal.why == "no bug" and not self.scenario.is_timed:
+            remedy = "If the bug is rarer than that, raise --patience."
+        # An end that could not be tested is not known to be like the other.
+        has_moved = any((f.purpose, f.mark) == ("end", "skip") for f in self.examiner.findings)
+        were_tested = refusal.why in ("no bug", "bug at both ends", "swapped") and not has_moved
         return Answer(
             scenario=self.scenario.name,
             outcome="none",
-            sentence=refusal_sentence(refusal, step.runs, step.reason),
-            alike=refusal.why != "untestable",
-            notes=(hint,) if refusal.why == "no bug" and not self.scenario.is_timed else (),
+            sentence=refusal_sentence(refusal, runs, reason),
+            alike=were_tested,
+            notes=(remedy,) if remedy else (),
         )
 
     def _blame(self, blames: Sequence[Blame]) -> Answer:
@@ -77,12 +125,19 @@ class Conclusion:
         notes = [note for culprit in culprits for note in _notes_on(culprit)]
         if self.investigation.pins and not pin:
             notes.append(_NO_PIN)
+        elif self.investigation.has_only_yanked_pins and not pin:
+            notes.append(_YANKED_PIN)
+        for culprit in culprits:
+            if self.investigation.history.is_yanked(culprit, culprit.bad):
+                notes.append(f"{culprit.spell(culprit.bad)} is yanked.")
+        notes += self._notes_on_tests(culprits)
         return Answer(
             scenario=self.scenario.name,
             outcome=outcome,
             sentence=blame_sentence(outcome, culprits),
             culprits=tuple(culprits),
             pin=pin,
+            tests=tuple(self.examiner.followed),
             notes=tuple(dict.fromkeys(notes)),
             reproduction=self._reproduction(blames[-1].pair.bad) if blames else None,
         )
@@ -103,18 +158,42 @@ class Conclusion:
             **change.model_dump(),
             untested=tuple(history.between(change)),
             left_out=tuple(history.left_out(change)),
+            tests=self._failing_tests(blame.pair.bad),
             moved=tuple(each for each in differences if each.name not in blamed),
             alongside=tuple(each.spell(each.bad) for each in blame.alongside),
         )
+
+    def _failing_tests(self, point: Candidate) -> tuple[str, ...]:
+        runs = self._summary(point).runs
+        return tuple(dict.fromkeys(test for run in runs for test in self.examiner.showing(run)))
+
+    def _notes_on_tests(self, culprits: Sequence[Culprit]) -> Iterator[str]:
+        followed, others = list(self.examiner.followed), self.examiner.not_followed
+        if followed:
+            names = listed(followed, _MOST_TESTS)
+            yield f"Followed, as failing at the bad end and passing at the good one: {names}."
+        if others:
+            names = listed(others, _MOST_TESTS)
+            yield f"Not followed, as flaky or not passing at the good end: {names}."
+        for culprit in culprits:
+            if rest := [test for test in followed if test not in culprit.tests]:
+                yield (
+                    f"The tests break at different releases: {culprit.spell(culprit.bad)} fails "
+                    f"{listed(culprit.tests, _MOST_TESTS)}, but not {listed(rest, _MOST_TESTS)}. "
+                    "To search for one of those, pick it after `--`, as in `-- -k NAME`."
+                )
 
     def _pin(self) -> Pin | None:
         for candidate, culprits in self.investigation.pins:
             if self.examiner.mark(candidate, "pin") == "good":
                 overridden = {each.name for each in candidate.environment.overrides}
+                packages = self.bench.locked(candidate).lock.packages
+                ambiguous = {each.name for each in packages if each.has_local_builds}
                 return Pin(
                     changes=culprits,
                     tested_in=candidate.label,
                     forced=any(culprit.name in overridden for culprit in culprits),
+                    strict=tuple(c.name for c in culprits if c.name in ambiguous),
                 )
         return None
 
@@ -135,7 +214,7 @@ class Conclusion:
         same = self.bench.canonical(point)
         own = [f for f in self.examiner.findings if f.point == same and f.purpose != "pair"]
         runs = tuple(run for finding in own for run in finding.runs)
-        return Finding(point, "search", own[-1].mark, runs)
+        return Finding(point, "search", self.examiner.known(point), runs)
 
     def _reproduction(self, bad: Candidate) -> Reproduction:
         locked, script = self.bench.locked(bad), self.scenario.script
@@ -150,12 +229,8 @@ class Conclusion:
             command=self.scenario.command,
             script=script.target if script else None,
             source=script.source.read_text("utf-8", "replace") if script and is_short else None,
-            output=_telling(self._summary(bad).runs).excerpt,
+            output=self._telling(self._summary(bad).runs).excerpt,
         )
-
-
-def _telling(runs: Sequence[Run]) -> Run:
-    return next((run for run in reversed(runs) if run.ending != "clean"), runs[-1])
 
 
 def _notes_on(culprit: Culprit) -> Iterator[str]:

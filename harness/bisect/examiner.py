@@ -1,7 +1,7 @@
 """From single runs to marks: good, bad or skip, however flaky the bug."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
@@ -14,7 +14,15 @@ P = TypeVar("P", bound=Hashable)
 Mark = Literal["good", "bad", "skip"]
 Purpose = Literal["end", "search", "confirm", "pair", "pin"]
 
+FAILED_TESTS, SYMPTOM = "failed tests", "symptom"
+"""The two signatures under which a search follows single tests."""
+
 _SIGHTINGS_FOR_A_RATE = 3
+
+
+class FailedTest(Record):
+    signature: str
+    message: str = ""
 
 
 class Run(Record):
@@ -22,12 +30,26 @@ class Run(Record):
 
     ending: Literal["clean", "failed", "untested"]
     signatures: tuple[str, ...] = ()
+    """The ways in which it failed. Two runs failed alike if they share one."""
+    passed_tests: frozenset[str] = frozenset()
+    failed_tests: dict[str, FailedTest] = {}
     reason: str = ""
     metrics: dict[str, float] = {}
     ratios: dict[str, float] = {}
     excerpt: str = ""
     log: str | None = None
     seconds: float = 0.0
+
+    def passes(self, test: str) -> bool:
+        """Whether the test ran and passed."""
+        if test in self.failed_tests:
+            return False
+        if test in self.passed_tests:
+            return True
+        # A file or class that cannot be loaded fails under its own id. Once it loads, only the
+        # tests inside it are reported.
+        inside = (f"{test}::", f"{test}.", f"{test}/")
+        return any(each.startswith(inside) for each in self.passed_tests)
 
 
 @dataclass(frozen=True)
@@ -45,7 +67,8 @@ class Examiner(Generic[P]):
 
     `run(point, baseline)` makes a fresh run. `canonical` maps points that are really the same to
     one of them. A `relative` scenario is judged against the first good point. A `timed` one does
-    its own sampling, so that one `Run` settles a point.
+    its own sampling, so that one `Run` settles a point. A `described` one says what its bug looks
+    like, so that any point may be the first to show it.
     """
 
     def __init__(
@@ -57,13 +80,19 @@ class Examiner(Generic[P]):
         patience: int = PATIENCE,
         relative: bool = False,
         timed: bool = False,
+        described: bool = False,
     ) -> None:
         self._run, self._canonical, self._on_finding = run, canonical, on_finding
         self._patience, self._timed = 1 if timed else patience, timed
-        self.relative = relative
+        self.relative, self.described = relative, described
         self.baseline: P | None = None
         self.bug: set[str] = set()
         """The signatures of the bad end's failures."""
+        self.followed: dict[str, set[str]] = {}
+        """The tests that stand for the bug, each with the signatures it had at the bad end."""
+        self.not_followed: list[str] = []
+        """The bad end's other failed tests."""
+        self._has_chosen_tests = False
         self.findings: list[Finding[P]] = []
         self._bad_end: P | None = None
         self._runs: dict[P, list[Run]] = defaultdict(list)
@@ -77,20 +106,29 @@ class Examiner(Generic[P]):
         total = Rate()
         for point, runs in self._runs.items():
             if self._known(point) == "bad":
-                marks = [mark for mark in map(self._read, runs) if mark != "skip"]
+                marks = [mark for mark in map(self.read, runs) if mark != "skip"]
                 picked = int(point != self._bad_end)
                 total += Rate(marks.count("bad") - picked, len(marks) - picked)
         return total
 
     def mark(self, point: P, purpose: Purpose = "search") -> Mark:
+        """Run the point until it has a mark."""
         point = self._canonical(point)
-        runs = self._runs[point]
-        before = len(runs)
-        if self._known(point) == "good":
-            self._run_while_clean(point, self.rate.runs_for_step - len(runs))
-        if self.relative and self.baseline is None and self._known(point) == "good":
-            self.baseline = point
-        return self._found(point, purpose, before)
+        return self._settle(point, purpose, len(self._runs[point]))
+
+    def known(self, point: P) -> Mark:
+        """The mark of a point that has been run, with no new run."""
+        return self._known(self._canonical(point))
+
+    def seek_good(self, point: P, purpose: Purpose = "end") -> Mark:
+        """Mark a point that is said to be good, and learn from it which tests to follow."""
+        point = self._canonical(point)
+        before = len(self._runs[point])
+        if self.followed and not self._has_chosen_tests:
+            if not before:
+                self._run_while_clean(point, 1)
+            self._choose_tests(self._runs[point])
+        return self._settle(point, purpose, before)
 
     def seek_bug(self, point: P) -> Mark:
         """Mark a point that is said to be bad, and learn from it how the bug shows, how often."""
@@ -104,9 +142,16 @@ class Examiner(Generic[P]):
         if self._known(point) == "bad" and not self._timed and not self._fails_again(point):
             self._flukes.add(point)
         if self._known(point) == "bad":
-            self._bad_end = point
-            self.bug = {signature for run in runs for signature in run.signatures}
+            self._learn_bug(point)
         return self._found(point, "end", before)
+
+    def showing(self, run: Run) -> list[str]:
+        """The followed tests that failed in this run as they did at the bad end."""
+        return [
+            test
+            for test, signatures in self.followed.items()
+            if test in run.failed_tests and run.failed_tests[test].signature in signatures
+        ]
 
     def confirm(self, good: P, bad: P) -> bool:
         """Whether both marks hold on fresh runs. One that does not is corrected."""
@@ -119,11 +164,51 @@ class Examiner(Generic[P]):
         pair = good, bad = self._canonical(good), self._canonical(bad)
         if pair not in self._pairs:
             runs = [self._run(bad, good)]
-            while runs[-1].ending == "clean" and len(runs) < self._runs_to_confirm():
+            while self.read(runs[-1]) == "good" and len(runs) < self._runs_to_confirm():
                 runs.append(self._run(bad, good))
-            self._pairs[pair] = self._read(runs[-1])
+            self._pairs[pair] = self.read(runs[-1])
             self._note(Finding(bad, "pair", self._pairs[pair], tuple(runs)))
         return self._pairs[pair]
+
+    def read(self, run: Run) -> Mark:
+        """What one run says about the bug."""
+        if self.followed:
+            if self.showing(run):
+                return "bad"
+            return "good" if all(map(run.passes, self.followed)) else "skip"
+        if run.ending == "failed" and (not self.bug or self.bug.intersection(run.signatures)):
+            return "bad"
+        return "good" if run.ending == "clean" else "skip"
+
+    def _settle(self, point: P, purpose: Purpose, before: int) -> Mark:
+        if self._known(point) == "good":
+            self._run_while_clean(point, self.rate.runs_for_step - len(self._runs[point]))
+        if self.relative and self.baseline is None and self._known(point) == "good":
+            self.baseline = point
+        return self._found(point, purpose, before)
+
+    def _learn_bug(self, point: P) -> None:
+        self._bad_end = point
+        runs = self._runs[point]
+        seen = Counter(signature for run in runs for signature in run.signatures)
+        # A failure that showed once, beside one that keeps coming, is an accident.
+        self.bug = {signature for signature, count in seen.items() if count > 1} or set(seen)
+        for run in runs:
+            if self.bug.intersection(run.signatures) & {FAILED_TESTS, SYMPTOM}:
+                for test, failure in run.failed_tests.items():
+                    self.followed.setdefault(test, set()).add(failure.signature)
+
+    def _choose_tests(self, good_runs: Sequence[Run]) -> None:
+        """Follow only the tests that pass in these runs, if any does."""
+        passing = [test for test in self.followed if all(run.passes(test) for run in good_runs)]
+        if not passing or self._bad_end is None:
+            return
+        # A flaky test would lead the search astray, so it counts only if there is no other.
+        bad_runs = self._runs[self._bad_end]
+        steady = [test for test in passing if not any(run.passes(test) for run in bad_runs)]
+        chosen = {test: self.followed[test] for test in steady or passing}
+        self.not_followed = [test for test in self.followed if test not in chosen]
+        self.followed, self._has_chosen_tests = chosen, True
 
     def _confirm(self, point: P, mark: Mark) -> bool:
         point = self._canonical(point)
@@ -150,18 +235,13 @@ class Examiner(Generic[P]):
         for _ in range(limit):
             run = self._run(point, None if point == self.baseline else self.baseline)
             self._runs[point].append(run)
-            if run.ending != "clean":
-                return self._read(run)
+            if (mark := self.read(run)) != "good":
+                return mark
         return "good"
-
-    def _read(self, run: Run) -> Mark:
-        if run.ending == "failed" and (not self.bug or self.bug.intersection(run.signatures)):
-            return "bad"
-        return "good" if run.ending == "clean" else "skip"
 
     def _known(self, point: P) -> Mark:
         """What the runs so far say: one sighting is bad, and only clean runs are good."""
-        marks = set(map(self._read, self._runs[point]))
+        marks = set(map(self.read, self._runs[point]))
         if "bad" in marks and point not in self._flukes:
             return "bad"
         return "good" if marks <= {"good"} else "skip"

@@ -1,15 +1,17 @@
 """The releases and the days that lie between two ends."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 from packaging.version import Version
 
 from harness.bisect.changes import Change
+from harness.cuda import tables
 from harness.lock.index import Release
 
 _OLDEST_PYTHON_3 = 6
+_FIRST_CUDNN_WHEEL = Version("8.5")
 
 
 @dataclass(frozen=True)
@@ -17,20 +19,62 @@ class History:
     releases_of: Callable[[str], Sequence[Release]]
     prereleases: bool = False
     yanked: bool = False
+    """Whether yanked releases are searched like any other, and not only between the final pair."""
     until: date = date.max
     """A search by date knows nothing of what came out after its later end."""
+    nightlies: frozenset[str] = frozenset()
+    """The packages whose pre-releases count in any case, because an end has one."""
+
+    def with_ends(self, versions: Iterable[tuple[str, str | None]]) -> "History":
+        """Count the pre-releases of each package that is at a pre-release in one of the ends."""
+        names = {name for name, version in versions if version and Version(version).is_prerelease}
+        return replace(self, nightlies=self.nightlies | names)
 
     def between(self, change: Change) -> list[str]:
         """The versions to search, from the good side to the bad side, without either."""
-        if change.kind == "python" and change.has_releases:
-            pythons = _pythons(*sorted((Version(change.good or ""), Version(change.bad or ""))))
-            return pythons[::-1] if change.is_fix else pythons
-        return [str(each.version) for each in self._inside(change) if not self._left_out(each)]
+        if change.kind == "package":
+            inside = self._inside(change)
+            return [str(each.version) for each in inside if not self._left_out(change.name, each)]
+        if not change.has_releases:
+            return []
+        low, high = sorted((Version(change.good or ""), Version(change.bad or "")))
+        versions = self._tool_versions(change.kind, low, high)
+        return versions[::-1] if change.is_fix else versions
 
     def left_out(self, change: Change) -> list[str]:
         """The releases that `between` passes over, each with the reason."""
-        reasons = ((each.version, self._left_out(each)) for each in self._inside(change))
+        reasons = ((r.version, self._left_out(change.name, r)) for r in self._inside(change))
         return [f"{version} ({reason})" for version, reason in reasons if reason]
+
+    def is_yanked(self, change: Change, version: str | None) -> bool:
+        if change.kind != "package" or version is None:
+            return False
+        releases = self.releases_of(change.name)
+        return any(each.yanked for each in releases if each.version == Version(version))
+
+    def for_pin(self, change: Change) -> Change | None:
+        """The change, with the nearest release beyond a yanked `good` in its place, if any is."""
+        if not self.is_yanked(change, change.good):
+            return change
+        good = Version(change.good or "")
+        offered = [
+            each.version
+            for each in self.releases_of(change.name)
+            if not each.yanked and not self._left_out(change.name, each)
+        ]
+        if change.is_fix:
+            nearest = min((version for version in offered if version > good), default=None)
+        else:
+            nearest = max((version for version in offered if version < good), default=None)
+        return change.model_copy(update={"good": str(nearest)}) if nearest else None
+
+    def undated(self, names: Iterable[str]) -> tuple[str, ...]:
+        """The packages that have a release with no upload date."""
+        return tuple(
+            name
+            for name in sorted(names)
+            if any(each.uploaded is None for each in self.releases_of(name))
+        )
 
     def released(self, name: str, version: str) -> date | None:
         days = (_day(each) for each in self.releases_of(name) if each.version == Version(version))
@@ -43,7 +87,7 @@ class History:
             file.upload_time.date()
             for name in names
             for release in self.releases_of(name)
-            if not release.yanked and not release.version.is_prerelease
+            if not release.yanked and not self._left_out(name, release)
             for file in release.files
             if file.upload_time and first < file.upload_time.date() < last
         }
@@ -86,10 +130,31 @@ class History:
         ]
         return inside[::-1] if change.is_fix else inside
 
-    def _left_out(self, release: Release) -> str | None:
-        if release.yanked and not self.yanked:
-            return "yanked"
-        return "pre-release" if release.version.is_prerelease and not self.prereleases else None
+    def _left_out(self, name: str, release: Release) -> str | None:
+        if release.version.is_prerelease and not self.prereleases and name not in self.nightlies:
+            return "pre-release"
+        # No resolver picks a yanked release by itself, so it was on no day's install.
+        by_days = self.until != date.max
+        return "yanked" if release.yanked and by_days and not self.yanked else None
+
+    def _tool_versions(self, kind: str, low: Version, high: Version) -> list[str]:
+        """The series of Python, CUDA or cuDNN between two versions; in one series, its patches."""
+        first, last = tables.series(low), tables.series(high)
+        if first == last:
+            return [f"{first}.{patch}" for patch in range(low.micro + 1, high.micro)]
+        if kind == "python":
+            return _pythons(low, high)
+        known = [row.series for row in tables.toolkits()] if kind == "cuda" else self._cudnns(high)
+        return [str(each) for each in sorted(set(map(tables.series, known))) if first < each < last]
+
+    def _cudnns(self, newest: Version) -> list[Version]:
+        cudas = [row.series for row in tables.toolkits()]
+        known = [cudnn for cuda in cudas for cudnn in tables.conda_cudnns(cuda)]
+        if newest > _FIRST_CUDNN_WHEEL:
+            for major in sorted({cuda.major for cuda in cudas if cuda.major >= 11}):
+                releases = self.releases_of(f"nvidia-cudnn-cu{major}")
+                known += [each.version for each in releases]
+        return known
 
 
 def _day(release: Release) -> date | None:

@@ -43,6 +43,7 @@ class Investigation:
         self.days: list[Boundary[Candidate]] = []
         self.pins: list[tuple[Candidate, tuple[Change, ...]]] = []
         """What might avoid the bug, likeliest first, and has yet to be tested."""
+        self.has_only_yanked_pins = False
 
     def run(self, ends: Ends) -> Found:
         match ends:
@@ -57,11 +58,15 @@ class Investigation:
 
     def _versions(self, ends: Versions) -> Found:
         span = span_of(ends, self.history)
+        if span.kind == "package":
+            self.history = self.history.with_ends([(span.name, span.good), (span.name, span.bad)])
         self.start, line = release_line(ends.environment, span, self.history, self._bench)
         found = self._walk(line, is_fix=span.is_fix)
         if not isinstance(found, Refusal):
             newest_good = max(found, key=lambda blame: Version(blame.changes[0].good or ""))
-            self.pins = [(newest_good.pair.good, newest_good.changes)]
+            pin = self.history.for_pin(newest_good.changes[0])
+            self.pins = [(step, (pin,)) for step in line if pin and line[step][span] == pin.good]
+            self.has_only_yanked_pins = not self.pins
         return found
 
     def _dates(self, ends: Dates) -> Found:
@@ -71,12 +76,22 @@ class Investigation:
         good, bad = (self._bench.try_locked(on(day)) for day in (ends.good, ends.bad))
         self.start = good or bad
         self.history = replace(self.history, until=max(ends.good, ends.bad))
-        names = {name for side in (good, bad) if side for name in side.lock.versions}
+        self._count_nightlies(*filter(None, (good, bad)))
+        installed = {name for side in (good, bad) if side for name in side.lock.versions}
+        names = set(installed)
         if good and bad and not self._sweeping:
             names &= {change.name for change in changes(good, bad)}
+        installed |= {each.name for each in ends.environment.packages}
         line = [on(day) for day in self.history.days(sorted(names), ends.good, ends.bad)]
+        # A package with no dates is the same on every day, which may be why the ends are alike.
+        are_alike = good and bad and good.contents == bad.contents
+        if (are_alike or not self.start) and (undated := self.history.undated(installed)):
+            return Refusal("no dates", line[0], undated)
         pairs = self._boundaries(line, is_fix=ends.good > ends.bad)
         if isinstance(pairs, Refusal):
+            if pairs.why in ("no bug", "bug at both ends"):
+                undated = self.history.undated(installed)
+                return Refusal("no dates", pairs.point, undated) if undated else pairs
             return pairs
         self.days, self._sweeping = pairs, False
         blames: list[Blame] = []
@@ -94,13 +109,25 @@ class Investigation:
         # A flaky bug may overturn a mark late, and all that was narrowed from it with it.
         while not isinstance(ends := between_ends([good, bad], self._examiner), Refusal):
             mixer = Mixer(good, self._bench.locked(good), self._bench.locked(bad))
+            self._count_nightlies(mixer.good, mixer.bad)
             if (blames := self._narrow(mixer)) is not None:
-                culprits = tuple({c.name: c for blame in blames for c in blame.changes}.values())
-                broken = self._bench.locked(to_mend)
-                for force in (False, True) if culprits else ():
-                    self.pins.append((mixer.pin(to_mend.label, broken, culprits, force), culprits))
+                self._propose_pins(mixer, blames, to_mend)
                 return blames
         return ends
+
+    def _count_nightlies(self, *ends: Locked) -> None:
+        for end in ends:
+            self.history = self.history.with_ends(end.lock.versions.items())
+
+    def _propose_pins(self, mixer: Mixer, blames: Sequence[Blame], to_mend: Candidate) -> None:
+        culprits = {change.name: change for blame in blames for change in blame.changes}
+        pins = tuple(filter(None, map(self.history.for_pin, culprits.values())))
+        if len(pins) < len(culprits):
+            self.has_only_yanked_pins = True
+        elif pins:
+            broken = self._bench.locked(to_mend)
+            for force in (False, True):
+                self.pins.append((mixer.pin(to_mend.label, broken, pins, force), pins))
 
     def _narrow(self, mixer: Mixer) -> list[Blame] | None:
         """Empty if no suspect accounts for the bug. None if it has to be done again."""
@@ -124,10 +151,27 @@ class Investigation:
         return blames
 
     def _walk(self, line: Mapping[Candidate, Values], *, is_fix: bool) -> Found:
-        pairs = self._boundaries(list(line), is_fix=is_fix)
+        """Search the releases, and then the yanked ones that lie between each pair found."""
+        steps = list(line)
+        inner = [step for step in steps[1:-1] if not self._is_put_off(line[step])]
+        pairs = self._boundaries([steps[0], *inner, steps[-1]], is_fix=is_fix)
         if isinstance(pairs, Refusal):
             return pairs
-        return [Blame(pair, _moved(line[pair.good], line[pair.bad])) for pair in pairs]
+        blames = []
+        for pair in pairs:
+            good, bad = steps.index(pair.good), steps.index(pair.bad)
+            stretch = steps[good : bad + 1] if good < bad else steps[bad : good + 1][::-1]
+            closest = search(stretch, self._examiner)
+            if isinstance(closest, Refusal):
+                return closest
+            blames.append(Blame(closest, _moved(line[closest.good], line[closest.bad])))
+        return blames
+
+    def _is_put_off(self, values: Values) -> bool:
+        """A yanked release often has a bug of its own, so it is run only where it matters."""
+        return not self.history.yanked and any(
+            self.history.is_yanked(change, version) for change, version in values.items()
+        )
 
     def _boundaries(
         self, line: Sequence[Candidate], *, is_fix: bool

@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from filelock import FileLock, Timeout
 
+from harness.bisect.candidate import Candidate
 from harness.bisect.examiner import Run
 from harness.errors import HostError, LockError, UsageError
 from harness.lock.model import Lock
@@ -18,6 +19,9 @@ from harness.stored import Document
 class Entries(Document):
     REMEDY: ClassVar[str] = "Delete the file to start the search afresh."
 
+    FORMAT: ClassVar[int] = 2
+
+    version: int = 2
     runs: dict[str, list[Run]] = {}
     unresolvable: dict[str, str] = {}
     images: list[str] = []
@@ -30,6 +34,11 @@ class Journal:
     def __init__(self, folder: Path) -> None:
         self._folder, self._file = folder, folder / "journal.json"
         self._entries = Entries.read(self._file) if self._file.exists() else Entries()
+        self.is_migrated = self._entries.version < Entries.FORMAT
+        if self.is_migrated:
+            # Format 1 judged runs by older rules, and could take a host fault for a step that
+            # does not resolve. Its locks, which are files of their own, still hold.
+            self._entries = Entries(images=self._entries.images)
         self._used: Counter[str] = Counter()
 
     @property
@@ -44,14 +53,18 @@ class Journal:
         self._entries.images[:] = tags
         self._entries.write(self._file)
 
-    def lock(self, key: str, resolve: Callable[[], Lock]) -> Lock:
+    def lock(self, candidate: Candidate, resolve: Callable[[], Lock]) -> Lock:
+        """The candidate's saved lock, or else a new one. A `HostError` leaves nothing saved."""
+        key = candidate.key
         path = self._folder / f"{key}.lock.json"
         if key in self._entries.unresolvable:
             raise LockError(self._entries.unresolvable[key])
-        if path.exists():
-            return Lock.read(path)
+        if path.exists() and not candidate.mismatch(saved := Lock.read(path)):
+            return saved
         try:
             lock = resolve()
+            if mismatch := candidate.mismatch(lock):
+                raise LockError(mismatch)
         except LockError as error:
             self._entries.unresolvable[key] = error.cause
             self._entries.write(self._file)

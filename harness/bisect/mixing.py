@@ -24,22 +24,41 @@ class Mixer:
             return self._origin
         later = max(self.good.lock.as_of, self.bad.lock.as_of)
         environment = replace(held_still(self.good), as_of=later)
-        for change in self.suspects:
-            source = self.bad if change in moved else self.good
-            value = moved.get(change, change.good)
-            environment = with_value(environment, change, value, source.environment, force=True)
+        environment = _with_ties(environment, self.good.lock, self.bad.environment)
+        values = {change: moved.get(change, change.good) for change in self.suspects}
+        for change, value in values.items():
+            source = self._source(change, value)
+            environment = with_value(environment, change, value, source, force=True)
         spelled = ", ".join(change.spell(value) for change, value in moved.items())
-        return Candidate(f"{self._origin.label} + {spelled}", environment, self._preferences(moved))
+        label = f"{self._origin.label} + {spelled}"
+        return Candidate(label, environment, self._preferences(moved), forced=_forced(values))
 
     def pin(self, label: str, bad: Locked, culprits: Iterable[Change], force: bool) -> Candidate:
         """The bad side, with nothing but the culprits put right."""
-        environment, words = held_still(bad), []
-        for change in culprits:
+        values = {change: change.good for change in culprits}
+        environment = _with_ties(held_still(bad), bad.lock, self.good.environment)
+        for change, value in values.items():
             source = self.good.environment
-            environment = with_value(environment, change, change.good, source, force=force)
-            words.append(change.spell(change.good))
+            if value != self.good.lock.versions.get(change.name):
+                source = self._private_side(change.name) or source
+            environment = with_value(environment, change, value, source, force=force)
+        words = [change.spell(value) for change, value in values.items()]
         label += f" + {', '.join(words)}" + (", forced" if force else "")
-        return Candidate(label, environment, bad.lock, later_days=(self.good.lock.as_of,))
+        return Candidate(
+            label, environment, bad.lock, (self.good.lock.as_of,), forced=_forced(values)
+        )
+
+    def _source(self, change: Change, value: str | None) -> Environment:
+        """The side that a value is taken from."""
+        if value == change.good:
+            return self.good.environment
+        if value == change.bad:
+            return self.bad.environment
+        return self._private_side(change.name) or self.bad.environment
+
+    def _private_side(self, name: str) -> Environment | None:
+        """The side that ties the package to an index: the releases between are listed there."""
+        return side_that_ties(name, (self.bad.environment, self.good.environment))
 
     def _preferences(self, moved: Values) -> Lock:
         good, bad = self.good.lock, self.bad.lock
@@ -48,6 +67,31 @@ class Mixer:
         if any(change.kind == "python" and to == change.bad for change, to in moved.items()):
             update |= {"python": bad.python, "interpreter": bad.interpreter}
         return good.model_copy(update=update)
+
+
+def side_that_ties(name: str, sides: Iterable[Environment]) -> Environment | None:
+    """The first of the environments that takes the package from an index of its own."""
+    for side in sides:
+        if any(name in index.packages for index in side.indexes):
+            return side
+    return None
+
+
+def _with_ties(environment: Environment, lock: Lock, other: Environment) -> Environment:
+    """Add the other side's index for each package that may arrive as a new dependency."""
+    for index in other.indexes:
+        for name in index.packages:
+            if name not in lock.versions and not side_that_ties(name, [environment]):
+                environment = replace(environment, indexes=_indexes(environment, name, other))
+    return environment
+
+
+def _forced(values: Values) -> tuple[tuple[str, str], ...]:
+    return tuple(
+        (change.name, value)
+        for change, value in values.items()
+        if change.kind == "package" and value is not None
+    )
 
 
 def held_still(locked: Locked) -> Environment:
@@ -127,6 +171,10 @@ def _indexes(environment: Environment, name: str, source: Environment) -> tuple[
     }
     for index in source.indexes:
         if name in index.packages:
-            shared = indexes.get(index.url, replace(index, packages=()))
+            # A lock knows an index by its name, which the two sides may use for different ones.
+            label = index.name
+            while any(each.name == label for each in indexes.values()):
+                label += "-other"
+            shared = indexes.get(index.url, Index(label, index.url, ()))
             indexes[index.url] = replace(shared, packages=(*shared.packages, name))
     return tuple(index for index in indexes.values() if index.packages)

@@ -57,10 +57,10 @@ def _with_release(
     force = any(each.name == span.name for each in environment.overrides)
     environment = with_value(environment, span, version, environment, force=force)
     released = history.released(span.name, version) if span.kind == "package" else None
+    forced = ((span.name, version),) if span.kind == "package" else ()
+    later_days: tuple[date, ...] = ()
     if released and isinstance(environment.as_of, date) and released > environment.as_of:
         # What a newer release needs afresh is taken from its own day; `prefer` holds the rest.
+        environment = replace(environment, as_of=released)
         later_days = (released + _DEPENDENCIES_MAY_LAG,)
-        return Candidate(
-            span.spell(version), replace(environment, as_of=released), prefer, later_days
-        )
-    return Candidate(span.spell(version), environment, prefer)
+    return Candidate(span.spell(version), environment, prefer, later_days, forced=forced)

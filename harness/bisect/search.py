@@ -21,8 +21,10 @@ class Boundary(Generic[P]):
 class Refusal(Generic[P]):
     """Why there is nothing to search, and the point that showed it."""
 
-    why: Literal["no bug", "bug at both ends", "swapped", "untestable"]
+    why: Literal["no bug", "bug at both ends", "swapped", "untestable", "unknown bug", "no dates"]
     point: P
+    packages: tuple[str, ...] = ()
+    """For `no dates`: the packages that have none."""
 
 
 def search(line: Sequence[P], examiner: Examiner[P]) -> Boundary[P] | Refusal[P]:
@@ -50,10 +52,13 @@ def sweep(line: Sequence[P], examiner: Examiner[P]) -> list[Boundary[P]] | Refus
     """Mark every point, and confirm each change of mark. The ends may be alike."""
     if examiner.relative and not any(examiner.mark(point, "end") == "good" for point in line):
         return _uniform(line, [examiner.mark(point) for point in line])
-    examiner.seek_bug(line[-1])
+    if examiner.seek_bug(line[-1]) == "skip" and not _may_move_bad_end(examiner):
+        return Refusal("unknown bug", line[-1])
     for point in reversed(line):
-        if examiner.mark(point) == "bad" and not examiner.bug:
+        if not examiner.bug and examiner.mark(point) == "bad":
             examiner.seek_bug(point)
+    for point in line:
+        examiner.seek_good(point, "search")
     while True:
         marks = [examiner.mark(point) for point in line]
         boundaries = _changes(line, marks)
@@ -80,16 +85,23 @@ def _close_in(line: Sequence[P], examiner: Examiner[P]) -> Boundary[P] | None:
 
 
 def _from_good_end(line: Sequence[P], examiner: Examiner[P]) -> Sequence[P] | Refusal[P]:
-    return _inward(line, "good", lambda point: examiner.mark(point, "end"))
+    return _inward(line, "good", examiner.seek_good)
 
 
 def _from_bad_end(line: Sequence[P], examiner: Examiner[P]) -> Sequence[P] | Refusal[P]:
+    if examiner.seek_bug(line[-1]) == "skip" and not _may_move_bad_end(examiner):
+        return Refusal("unknown bug", line[-1])
     inner = _inward(line[::-1], "bad", examiner.seek_bug)
     if not isinstance(inner, Refusal):
         return inner[::-1]
     if inner.why == "no bug" and examiner.mark(line[0], "end") == "bad":
         return Refusal("swapped", line[0])
     return inner
+
+
+def _may_move_bad_end(examiner: Examiner[P]) -> bool:
+    """Whether the bug is known. If not, a failure further in could be any other."""
+    return examiner.described or bool(examiner.bug)
 
 
 def _inward(line: Sequence[P], wanted: Mark, mark: Callable[[P], Mark]) -> Sequence[P] | Refusal[P]:

@@ -41,6 +41,16 @@ def refusal_sentence(refusal: Refusal[Candidate], runs: int, reason: str) -> str
             return f"The ends look swapped: the bad end is clean, and {label} is not ({reason})."
         case "untestable":
             return f"No answer: {label} could not be tested ({reason}), nor anything nearer."
+        case "unknown bug":
+            return (
+                f"No answer: the bad end, {label}, could not be tested ({reason}), "
+                "so nothing says what the bug looks like."
+            )
+        case "no dates":
+            return (
+                f"No answer: the index has no dates for {listed(refusal.packages, most=6)}, "
+                "so a search by days cannot tell their releases apart."
+            )
 
 
 def spell_changes(changes: Sequence[Change], most: int = 6) -> str:
@@ -50,7 +60,10 @@ def spell_changes(changes: Sequence[Change], most: int = 6) -> str:
     return ", ".join(words[:most]) + (f" and {len(words) - most} more" if words[most:] else "")
 
 
-def listed(words: Sequence[str]) -> str:
+def listed(words: Sequence[str], most: int | None = None) -> str:
+    """Such as `a, b and c`, or `a, b and 7 more`."""
+    if most is not None and len(words) > most:
+        words = [*words[:most], f"{len(words) - most} more"]
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 

@@ -19,16 +19,22 @@ def step_rows(answer: Answer) -> tuple[list[str], list[list[str]]]:
 
 
 def pin_sentence(pin: Pin) -> str:
-    advice = listed([_advice(change) for change in pin.changes])
+    advice = listed([_advice(change, change.name in pin.strict) for change in pin.changes])
     forced = ", as an override of what other packages declare" if pin.forced else ""
     return f"To avoid it, {advice}{forced} (tested: {pin.tested_in})."
 
 
-def _advice(change: Change) -> str:
+def lock_remarks(answer: Answer) -> list[str]:
+    """The lock's date and its warnings."""
+    dated = [f"Locked as of {answer.as_of}."] if answer.as_of else []
+    return [*dated, *(f"Warning: {warning}" for warning in answer.warnings)]
+
+
+def _advice(change: Change, is_strict: bool) -> str:
     if change.good is None:
         return f"{'unset' if change.kind == 'variable' else 'leave out'} {change.name}"
     if change.kind == "package":
-        return f"pin {change.name}=={change.good}"
+        return f"pin {change.name}{'===' if is_strict else '=='}{change.good}"
     return f"{'set' if change.kind == 'variable' else 'use'} {change.spell(change.good)}"
 
 

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from harness.bisect.answer import Answer
 from harness.bisect.plot import bars, sweep_plot
-from harness.bisect.table import pin_sentence, step_rows
+from harness.bisect.table import lock_remarks, pin_sentence, step_rows
 from harness.report.wording import one_line
 
 _STYLES = {"good": "green", "bad": "red", "skip": "yellow"}
@@ -18,7 +18,7 @@ def summary(answer: Answer) -> RenderableType:
     if answer.sweep:
         plot = sweep_plot(answer.sweep, answer.rules)
         parts += [_table(["sweep", "", one_line(plot.title)], bars(plot)), ""]
-    parts += [Text(one_line(note)) for note in answer.notes]
+    parts += [Text(one_line(note)) for note in (*lock_remarks(answer), *answer.notes)]
     parts.append(Text(one_line(answer.sentence), style="bold"))
     if answer.pin:
         parts.append(Text(one_line(pin_sentence(answer.pin))))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.bisect.answer import Answer, Reproduction
 from harness.bisect.plot import sweep_plot
-from harness.bisect.table import pin_sentence, step_rows
+from harness.bisect.table import lock_remarks, pin_sentence, step_rows
 from harness.files import write_text
 from harness.report import gfm
 from harness.report.plot import plot_file
@@ -33,6 +33,7 @@ def write_answer(answer: Answer, folder: Path) -> list[Path]:
 def render_markdown(answer: Answer) -> str:
     """For the upstream issue."""
     remarks = [*answer.notes, *([pin_sentence(answer.pin)] if answer.pin else [])]
+    remarks += lock_remarks(answer)
     parts = [
         f"**{_prose(answer.sentence)}**",
         "\n".join(f"- {_prose(remark)}" for remark in remarks),

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
 from harness.cli.console import complain, say_json, show
 from harness.cli.options import (
@@ -9,6 +9,7 @@ from harness.cli.options import (
     DEFAULT_OUTPUT,
     AsJson,
     AsOf,
+    CommandWithArguments,
     DeviceChoice,
     Gpus,
     MatrixFile,
@@ -17,12 +18,16 @@ from harness.cli.options import (
     Script,
     Symptom,
     Variables,
+    trailing_arguments,
 )
 
 _END = "NAME==VERSION, a day (YYYY-MM-DD or today) or an environment"
 
+Command = CommandWithArguments
+
 
 def command(
+    context: Context,
     good: Annotated[str, Option("--good", metavar="END", help=f"Without the bug: {_END}.")],
     bad: Annotated[str, Option("--bad", metavar="END", help="With the bug: an end of that kind.")],
     scenario_name: Annotated[str | None, Argument(metavar="[SCENARIO]")] = None,
@@ -32,7 +37,9 @@ def command(
     ] = None,
     sweep: Annotated[bool, Option("--sweep", help="Run every release, and plot them.")] = False,
     pre: Annotated[bool, Option("--pre", help="Search pre-releases too.")] = False,
-    yanked: Annotated[bool, Option("--yanked", help="Search yanked releases too.")] = False,
+    yanked: Annotated[
+        bool, Option("--yanked", help="Search all yanked releases, not only the last few.")
+    ] = False,
     patience: Annotated[
         int | None,
         Option(min=1, metavar="N", help="Runs that the bad end gets to show a flaky bug."),
@@ -55,6 +62,8 @@ def command(
 ) -> None:
     """Name the package and the release that bring a bug, or fix it.
 
+    What follows `--` is appended to the scenario's command, as in `-- -k test_name`.
+
     Exits 0 with a culprit, 1 if the ends are alike, and 3 with only a range.
     """
     from harness.bisect.bisection import Request, bisect
@@ -66,7 +75,11 @@ def command(
     from harness.lock.request import today
     from harness.pipeline import Options
 
-    matrix = MatrixSource(matrix_file, script, packages, python, as_of, variables, symptom).load()
+    arguments = trailing_arguments(context)
+    source = MatrixSource(
+        matrix_file, script, packages, python, as_of, variables, symptom, arguments
+    )
+    matrix = source.load([scenario_name] if scenario_name else None)
     scenario = choose_scenario(matrix, scenario_name)
     request = Request(
         scenario,

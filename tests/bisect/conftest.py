@@ -13,6 +13,7 @@ from harness.bisect import bisection
 from harness.bisect.ends import parse_ends
 from harness.errors import BuildError, LockError
 from harness.events import ignore
+from harness.failure import Failure, Frame
 from harness.lock.index import Release
 from harness.lock.model import CondaPackage, Distribution, Lock
 from harness.matrix.load import parse_matrix
@@ -37,9 +38,11 @@ class World:
     images: set = field(default_factory=set)
     most_images: int = 0
     runs: int = 0
+    locks: int = 0
+    warnings: tuple = ()
 
     def publish(self, name, version, day="2024-01-01", needs=(), yanked=False):
-        uploaded = datetime.fromisoformat(day).replace(tzinfo=UTC)
+        uploaded = day and datetime.fromisoformat(day).replace(tzinfo=UTC)
         file = SimpleNamespace(upload_time=uploaded, is_yanked=yanked)
         self.catalog.setdefault(name, []).append(Release(Version(version), (file,)))
         self.catalog[name].sort(key=lambda release: release.version)
@@ -71,6 +74,7 @@ class World:
         return self.catalog.get(name, [])
 
     def lock(self, environment, prefer=None):
+        self.locks += 1
         day, chosen = environment.as_of or TODAY, {}
         forced = {each.name: each.specifier for each in environment.overrides}
         asked = [
@@ -97,6 +101,7 @@ class World:
             packages=[self._distribution(*each) for each in sorted(chosen.items())],
             env=dict(environment.env),
             apt=environment.apt,
+            warnings=self.warnings,
         )
 
     current_lock = lock
@@ -110,12 +115,21 @@ class World:
         ]
         if not fitting:
             raise LockError(f"No {name}{specifier}.")
+        if specifier.removeprefix("==") in fitting:
+            return specifier.removeprefix("==")
         preferred = prefer and prefer.versions.get(name)
         return preferred if preferred in fitting else fitting[-1]
 
     def _distribution(self, name, version):
         requires = [each.name for each in self.needs[name, version]]
-        return Distribution(name=name, version=version, hashes=(digest(),), requires=requires)
+        has_local_builds = any(str(r.version).startswith(f"{version}+") for r in self.catalog[name])
+        return Distribution(
+            name=name,
+            version=version,
+            hashes=(digest(),),
+            requires=requires,
+            has_local_builds=has_local_builds,
+        )
 
     def build(self, environment, lock):
         if self.unbuildable & set(lock.versions.items()):
@@ -146,8 +160,11 @@ class World:
         try:
             seen = self.script(installed)
         except (AssertionError, ImportError) as error:
-            tail = f'  File "bug.py", line 1\n{type(error).__name__}: {error}'
-            return Observation(ending="exit", exit_code=1, tail=tail)
+            frames = (Frame(file="/work/bug.py", line=1),)
+            failure = Failure(
+                kind="exception", type=type(error).__name__, message=str(error), frames=frames
+            )
+            return Observation(ending="exit", exit_code=1, failure=failure)
         if isinstance(seen, Observation):
             return seen
         return Observation(ending="exit", exit_code=0, metrics=seen or {})

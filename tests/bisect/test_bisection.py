@@ -1,10 +1,17 @@
+import json
+import math
 import random
+from datetime import date
 
 import pytest
 
+from harness.bisect.table import pin_sentence
+from harness.bisect.write import render_markdown
 from harness.errors import HostError, UsageError
+from harness.failure import Failure, TestResult
 from harness.run.observation import Observation
 
+FULL_DISK = Observation(ending="fault", fault="the disk is full", host_fault=True)
 ONE = "{app: {packages: {lib: '*'}}}"
 
 
@@ -59,13 +66,182 @@ def test_the_rest_holds_still_and_what_must_move_is_named(world):
     assert [(c.name, c.good, c.bad) for c in answer.culprits[0].moved] == [("needed", "1", "2")]
 
 
-def test_yanked_releases_and_prereleases_are_named_but_run_only_on_request(lib):
-    lib.publish("lib", "5.1", yanked=True)
+def test_prereleases_are_named_but_run_only_on_request(lib):
     lib.publish("lib", "6rc1")
+    assert lib.bisect(ONE, "lib==1", "lib==9").culprits[0].left_out == ("6rc1 (pre-release)",)
+    answer = lib.bisect(ONE, "lib==1", "lib==9", prereleases=True)
+    assert blamed(answer) == ("exact", [("lib", "5", "6rc1")])
+
+
+@pytest.mark.parametrize(
+    ("environments", "good", "bad"),
+    [
+        (ONE, "lib==9.1.dev1", "lib==9.1.dev8"),
+        ("{a: {packages: {lib: 9.1.dev1}}, b: {packages: {lib: 9.1.dev8}}}", "a", "b"),
+    ],
+)
+def test_nightly_ends_search_the_nightlies(lib, environments, good, bad):
+    for night in range(1, 9):
+        lib.publish("lib", f"9.1.dev{night}")
+    lib.script = bug_if(lambda has: has["lib"] >= "9.1.dev4")
+    answer = lib.bisect(environments, good, bad)
+    assert blamed(answer) == ("exact", [("lib", "9.1.dev3", "9.1.dev4")])
+
+
+@pytest.mark.parametrize("sweep", [False, True])
+def test_a_yanked_release_may_be_the_culprit(lib, sweep):
+    lib.publish("lib", "5.1", yanked=True)
+    lib.script = bug_if(lambda has: has["lib"] >= "5.1")
+    answer = lib.bisect(ONE, "lib==1", "lib==9", sweep=sweep)
+    assert blamed(answer) == ("exact", [("lib", "5", "5.1")])
+    assert "lib 5.1 is yanked." in answer.notes
+
+
+def test_a_yanked_release_that_cannot_be_built_leaves_a_range(lib):
+    lib.publish("lib", "5.1", yanked=True)
+    lib.unbuildable = {("lib", "5.1")}
+    assert blamed(lib.bisect(ONE, "lib==1", "lib==9")) == ("range", [("lib", "5", "6")])
+
+
+def test_a_yanked_release_far_from_the_boundary_does_not_draw_the_blame(lib):
+    lib.publish("lib", "4.1", yanked=True)
+    lib.script = bug_if(lambda has: has["lib"] == "4.1" or has["lib"] >= "8")
+    assert blamed(lib.bisect(ONE, "lib==1", "lib==9")) == ("exact", [("lib", "7", "8")])
+
+
+@pytest.mark.parametrize(
+    ("environments", "good", "bad"),
+    [(ONE, "lib==1", "lib==9"), ("{a: {packages: {lib: 1}}, b: {packages: {lib: 9}}}", "a", "b")],
+)
+def test_a_yanked_release_is_never_the_pin(lib, environments, good, bad):
+    lib.publish("lib", "5.1", yanked=True)
+    answer = lib.bisect(environments, good, bad)
+    assert blamed(answer) == ("exact", [("lib", "5.1", "6")])
+    assert "pin lib==5 " in pin_sentence(answer.pin)
+
+
+def test_there_is_no_pin_where_the_only_good_release_is_yanked(lib):
+    lib.publish("lib", "5.1", yanked=True)
+    answer = lib.bisect(ONE, "lib==5.1", "lib==9")
+    assert answer.pin is None
+    assert any("yanked" in note for note in answer.notes)
+
+
+def test_a_local_version_may_be_the_culprit_and_the_pin_excludes_it(lib):
+    lib.publish("lib", "5+cpu")
+    lib.script = bug_if(lambda has: has["lib"] >= "5+cpu")
     answer = lib.bisect(ONE, "lib==1", "lib==9")
-    assert answer.culprits[0].left_out == ("5.1 (yanked)", "6rc1 (pre-release)")
-    answer = lib.bisect(ONE, "lib==1", "lib==9", yanked=True, prereleases=True)
-    assert blamed(answer) == ("exact", [("lib", "5.1", "6rc1")])
+    assert blamed(answer) == ("exact", [("lib", "5", "5+cpu")])
+    assert "pin lib===5 " in pin_sentence(answer.pin)
+
+
+def test_a_release_is_not_judged_by_another_that_was_locked_in_its_place(lib, monkeypatch):
+    lib.publish("lib", "5+cpu")
+    lib.script = bug_if(lambda has: has["lib"] >= "5+cpu")
+    choose = lib._choose
+    monkeypatch.setattr(lib, "_choose", lambda *asked: {"5": "5+cpu"}.get(v := choose(*asked), v))
+    assert blamed(lib.bisect(ONE, "lib==1", "lib==9")) == ("range", [("lib", "4", "5+cpu")])
+
+
+def test_a_bad_end_that_cannot_be_built_moves_inward_only_if_the_bug_is_described(lib):
+    lib.unbuildable = {("lib", "9")}
+    answer = lib.bisect(ONE, "lib==1", "lib==9")
+    assert (blamed(answer), answer.exit_code) == (("none", []), 3)
+    assert "symptom" in answer.notes[0]
+    lib.script = lambda has: {"loss": 9 if has["lib"] >= "6" else 1}
+    answer = lib.bisect(ONE, "lib==1", "lib==9", "metrics: {loss: {max: 2}}")
+    assert blamed(answer) == ("exact", [("lib", "5", "6")])
+
+
+def test_an_end_that_could_not_be_tested_is_not_like_the_other(lib):
+    lib.unbuildable = {("lib", "5")}
+    assert lib.bisect(ONE, "lib==5", "lib==9").exit_code == 3
+
+
+@pytest.mark.parametrize(
+    ("middle", "outcome", "bad"), [({"loss": math.nan}, "exact", "3"), ({}, "range", "6")]
+)
+def test_a_metric_that_is_nan_or_missing_is_not_good(lib, middle, outcome, bad):
+    lib.script = lambda has: middle if has["lib"] in "345" else {"loss": int(has["lib"])}
+    answer = lib.bisect(ONE, "lib==1", "lib==9", "metrics: {loss: {max: 2}}")
+    assert (blamed(answer), answer.pin.tested_in) == ((outcome, [("lib", "2", bad)]), "lib 2")
+
+
+def test_the_date_and_warnings_of_the_locks_are_shown(lib):
+    lib.warnings = ("A bound gave way.",)
+    answer = lib.bisect("{app: {as_of: 2024-12-01, packages: {lib: '*'}}}", "lib==1", "lib==9")
+    assert (answer.as_of, answer.warnings) == (date(2024, 12, 1), lib.warnings)
+    assert "as of 2024-12-01.\n- Warning: A bound gave way." in render_markdown(answer)
+
+
+def suite(**tests):
+    """Each test is a string with a letter for each release: pass, Fail, Other failure, skip, -."""
+    outcomes = {
+        "p": ("pass", ""),
+        "F": ("fail", "AssertionError: assert 0.1 > 0.6"),
+        "O": ("fail", "ImportError: cannot import name 'x'"),
+        "s": ("skipped", "needs a newer lib"),
+    }
+
+    def script(has):
+        results = [
+            TestResult(id=f"t.py::{name}", status=outcome[0], message=outcome[1])
+            for name, letters in tests.items()
+            if (outcome := outcomes.get(letters[int(has["lib"]) - 1]))
+        ]
+        failure = Failure(kind="tests") if any(test.failed for test in results) else None
+        return Observation(
+            ending="exit", exit_code=int(bool(failure)), failure=failure, tests=results
+        )
+
+    return script
+
+
+@pytest.mark.parametrize("sweep", [False, True])
+@pytest.mark.parametrize(
+    ("mine", "other", "outcome", "good", "bad"),
+    [
+        ("pppppppFF", "ppFFFFppp", "exact", "7", "8"),
+        ("pppppppFF", "FFFFFFFFF", "exact", "7", "8"),
+        ("pppppppFF", "--FFFFFFF", "exact", "7", "8"),
+        ("pppsssFFF", "ppppppppp", "range", "3", "7"),
+        ("ppp---FFF", "ppppppppp", "range", "3", "7"),
+        ("pppOOOFFF", "ppppppppp", "range", "3", "7"),
+    ],
+)
+def test_only_tests_that_break_between_the_ends_count(lib, mine, other, outcome, good, bad, sweep):
+    lib.script = suite(mine=mine, other=other)
+    answer = lib.bisect(ONE, "lib==1", "lib==9", sweep=sweep)
+    assert blamed(answer) == (outcome, [("lib", good, bad)])
+    assert answer.tests == answer.culprits[0].tests == ("t.py::mine",)
+
+
+def test_tests_that_break_at_different_releases_are_named(lib):
+    lib.script = suite(early="ppFFFFFFF", late="ppppppFFF")
+    answer = lib.bisect(ONE, "lib==1", "lib==9")
+    assert blamed(answer) == ("exact", [("lib", "2", "3")])
+    assert any("lib 3 fails t.py::early, but not t.py::late" in note for note in answer.notes)
+
+
+def test_a_good_end_that_skips_the_test_is_not_good(lib):
+    lib.script = suite(mine="ssssFFFFF", other="ppppppppp")
+    answer = lib.bisect(ONE, "lib==1", "lib==9")
+    assert (blamed(answer), answer.exit_code) == (("none", []), 3)
+
+
+def test_a_flaky_test_beside_the_broken_one_is_not_followed(lib):
+    unlucky = suite(mine="pppppppFF", flaky="pFFFFFFFF")
+    lucky = suite(mine="pppppppFF", flaky="ppppppppp")
+    lib.script = lambda has: (lucky if lib.runs % 2 else unlucky)(has)
+    answer = lib.bisect(ONE, "lib==1", "lib==9")
+    assert (blamed(answer), answer.tests) == (("exact", [("lib", "7", "8")]), ("t.py::mine",))
+
+
+def test_a_file_that_fails_to_load_passes_once_its_tests_do(lib):
+    error = TestResult(id="t.py", status="error", message="ImportError: no name 'x'")
+    broken = Observation(ending="exit", exit_code=2, failure=Failure(kind="tests"), tests=[error])
+    lib.script = lambda has: broken if has["lib"] >= "6" else suite(mine="ppppp")(has)
+    assert blamed(lib.bisect(ONE, "lib==1", "lib==9")) == ("exact", [("lib", "5", "6")])
 
 
 def test_releases_that_fail_otherwise_or_do_not_build_leave_a_range(lib):
@@ -110,17 +286,48 @@ def test_a_flaky_bug_gets_more_runs(lib):
 def test_a_host_fault_stops_the_search_and_it_resumes_without_repeating_a_run(lib, stop):
     whole = lib.bisect(ONE, "lib==1", "lib==9")
     script, runs, lib.runs = lib.script, lib.runs, 0
-    fault = Observation(ending="fault", fault="the disk is full")
-    lib.script = lambda has: fault if lib.runs == stop else script(has)
+    lib.script = lambda has: FULL_DISK if lib.runs == stop else script(has)
     with pytest.raises(HostError, match="the disk is full"):
         lib.bisect(ONE, "lib==1", "lib==9")
     assert lib.bisect(ONE, "lib==1", "lib==9").steps == whole.steps
     assert (lib.runs, lib.images) == (runs + 1, set())
 
 
+def test_a_host_fault_in_a_lock_is_not_saved(lib, monkeypatch):
+    lock = lib.lock
+
+    def fail_once(environment, prefer=None):
+        monkeypatch.setattr(lib, "lock", lock)
+        raise HostError("No space left on device.")
+
+    monkeypatch.setattr(lib, "lock", fail_once)
+    with pytest.raises(HostError):
+        lib.bisect(ONE, "lib==1", "lib==9")
+    assert blamed(lib.bisect(ONE, "lib==1", "lib==9")) == ("exact", [("lib", "5", "6")])
+
+
+def test_a_journal_of_format_1_keeps_its_locks_and_nothing_that_it_concluded(lib):
+    script = lib.script
+    lib.script = lambda has: FULL_DISK if lib.runs == 9 else script(has)
+    with pytest.raises(HostError):
+        lib.bisect(ONE, "lib==1", "lib==9")
+    [path] = lib.root.glob(".harness/bisect/*/journal.json")
+    locks = {
+        json.loads(p.read_text())["packages"][0]["version"]: p
+        for p in path.parent.glob("*.lock.json")
+    }
+    locks["5"].unlink()
+    unresolvable = {locks["5"].name.partition(".")[0]: "No space left on device"}
+    runs = {key: [{"ending": "clean"}] * 20 for key in json.loads(path.read_text())["runs"]}
+    path.write_text(json.dumps({"version": 1, "runs": runs, "unresolvable": unresolvable}))
+    lib.locks = 0
+    assert blamed(lib.bisect(ONE, "lib==1", "lib==9")) == ("exact", [("lib", "5", "6")])
+    assert lib.locks == 1
+
+
 def test_an_edited_script_is_not_resumed(lib):
     script = lib.script
-    lib.script = lambda has: Observation(ending="fault") if lib.runs == 7 else script(has)
+    lib.script = lambda has: FULL_DISK if lib.runs == 7 else script(has)
     with pytest.raises(HostError):
         lib.bisect(ONE, "lib==1", "lib==9")
     (lib.root / "bug.py").write_text("another bug")
@@ -170,9 +377,40 @@ def test_dates_narrow_to_the_package_and_know_nothing_of_later_backports(drift):
 
 
 def test_dates_find_a_fix_and_move_an_end_that_does_not_resolve(drift):
-    drift.script = bug_if(lambda has: has["lib"] < "6")
-    answer = drift.bisect("{app: {packages: {app: 1}}}", "today", "2023-01-01")
+    drift.script = lambda has: {"loss": 9 if has["lib"] < "6" else 1}
+    rule = "metrics: {loss: {max: 2}}"
+    answer = drift.bisect("{app: {packages: {app: 1}}}", "today", "2023-01-01", rule)
     assert blamed(answer) == ("exact", [("lib", "6", "5")])
+
+
+def test_dates_skip_yanked_releases(drift):
+    drift.publish("lib", "5.1", "2024-05-20", yanked=True)
+    answer = drift.bisect("{app: {packages: {app: 1}}}", "2024-01-20", "2024-12-01")
+    assert blamed(answer) == ("exact", [("lib", "5", "6")])
+    assert answer.culprits[0].left_out == ("5.1 (yanked)",)
+
+
+def test_dates_honour_pre(drift):
+    drift.publish("lib", "6rc1", "2024-05-20")
+    answer = drift.bisect("{app: {packages: {app: 1}}}", "2024-01-20", "today", prereleases=True)
+    assert blamed(answer) == ("exact", [("lib", "5", "6rc1")])
+
+
+@pytest.mark.parametrize("packages", ["private: '*'", "private: '*', lib: '*'"])
+def test_dates_say_so_when_the_index_has_none(lib, packages):
+    for version in "12":
+        lib.publish("private", version, day=None)
+    lib.script = bug_if(lambda has: has["private"] == "2")
+    answer = lib.bisect(f"{{app: {{packages: {{{packages}}}}}}}", "2024-01-20", "2024-12-01")
+    assert "the index has no dates for private" in answer.sentence
+    assert answer.exit_code == 3
+    assert "no dates" in render_markdown(answer)
+
+
+def test_patch_releases_of_python_are_searched(lib):
+    lib.script = bug_if(lambda has: has["python"] >= "3.11.5")
+    answer = lib.bisect(ONE, "python==3.11.2", "python==3.11.9")
+    assert blamed(answer) == ("exact", [("python", "3.11.4", "3.11.5")])
 
 
 def test_environments_blame_a_dependency_that_the_resolver_would_not_mix(lib):

@@ -1,7 +1,11 @@
 from dataclasses import replace
 from datetime import date
 
+import pytest
+
 from harness.bisect.candidate import Candidate, Locked
+from harness.bisect.changes import Change
+from harness.bisect.history import History
 from harness.bisect.mixing import Mixer
 from harness.lock.model import CudaStack, Distribution, Lock
 from harness.matrix.model import LATEST, Environment, Index, Requirement
@@ -50,3 +54,45 @@ def test_a_package_brings_its_extras_and_its_index_and_the_rest_cannot_drift():
     assert set(map(str, environment.overrides)) == {"lib[fast]==2", "other==1"}
     assert environment.indexes == (replace(nightly, packages=("lib",)),)
     assert environment.python == "3.11.7"
+
+
+def test_a_dependency_that_arrives_with_a_package_stays_tied_to_its_index():
+    private = Index("mine", "https://example.org/simple", ("helper",))
+    good = locked(Environment("old"), {"lib": "1"})
+    bad = locked(Environment("new", indexes=(private,)), {"lib": "2"})
+    assert mixed(good, bad, "lib").indexes == (private,)
+
+
+def test_a_release_between_the_ends_comes_from_the_index_that_lists_it():
+    private = Index("mine", "https://example.org/simple", ("lib",))
+    good = locked(Environment("old", indexes=(private,)), {"lib": "1"})
+    mixer = Mixer(
+        Candidate.as_written(good.environment), good, locked(Environment("new"), {"lib": "3"})
+    )
+    assert mixer.mix({mixer.suspects[0]: "2"}).environment.indexes == (private,)
+
+
+def test_two_indexes_of_one_name_stay_apart():
+    old = Environment("old", indexes=(Index("mine", "https://example.org/old", ("a", "b")),))
+    new = Environment("new", indexes=(Index("mine", "https://example.org/new", ("a", "b")),))
+    indexes = mixed(
+        locked(old, {"a": "1", "b": "1"}), locked(new, {"a": "2", "b": "2"}), "a"
+    ).indexes
+    assert {each.packages: each.url[-3:] for each in indexes} == {("a",): "new", ("b",): "old"}
+    assert len({each.name for each in indexes}) == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "good", "bad", "between"),
+    [
+        ("cuda", "11.2", "11.8", ["11.3", "11.4", "11.5", "11.6", "11.7"]),
+        ("cuda", "12.1", "11.7.1", ["12.0", "11.8"]),
+        ("cuda", "12.6", "12.8", []),
+        ("cuda", "auto", "12.8", []),
+        ("cudnn", "8.0", "8.2", ["8.1"]),
+        ("python", "3.9.18", "3.12.1", ["3.10", "3.11"]),
+    ],
+)
+def test_versions_lie_between_two_of_cuda_cudnn_or_python(kind, good, bad, between):
+    change = Change(kind=kind, name=kind, good=good, bad=bad)
+    assert History(lambda name: []).between(change) == between

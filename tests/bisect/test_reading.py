@@ -1,28 +1,91 @@
 import pytest
 
-from harness.bisect.reading import read_trial
+from harness.bisect.reading import read_trial, signatures
 from harness.errors import HostError
+from harness.failure import Failure, last_exception
 from harness.matrix.model import Scenario
 from harness.pipeline import Trial
 from harness.results import CellResult
-from harness.run.ending import LauncherReport, end_of
 from harness.run.observation import Observation
+from harness.verdict.model import Verdict
 
 
-def read(**report):
-    end = end_of(LauncherReport(**report), through_shell=True, emulated=False)
+def read(observation):
     result = CellResult(status="error", scenario="bug", environment="step", device="gpu")
-    trial = Trial(result, (Observation(ending=end.ending, fault=end.fault),))
-    return read_trial(Scenario("bug", ("true",)), trial, None)
+    return read_trial(Scenario("bug", ("true",)), Trial(result, (observation,)), None)
+
+
+def test_a_fault_stops_the_search_by_its_type_whatever_its_words():
+    words = "the scenario could not be started"
+    assert read(Observation(ending="fault", fault=words)).ending == "untested"
+    with pytest.raises(HostError, match=words):
+        read(Observation(ending="fault", fault=words, host_fault=True))
+
+
+def traceback(exception, source="main()", line=3, library=""):
+    frame = f'  File "/work/a.py", line {line}, in <module>\n    {source}\n    ^^^^^^\n'
+    return f"Traceback (most recent call last):\n{frame}{library}{exception}\n"
+
+
+def of(output, code=1):
+    failure = last_exception(output) or Failure(kind="exit", message=output)
+    observation = Observation(ending="exit", exit_code=code, failure=failure)
+    return signatures(Verdict(status="fail", cause="exit"), observation)
 
 
 @pytest.mark.parametrize(
-    "report", [{"probe_passed": False}, {"status": 127}, {"status": 1, "at_process_limit": True}]
+    ("one", "other"),
+    [
+        ("AssertionError: loss is 28, not 14", "AssertionError: loss is -3.5e-07, not nan"),
+        ("OSError: no '/tmp/tmpab_c/m.h5' here", "OSError: no '/opt/env/lib/x.h5' here"),
+        ("AttributeError: no attribute 'bool'", "AttributeError: no attribute 'bool'.\nIt was..."),
+        ("AttributeError: no 'tril'", "AttributeError: no 'tril'. Did you mean: 'tri'?"),
+        ("KeyError: 'dense_1'", "KeyError: 'dense_12'"),
+        ("TypeError: <A at 0x7f3a10>", "TypeError: <A at 0x55beef>"),
+        ("ValueError: shape (8, 4, 13)", "ValueError: shape (2, 6)"),
+        ("pkg.errors.Invalid: in 1.2.0rc1", "pkg.src.errors_impl.Invalid: in 1.3"),
+        ("ValueError: mismatch\n  bottom: a", "ValueError: mismatch\nHINT: other advice"),
+    ],
 )
-def test_a_fault_that_comes_with_the_release_skips_it(report):
-    assert read(**report).ending == "untested"
+def test_numbers_paths_and_later_lines_do_not_count(one, other):
+    assert of(traceback(one)) == of("a warning\n" + traceback(other))
 
 
-def test_a_fault_of_the_host_stops_the_search():
-    with pytest.raises(HostError, match="the host ran out of memory"):
-        read(status=-9, memory_kills=1)
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (traceback("ValueError: bad"), traceback("TypeError: bad")),
+        (traceback("ImportError: No module 'a'"), traceback("ImportError: No module 'b'")),
+        (traceback("AssertionError", "assert a"), traceback("AssertionError", "assert b")),
+        (traceback("AssertionError: \nNot equal"), traceback("AssertionError: \nNot less")),
+        (traceback("KeyError: in user code:\n  a"), traceback("KeyError: in user code:\n  b")),
+        (traceback("AssertionError: 0.5", line=3), traceback("AssertionError: 0.1", line=9)),
+        (traceback("KeyError: 'conv1d'"), traceback("KeyError: 'conv2d'")),
+        ("wrong answer\n", "usage: train\n"),
+    ],
+)
+def test_other_failures_differ(one, other):
+    assert of(one) != of(other)
+
+
+@pytest.mark.parametrize(
+    "file", ["/opt/lib/python3.11/site-packages/lib/v{}.py", "/tmp/generated{}.py"]
+)
+def test_where_a_library_raises_does_not_count(file):
+    frames = [f'  File "{file.format(n)}", line {n}, in f\n    raise error\n' for n in (1, 2)]
+    one, other = (of(traceback("ValueError: bad", library=frame)) for frame in frames)
+    assert one == other
+
+
+def test_without_an_exception_the_exit_code_counts():
+    assert of("", 1) != of("", 2)
+    assert of("took 3 s") == of("took 12 s")
+
+
+def test_signals_time_outs_and_rules_have_their_own_signatures():
+    killed = Observation(ending="signal", failure=Failure(kind="signal", type="SIGABRT"))
+    assert signatures(Verdict(status="fail", cause="signal"), killed) == ("SIGABRT",)
+    late = Observation(ending="timeout", failure=Failure(kind="timeout", message="after 5 s"))
+    assert signatures(Verdict(status="fail", cause="timeout"), late) == ("timeout",)
+    rules = Verdict(status="fail", cause="metric", broken_rules=("a", "b"))
+    assert signatures(rules, killed) == ("the rule on a", "the rule on b")

@@ -1,4 +1,7 @@
-"""Histories are strings: G good, B bad, S cannot be installed, X fails in another way."""
+"""Histories are strings: G good, B bad, S cannot be installed, X fails in another way.
+
+In a suite: O only another test fails, T the bug's test and another fail, N the bug's test is skipped.
+"""
 
 import math
 import random
@@ -7,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.bisect.examiner import Examiner, Run
+from harness.bisect.examiner import FAILED_TESTS, Examiner, FailedTest, Run
 from harness.bisect.rate import PATIENCE
 from harness.bisect.search import Boundary, Refusal, search, sweep
 
@@ -19,11 +22,34 @@ RUNS = {
 }
 
 
-def examine(history, strategy=search, shows=lambda: True):
-    def run(index, baseline):
-        return RUNS["G" if history[index] == "B" and not shows() else history[index]]
+def suite_run(passed, **failed):
+    return Run(
+        ending="failed" if failed else "clean",
+        signatures=(FAILED_TESTS,) if failed else (),
+        passed_tests=frozenset(passed),
+        failed_tests={test: FailedTest(signature=way) for test, way in failed.items()},
+    )
 
-    examiner = Examiner(run)
+
+SUITE_RUNS = {
+    "G": suite_run({"mine", "other"}),
+    "O": suite_run({"mine"}, other="the bug"),
+    "B": suite_run({"other"}, mine="the bug"),
+    "T": suite_run((), mine="the bug", other="the bug"),
+    "X": suite_run({"other"}, mine="another fault"),
+    "N": suite_run({"other"}),
+    "S": RUNS["S"],
+}
+
+
+def examine(history, strategy=search, shows=lambda: True, described=False):
+    """Where the bug is `described`, any other failure is an error of the verdict's already."""
+
+    def run(index, baseline):
+        letter = history[index].replace("X", "S") if described else history[index]
+        return RUNS["G" if letter == "B" and not shows() else letter]
+
+    examiner = Examiner(run, described=described)
     return strategy(range(len(history)), examiner), examiner
 
 
@@ -62,20 +88,45 @@ def test_any_history_between_sound_ends_gives_a_true_boundary(middle):
     assert_true_boundary(history, examine(history)[0])
 
 
-@given(st.text("GBS", min_size=2, max_size=30))
-def test_any_history_at_all_gives_a_true_boundary_or_a_true_refusal(history):
-    found, _ = examine(history)
+@given(st.text("GBSX", min_size=2, max_size=30))
+def test_any_history_of_a_described_bug_gives_a_true_boundary_or_a_true_refusal(history):
+    found, _ = examine(history, described=True)
     if isinstance(found, Boundary):
         assert_true_boundary(history, found)
     else:
-        shown = {"no bug": "G", "bug at both ends": "B", "swapped": "B", "untestable": "S"}
+        shown = {"no bug": "G", "bug at both ends": "B", "swapped": "B", "untestable": "SX"}
         assert history[found.point] in shown[found.why]
+
+
+@given(st.text("GBSX", min_size=2, max_size=30))
+def test_an_undescribed_bug_is_what_the_bad_end_itself_shows(history):
+    found, _ = examine(history)
+    if isinstance(found, Boundary):
+        assert history[found.good] == "G"
+        assert history[found.bad] == history[-1] != "S"
+        assert not {"G", history[-1]} & set(history[found.good + 1 : found.bad])
+    elif history[-1] == "S":
+        assert found.why == "unknown bug"
+    else:
+        assert history[0] != "G" or history[-1] == "G"
+
+
+@given(st.text("GOBTXNS", min_size=1, max_size=30))
+def test_a_suite_is_judged_by_the_test_that_fails_at_the_bad_end(start):
+    history = f"{start}B"
+    found = search(range(len(history)), Examiner(lambda index, _: SUITE_RUNS[history[index]]))
+    if isinstance(found, Boundary):
+        assert history[found.good] in "GO"
+        assert history[found.bad] in "BT"
+        assert set(history[found.good + 1 : found.bad]) <= set("XNS")
+    else:
+        assert history[0] not in "GO"
 
 
 @given(st.text("GSX", max_size=20), st.text("BS", max_size=20))
 def test_skips_never_lose_the_boundary_of_a_monotonic_history(early, late):
     history = f"{early}G" + "S" * (len(early) % 3) + f"B{late}"
-    boundary, _ = examine(history)
+    boundary, _ = examine(history, described=True)
     assert (boundary.good, boundary.bad) == (history.rindex("G"), history.index("B"))
 
 
@@ -101,10 +152,10 @@ def test_a_flaky_bug_is_answered_truly_99_times_in_100(rate):
         ("GBG", Refusal("no bug", 2)),
         ("BGB", Refusal("bug at both ends", 0)),
         ("BGG", Refusal("swapped", 0)),
-        ("GGS", Refusal("no bug", 1)),
+        ("GGS", Refusal("unknown bug", 2)),
         ("XBB", Refusal("bug at both ends", 1)),
         ("SSB", Refusal("untestable", 0)),
-        ("GSS", Refusal("untestable", 2)),
+        ("GXS", Refusal("unknown bug", 2)),
     ],
 )
 def test_ends_that_do_not_differ_are_refused(history, refusal):
@@ -146,10 +197,19 @@ def test_a_good_mark_that_fails_its_confirmation_reopens_the_search():
     assert search(range(5), Examiner(run)) == Boundary(0, 1)
 
 
-@given(st.text("GBS", min_size=2, max_size=25))
+def test_an_accident_at_the_bad_end_does_not_become_part_of_the_bug():
+    at_the_end = iter("BXB")
+
+    def run(index, baseline):
+        return RUNS[next(at_the_end, "B") if index == 4 else "GXXB"[index]]
+
+    assert search(range(5), Examiner(run)) == Boundary(0, 3, (1, 2))
+
+
+@given(st.text("GBSX", min_size=2, max_size=25))
 def test_a_sweep_runs_everything_and_finds_every_change(history):
-    found, examiner = examine(history, sweep)
-    tested = history.replace("S", "")
+    found, examiner = examine(history, sweep, described=True)
+    tested = history.replace("S", "").replace("X", "")
     assert {each.point for each in examiner.findings} == set(range(len(history)))
     boundaries = [] if isinstance(found, Refusal) else found
     assert len(boundaries) == tested.count("GB") + tested.count("BG")
