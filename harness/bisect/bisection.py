@@ -20,6 +20,7 @@ from harness.lock.index import Release
 from harness.lock.project import project_files
 from harness.matrix.model import Environment, Matrix, Scenario
 from harness.pipeline import Options, Workshop
+from harness.run.attachments import attachments_stamp, check_attachments
 from harness.run.store import STATE_FOLDER
 from harness.stored import digest
 from harness.text import counted
@@ -40,8 +41,12 @@ class Request:
 
 def bisect(matrix: Matrix, request: Request, options: Options, listener: Listener) -> Answer:
     scenario, started = request.scenario, time.monotonic()
+    scenarios = _with_inputs(matrix, scenario)
+    for each in scenarios:
+        check_attachments(each)
+    stamp = digest([attachments_stamp(each) for each in scenarios])
     folder = matrix.root / STATE_FOLDER / "bisect" / _identity(matrix, request, options)
-    with Workshop.of(matrix, options, listener) as shop, open_journal(folder) as journal:
+    with Workshop.of(matrix, options, listener) as shop, open_journal(folder, stamp) as journal:
         if request.fresh:
             journal.forget_steps()
         elif journal.is_migrated:
@@ -94,12 +99,19 @@ def _still_needed(examiner: Examiner[Candidate]) -> list[Candidate]:
     return [point for point in (examiner.baseline, latest.get("good"), latest.get("bad")) if point]
 
 
-def _identity(matrix: Matrix, request: Request, options: Options) -> str:
-    """Changes with anything that could change a run's outcome, so that none is resumed stale."""
-    scenarios, environments = [request.scenario], list(_sides(request.ends))
+def _with_inputs(matrix: Matrix, scenario: Scenario) -> list[Scenario]:
+    """The scenario, the one whose output it reads, and so on."""
+    scenarios = [scenario]
     while cell := scenarios[-1].input:
         scenarios.append(matrix.scenarios[cell.scenario])
-        environments.append(matrix.environments[cell.environment])
+    return scenarios
+
+
+def _identity(matrix: Matrix, request: Request, options: Options) -> str:
+    """Name the search's folder. Stored searches are found by it, so it must not be changed."""
+    scenarios = _with_inputs(matrix, request.scenario)
+    inputs = (matrix.environments[each.input.environment] for each in scenarios if each.input)
+    environments = [*_sides(request.ends), *inputs]
     copied = [each for s in scenarios for each in (s.script, *s.files) if each]
     trees = [files_under(each.source, each.target) for each in copied]
     trees += [project_files(each.project) for each in environments if each.project]

@@ -22,6 +22,8 @@ class Entries(Document):
     FORMAT: ClassVar[int] = 2
 
     version: int = 2
+    attachments: str = ""
+    """The stamp of the scripts, files and data that the runs were made with."""
     runs: dict[str, list[Run]] = {}
     unresolvable: dict[str, str] = {}
     images: list[str] = []
@@ -31,14 +33,14 @@ class Entries(Document):
 class Journal:
     """A search is deterministic, so resuming is running it again with the answers at hand."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, attachments: str) -> None:
         self._folder, self._file = folder, folder / "journal.json"
         self._entries = Entries.read(self._file) if self._file.exists() else Entries()
         self.is_migrated = self._entries.version < Entries.FORMAT
-        if self.is_migrated:
-            # Format 1 judged runs by older rules, and could take a host fault for a step that
-            # does not resolve. Its locks, which are files of their own, still hold.
-            self._entries = Entries(images=self._entries.images)
+        # Format 1 judged runs by older rules, and could take a host fault for a step that does
+        # not resolve. Its locks, which are files of their own, still hold.
+        if self.is_migrated or self._entries.attachments != attachments:
+            self._entries = Entries(attachments=attachments, images=self._entries.images)
         self._used: Counter[str] = Counter()
 
     @property
@@ -84,12 +86,12 @@ class Journal:
     def forget_steps(self) -> None:
         for path in self._folder.glob("*.lock.json"):
             path.unlink()
-        self._entries = Entries(images=self.images)
+        self._entries = Entries(attachments=self._entries.attachments, images=self.images)
         self._entries.write(self._file)
 
 
 @contextmanager
-def open_journal(folder: Path) -> Iterator[Journal]:
+def open_journal(folder: Path, attachments: str) -> Iterator[Journal]:
     """Keep the journal if the block is cut short. A search that ends leaves no stale verdicts."""
     guard = FileLock(folder / "in-use", timeout=0)
     try:
@@ -101,7 +103,7 @@ def open_journal(folder: Path) -> Iterator[Journal]:
         cause = f"Could not write {folder}: {error.strerror}."
         raise HostError(cause, "Check that the folder is writable.") from error
     try:
-        yield Journal(folder)
+        yield Journal(folder, attachments)
         shutil.rmtree(folder, ignore_errors=True)
     finally:
         guard.release()

@@ -1,6 +1,6 @@
 """Histories are strings: G good, B bad, S cannot be installed, X fails in another way.
 
-In a suite: O only another test fails, T the bug's test and another fail, N the bug's test is skipped.
+In a suite: O only another test fails, T the bug's test and another fail, N it is skipped.
 """
 
 import math
