@@ -49,8 +49,6 @@ def read_trial(scenario: Scenario, trial: Trial, log: str | None) -> Run:
     # Where a hang is expected, any crash is a `fail`, but only a hang is the bug.
     is_other_crash = result.cause in ("exit", "signal", "memory") and expects_hang(scenario)
     failed = result.status in ("fail", "flaky") and not is_other_crash
-    failure = telling.failure if telling else None
-    is_exception = failed and result.cause == "exit" and failure and failure.kind == "exception"
     ruled = {rule.name for rule in scenario.metrics}
     metrics = {name: metric for name, metric in result.metrics.items() if name in ruled}
     tests = telling.tests if telling else ()
@@ -59,7 +57,7 @@ def read_trial(scenario: Scenario, trial: Trial, log: str | None) -> Run:
         signatures=signatures(result, telling) if failed and telling else (),
         passed_tests=frozenset(test.id for test in tests if test.status == "pass"),
         failed_tests=_failed_tests(scenario, telling) if failed and telling else {},
-        reason=failure.summary if failure and is_exception else result.reason,
+        reason=result.reason,
         metrics={name: metric.value for name, metric in metrics.items()},
         ratios={name: each.ratio for name, each in metrics.items() if each.ratio is not None},
         excerpt=result.excerpt,

@@ -49,7 +49,6 @@ class World:
         self.needs[name, version] = [Requirement(each) for each in needs]
 
     def bisect(self, environments, good, bad, scenario="", **request):
-        (self.root / "bug.py").touch()
         text = f"version: 1\nenvironments: {environments}\n"
         text += f"scenarios: {{bug: {{script: bug.py, {scenario}}}}}"
         matrix = parse_matrix(text, self.root / "matrix.yaml")
@@ -172,6 +171,7 @@ class World:
 
 @pytest.fixture
 def world(tmp_path, monkeypatch):
+    (tmp_path / "bug.py").write_text("import lib")
     world = World(tmp_path)
     monkeypatch.setattr(bisection, "Workshop", SimpleNamespace(of=lambda *arguments: world))
     return world

@@ -330,7 +330,7 @@ def test_an_edited_script_is_not_resumed(lib):
     lib.script = lambda has: FULL_DISK if lib.runs == 7 else script(has)
     with pytest.raises(HostError):
         lib.bisect(ONE, "lib==1", "lib==9")
-    (lib.root / "bug.py").write_text("another bug")
+    (lib.root / "bug.py").write_text("import another")
     lib.script = bug_if(lambda has: has["lib"] >= "3")
     assert blamed(lib.bisect(ONE, "lib==1", "lib==9")) == ("exact", [("lib", "2", "3")])
 
