@@ -1,4 +1,4 @@
-"""Watch a scenario's command from inside its container: its tests, and the stages of a shell line."""
+"""Watch a scenario's command in its container: its tests, and the stages of a shell line."""
 
 import re
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ _PYTHON_FILE = re.compile(r"python[\d.]* (?:-[uB] )*(?:\./)?(.+?\.py)(?: [^;&|\n
 class CommandReport:
     tests: tuple[TestResult, ...] = ()
     untested: str | None = None
-    """Why no exit status says anything of the bug: a test runner ran, and no test did."""
+    """Why no exit status says anything of the bug, as when a test runner ran and no test did."""
     hidden_failure: str | None = None
     """Why an exit status of 0 is no pass."""
 
@@ -41,7 +41,7 @@ def helpers_for(scenario: Scenario, folder: str = HELPERS, records: str = RECORD
 
 
 def plain_command(command: tuple[str, ...]) -> tuple[str, ...]:
-    """The command as it runs, less the hooks: a line for `sh` goes to bash if only bash reads it."""
+    """The command as it runs, less the hooks. A shell line that needs bash gets it."""
     shell = _shell_command(command)
     return ("bash", *command[1:]) if shell and shell.needs_bash else command
 
@@ -55,7 +55,8 @@ def read_command_report(
     hidden_failure = (shell.hidden_failure(records) if shell else None) or suite.incomplete
     if not suite.runner_ran:
         hidden_failure = hidden_failure or _tests_run_as_script(scenario)
-    return CommandReport(tuple(suite.results.values()), suite.untested(tail), hidden_failure)
+    untested = (shell.refusal(tail) if shell else None) or suite.untested(tail)
+    return CommandReport(tuple(suite.results.values()), untested, hidden_failure)
 
 
 def _shell_command(command: tuple[str, ...]) -> ShellCommand | None:

@@ -19,7 +19,13 @@ _PYTHON_COULD_NOT_FLUSH = 120
 
 # Debian's sh refuses these or, worse, reads them as something else: `a &> log` does not wait for a.
 _BASH_ONLY = re.compile(
-    r"\bpipefail\b|PIPESTATUS|&>|\|&|<<<|[<>]\(|(^|[\s;&|(])(\[\[|source|shopt|pushd)\s"
+    r"\bpipefail\b|PIPESTATUS|&>|\|&|<<<|[<>]\(|\w=\(|(?<!\$)\(\(|\btrap\s.*\bERR\b"
+    r"|(^|[\s;&|(])(\[\[|==|source|shopt|pushd|function|declare)\s"
+)
+_REFUSAL = re.compile(
+    r"^(?:ba)?sh: (?:-c: )?(?:line )?\d+: (.*(?:[Ss]yntax error|[Bb]ad substitution|Illegal option"
+    r"|unexpected EOF).*)\n(?:bash: .*\n)?\Z",
+    re.MULTILINE,
 )
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 _BLANKS = re.compile(r"(?:[ \t]|\\\n)*(?:#[^\n]*)?")
@@ -28,6 +34,7 @@ _REDIRECTION = re.compile(r"\d*(?:<<<|<<-?|&>>?|>>|[<>]&|<>|>\||[<>](?!\())")
 _PLAIN_WORD = re.compile(r"[^\s;&|()<>]+")
 _FUNCTION = re.compile(r"function[ \t]+([\w:.-]+)(?:[ \t]*\(\))?|([\w:.-]+)[ \t]*\([ \t]*\)")
 _EXPRESSION = re.compile(r"\[\[\s.*?\s\]\]|\(\([^()]*(?:\([^()]*\)[^()]*)*\)\)", re.DOTALL)
+_ASSIGNMENT = re.compile(r'\w+="?(\$\(.*\)|`.*`)"?', re.DOTALL)
 # Before `&&`, these ask a question; after it, these act on the answer.
 _QUESTION = re.compile(r"(\[\[?|test|[ef]?grep|command -v|which|type|hash|kill -0)\s")
 _JUMP = re.compile(r"(\{[^}]*;\s*)?(exit|return|break|continue)\b")
@@ -47,6 +54,7 @@ class _Stage:
     """It runs commands of this shell, for which a `||` would turn `set -e` off."""
     is_piped: bool = False
     in_background: bool = False
+    ends_substitution: bool = False
 
 
 @dataclass
@@ -106,6 +114,12 @@ class ShellCommand:
         file = shlex.quote(f"{records}/{_FAILURES}")
         body = f'[ "$2" = 0 ] || {{ {note}; }} 3>&1 2>/dev/null >>{file} || :; return "$2"'
         return f"{_REPORT}() {{ {body}; }}; {text}"
+
+    @staticmethod
+    def refusal(tail: str) -> str | None:
+        """The shell's complaint, if the output ends in one about the command's own syntax."""
+        match = _REFUSAL.search(tail)
+        return match and f"the shell cannot read the command ({match[1]}): correct `command`"
 
     def hidden_failure(self, records: Mapping[str, str]) -> str | None:
         """Why an exit status of 0 would be no pass, with the remedy."""
@@ -257,7 +271,7 @@ class _Parser:
         command.start = start
         command.end, redirections = self._words()
         command.inner += redirections
-        if word == "(":  # it can also end by `exit`
+        if word == "(" and not expression:  # it can also end by `exit`
             command.last.append(_Stage(start, command.end, is_block=True))
         return command
 
@@ -269,10 +283,10 @@ class _Parser:
         if name in ("exit", "return", "break", "continue") or self._text[start] == "<":
             return _Watched(start, end, inner=inner)  # bash's `$(<file)` must stay bare
         last = [_Stage(start, end, is_block=name in self._functions)]
-        if re.match(r"\w+=\"?(\$\(|`)", name) and self._text[end - 1] in ')`"':
+        if _ASSIGNMENT.fullmatch(self._text, start, end):
             # An assignment takes the status of its substitution, which `$?` may then examine.
-            last += [stage for stage in inner if not stage.is_piped]
-            inner = [stage for stage in inner if stage.is_piped]
+            last += [stage for stage in inner if stage.ends_substitution]
+            inner = [stage for stage in inner if not stage.ends_substitution]
         return _Watched(start, end, last=last, inner=inner)
 
     def _branches(self) -> list[_Stage]:
@@ -380,9 +394,15 @@ class _Parser:
 
     def _substitution(self) -> list[_Stage]:
         self._at += 2
-        stages = self._list(()).stages
+        stages = self._substituted_list()
         self._expect(")")
         return stages
+
+    def _substituted_list(self) -> list[_Stage]:
+        commands = self._list(())
+        for stage in commands.last:
+            stage.ends_substitution = True
+        return commands.stages
 
     def _backquotes(self) -> list[_Stage]:
         match = re.compile(r"`((?:\\.|[^`\\])*)`", re.DOTALL).match(self._text, self._at)
@@ -393,7 +413,7 @@ class _Parser:
             return []
         parser = _Parser(self._text[: match.end(1)])
         parser._at = match.start(1)
-        return parser._list(()).stages
+        return parser._substituted_list()
 
     def _peek(self) -> str:
         """Skip blanks and a comment, and return the next operator or word without taking it."""

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 from harness.failure import TestResult, TestStatus
@@ -116,7 +117,7 @@ def _read_run(text: str, suite: Suite) -> None:
         suite.incomplete = f"the test runner ended{where} before it was done: see the log"
 
 
-def _events(text: str) -> Iterator[list]:  # type: ignore[type-arg]
+def _events(text: str) -> Iterator[Any]:
     for line in text.splitlines():
         try:
             yield json.loads(line)

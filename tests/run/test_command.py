@@ -39,7 +39,8 @@ class Cell:
             (self.helpers / name).write_bytes(content)
         self.done = self.spawn(helpers.command)
         records = {path.name: path.read_text() for path in self.records.iterdir()}
-        return read_command_report(records, self.output, scenario, self.done.stdout)
+        tail = self.done.stdout + self.done.stderr
+        return read_command_report(records, self.output, scenario, tail)
 
     def spawn(self, command):
         env = {
@@ -141,7 +142,20 @@ def test_an_exception_is_not_taken_for_the_closed_pipe_after_it(cell):
 
 
 def test_a_job_that_nothing_waits_for_is_no_pass(cell):
-    assert "`wait`" in cell.run("false &").hidden_failure
+    assert "`wait`" in cell.run("true &").hidden_failure
+
+
+@pytest.mark.parametrize(
+    "text", ["echo 'a", "if true; echo", "set -o pipefail; echo )", "echo ${a!}"]
+)
+def test_a_syntax_error_is_not_the_bug(cell, text):
+    assert "the shell cannot read" in cell.run(text).untested
+
+
+@pytest.mark.parametrize("text", ["if [[ -n a ]]; then exit 7; fi", "[ a == a ] && exit 7; :"])
+def test_what_only_bash_reads_is_run_by_bash(cell, text):
+    cell.run(text)
+    assert cell.done.returncode == 7
 
 
 def test_watching_changes_neither_output_nor_status(cell):
