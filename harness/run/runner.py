@@ -10,8 +10,10 @@ from typing import IO
 from harness.engine.client import Engine
 from harness.engine.container import Container, created
 from harness.errors import HostError
+from harness.failure import TestResult
 from harness.files import write_text
 from harness.network import HostNetwork
+from harness.run.command import CommandReport, helpers_for, read_command_report
 from harness.run.ending import (
     End,
     LauncherReport,
@@ -47,6 +49,7 @@ def observe(
     scenario, started = job.scenario, datetime.now(UTC)
     patterns = {rule.name: rule.pattern for rule in scenario.metrics if rule.pattern}
     transcript = Transcript(scenario.symptom, patterns)
+    job = replace(job, helpers=helpers_for(scenario))
     try:
         with tempfile.TemporaryFile() as channel:
             with created(engine, container_spec(job, engine, network)) as container:
@@ -67,16 +70,15 @@ def observe(
     own = {*patterns, *transcript.metrics, *transcript.unreadable}
     measured = [name for name in _MEASURES if name not in own and report.status is not None]
     measures = {name: getattr(report, name) for name in measured}
-    tests: tuple = ()
+    seen = read_command_report(report.records, folder / "output", scenario, tail=log[-_TAIL:])
+    tests = tuple(_without_logins(test, network) for test in seen.tests)
     try:
         symptom = transcript.symptom_in(end.signal, [test.message for test in tests if test.failed])
     except TimeoutError:
         end, symptom = fault(_SLOW_SEARCH), None
     failure = failure_of(end, log, tests)
-    setup_fault = setup_fault_of(scenario, failure, log, tests)
-    if end.exit_code == 0 and failure is None:
-        setup_fault = unnoticed_failure(log)
-    end = replace(end, setup_fault=end.setup_fault or setup_fault)
+    setup_fault = end.setup_fault or setup_fault_of(scenario, failure, log, tests)
+    end = replace(end, setup_fault=setup_fault or _untested(end, seen, log, network))
     return Observation(
         **asdict(end),
         symptom=symptom and without_logins(symptom, network.secrets),
@@ -92,6 +94,22 @@ def observe(
         gpu=_with_libraries(gpu, report) if gpu and report.status is not None else None,
         started=started,
     )
+
+
+def _untested(end: End, seen: CommandReport, log: str, network: HostNetwork) -> str | None:
+    """Return why an exit status does not mean what it seems to."""
+    if end.ending != "exit":
+        return None
+    reason = seen.untested
+    if end.exit_code == 0:
+        reason = reason or seen.hidden_failure or unnoticed_failure(log)
+    return reason and without_logins(reason, network.secrets)
+
+
+def _without_logins(test: TestResult, network: HostNetwork) -> TestResult:
+    texts = {"id": test.id, "message": test.message}
+    masked = {name: without_logins(text, network.secrets) for name, text in texts.items()}
+    return test.model_copy(update=masked)
 
 
 def _follow(
