@@ -58,7 +58,7 @@ def command(
     share = None
     if shard is not None:
         index, total = parse_shard(shard)
-        cells, share = shard_cells(matrix, cells, index, total), Shard(index=index, count=total)
+        cells, share = shard_cells(matrix, cells, index, total), Shard.of(cells, index, total)
     folder = output or _free_default_folder()
     how = Options(device, cards_from(gpus), jobs, folder, resume, upgrade, share, source.selector)
     with progress() as listener:
