@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from functools import cached_property
 
-from packaging.version import Version
+from packaging.utils import canonicalize_version
 
 from harness.lock.model import Lock
 from harness.matrix.model import Environment
@@ -39,8 +39,9 @@ class Candidate:
     def mismatch(self, lock: Lock) -> str | None:
         """Describe a forced package that the lock has at another version, if there is one."""
         for name, version in self.forced:
-            if name in lock.versions and Version(lock.versions[name]) != Version(version):
-                return f"{name} {lock.versions[name]} was locked in place of {version}."
+            locked = lock.versions.get(name, version)
+            if canonicalize_version(locked) != canonicalize_version(version):
+                return f"{name} {locked} was locked in place of {version}."
         return None
 
     @cached_property

@@ -1,5 +1,6 @@
 """From single runs to marks: good, bad or skip, however flaky the bug."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,12 @@ _SIGHTINGS_FOR_A_RATE = 3
 class FailedTest(Record):
     signature: str
     message: str = ""
+    line: str = ""
+    """Where in the user's code it failed, if that is known."""
+
+    def is_like(self, other: "FailedTest") -> bool:
+        are_apart = self.line and other.line and self.line != other.line
+        return self.signature == other.signature and not are_apart
 
 
 class Run(Record):
@@ -48,8 +55,14 @@ class Run(Record):
             return True
         # A file or class that cannot be loaded fails under its own id. Once it loads, only the
         # tests inside it are reported.
-        inside = (f"{test}::", f"{test}.", f"{test}/")
-        return any(each.startswith(inside) for each in self.passed_tests)
+        group = _dotted(test)
+        return any(group in _dotted(each)[:-1] for each in self.passed_tests)
+
+
+def _dotted(test: str) -> str:
+    """`.a.b.C.` for `a/b.py::C`, as pytest names it, and for unittest's `setUpClass (a.b.C)`."""
+    test = re.sub(r"^(?:setUp|tearDown)\w+ \((.*)\)$", r"\1", test)
+    return "." + re.sub(r"\.py::|\.py$|::|/", ".", test).strip(".") + "."
 
 
 @dataclass(frozen=True)
@@ -88,8 +101,8 @@ class Examiner(Generic[P]):
         self.baseline: P | None = None
         self.bug: set[str] = set()
         """The signatures of the bad end's failures."""
-        self.followed: dict[str, set[str]] = {}
-        """The tests that stand for the bug, each with the signatures it had at the bad end."""
+        self.followed: dict[str, set[FailedTest]] = {}
+        """The tests that stand for the bug, each with how it failed at the bad end."""
         self.not_followed: list[str] = []
         """The bad end's other failed tests."""
         self._has_chosen_tests = False
@@ -149,8 +162,8 @@ class Examiner(Generic[P]):
         """The followed tests that failed in this run as they did at the bad end."""
         return [
             test
-            for test, signatures in self.followed.items()
-            if test in run.failed_tests and run.failed_tests[test].signature in signatures
+            for test, failures in self.followed.items()
+            if test in run.failed_tests and any(map(run.failed_tests[test].is_like, failures))
         ]
 
     def confirm(self, good: P, bad: P) -> bool:
@@ -196,7 +209,7 @@ class Examiner(Generic[P]):
         for run in runs:
             if self.bug.intersection(run.signatures) & {FAILED_TESTS, SYMPTOM}:
                 for test, failure in run.failed_tests.items():
-                    self.followed.setdefault(test, set()).add(failure.signature)
+                    self.followed.setdefault(test, set()).add(failure)
 
     def _choose_tests(self, good_runs: Sequence[Run]) -> None:
         """Follow only the tests that pass in these runs, if any does."""

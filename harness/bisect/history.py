@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from harness.bisect.changes import Change
 from harness.cuda import tables
@@ -27,7 +27,7 @@ class History:
 
     def with_ends(self, versions: Iterable[tuple[str, str | None]]) -> "History":
         """Count the pre-releases of each package that is at a pre-release in one of the ends."""
-        names = {name for name, version in versions if version and Version(version).is_prerelease}
+        names = {name for name, version in versions if version and _is_prerelease(version)}
         return replace(self, nightlies=self.nightlies | names)
 
     def between(self, change: Change) -> list[str]:
@@ -50,7 +50,7 @@ class History:
         if change.kind != "package" or version is None:
             return False
         releases = self.releases_of(change.name)
-        return any(each.yanked for each in releases if each.version == Version(version))
+        return any(each.yanked for each in releases if str(each.version) == version)
 
     def for_pin(self, change: Change) -> Change | None:
         """The change, with the nearest release beyond a yanked `good` in its place, if any is."""
@@ -155,6 +155,13 @@ class History:
                 releases = self.releases_of(f"nvidia-cudnn-cu{major}")
                 known += [each.version for each in releases]
         return known
+
+
+def _is_prerelease(version: str) -> bool:
+    try:
+        return Version(version).is_prerelease
+    except InvalidVersion:  # Locks for old Pythons may hold such versions as pytz 2013d.
+        return False
 
 
 def _day(release: Release) -> date | None:

@@ -90,14 +90,18 @@ def signatures(verdict: Verdict, observation: Observation) -> tuple[str, ...]:
 def _failed_tests(scenario: Scenario, observation: Observation) -> dict[str, FailedTest]:
     """The tests that failed. With a symptom, only those whose message shows it."""
     symptom = Symptom(scenario.symptom) if scenario.symptom else None
-    found = {}
-    for test in observation.tests:
-        if not test.failed or (symptom and not symptom.search(test.message)):
-            continue
-        kind, _, message = test.message.partition(":")
-        summary = Failure(kind="tests", type=kind.partition("\n")[0], message=message).summary
-        signature = SYMPTOM if symptom else _masked(summary)
-        found[test.id] = FailedTest(signature=signature, message=summary)
+    failed = [test for test in observation.tests if test.failed]
+    failure, found = observation.failure, {}
+    for test in failed:
+        if symptom is None:
+            # A run's failure holds the traceback of its first failed test only.
+            is_listed = test is failed[0] and failure and failure.kind == "tests"
+            line = _own_line(failure) if failure and is_listed else ""
+            found[test.id] = FailedTest(
+                signature=_masked(test.message), message=test.message, line=line
+            )
+        elif symptom.search(test.message):
+            found[test.id] = FailedTest(signature=SYMPTOM, message=test.message)
     return found
 
 

@@ -5,10 +5,11 @@ from datetime import date
 
 import pytest
 
+from harness.bisect.history import History
 from harness.bisect.table import pin_sentence
 from harness.bisect.write import render_markdown
 from harness.errors import HostError, UsageError
-from harness.failure import Failure, TestResult
+from harness.failure import Failure, Frame, TestResult
 from harness.run.observation import Observation
 
 FULL_DISK = Observation(ending="fault", fault="the disk is full", host_fault=True)
@@ -237,8 +238,20 @@ def test_a_flaky_test_beside_the_broken_one_is_not_followed(lib):
     assert (blamed(answer), answer.tests) == (("exact", [("lib", "7", "8")]), ("t.py::mine",))
 
 
-def test_a_file_that_fails_to_load_passes_once_its_tests_do(lib):
-    error = TestResult(id="t.py", status="error", message="ImportError: no name 'x'")
+def test_another_assert_of_the_same_test_is_another_failure(lib):
+    def script(has):
+        line = 3 if has["lib"] in "345" else 9
+        failure = Failure(kind="tests", frames=[Frame(file="t.py", line=line)])
+        run = suite(mine="ppFFFpFFF")(has)
+        return run.model_copy(update={"failure": failure}) if run.failure else run
+
+    lib.script = script
+    assert blamed(lib.bisect(ONE, "lib==1", "lib==9")) == ("exact", [("lib", "6", "7")])
+
+
+@pytest.mark.parametrize("group", ["t.py", "t", "setUpModule (t)"])
+def test_a_file_that_fails_to_load_passes_once_its_tests_do(lib, group):
+    error = TestResult(id=group, status="error", message="ImportError: no name 'x'")
     broken = Observation(ending="exit", exit_code=2, failure=Failure(kind="tests"), tests=[error])
     lib.script = lambda has: broken if has["lib"] >= "6" else suite(mine="ppppp")(has)
     assert blamed(lib.bisect(ONE, "lib==1", "lib==9")) == ("exact", [("lib", "5", "6")])
@@ -388,6 +401,19 @@ def test_dates_skip_yanked_releases(drift):
     answer = drift.bisect("{app: {packages: {app: 1}}}", "2024-01-20", "2024-12-01")
     assert blamed(answer) == ("exact", [("lib", "5", "6")])
     assert answer.culprits[0].left_out == ("5.1 (yanked)",)
+
+
+def test_the_days_of_nightlies_count_with_pre_or_where_an_end_has_one(world):
+    for day in range(1, 5):
+        world.publish("nightly", f"1.dev{day}", f"2024-01-0{day}")
+    plain = History(world.catalog.get)
+    histories = [
+        plain.with_ends([("nightly", "1"), ("pytz", "2013d")]),
+        plain.with_ends([("nightly", "1.dev1")]),
+        History(world.catalog.get, prereleases=True),
+    ]
+    days = [each.days(["nightly"], date(2024, 1, 1), date(2024, 1, 4)) for each in histories]
+    assert list(map(len, days)) == [2, 4, 4]
 
 
 def test_dates_honour_pre(drift):
