@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 from harness.report.comparison import Finding
 from harness.report.wording import safe
+from harness.run.command import plain_command
 
 _WORK = "/tmp/work"
 _EXCHANGE = "/exchange"
@@ -70,7 +71,7 @@ def _inside(finding: Finding, output: str) -> str:
     script = finding.scenario.script
     steps = [_quoted(["mkdir", "-p", "--", output, str(PurePosixPath(script or ".").parent)])]
     steps += [f"cat >{_quoted([script])}"] if script else []
-    return " && ".join([*steps, f"exec {_quoted(finding.scenario.command)}"])
+    return " && ".join([*steps, f"exec {_quoted(plain_command(finding.scenario.command))}"])
 
 
 def _fed(command: str, text: str) -> str:
