@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import date, datetime
 from typing import ClassVar, Literal, Self
 
+from harness.failure import last_exception
 from harness.image.project import Checkout
 from harness.matrix.model import Cell, Expectation, MetricRule
 from harness.run.observation import GpuRecord
@@ -38,6 +39,8 @@ class CellResult(Verdict):
     def explanation(self) -> str:
         """The reason, with the exception behind it wherever the reason does not name that."""
         failure = self.failure
+        if failure is None and self.cause == "exit":
+            failure = last_exception(self.excerpt)  # Earlier releases recorded no failure.
         if failure is None or failure.kind != "exception":
             return self.reason
         if failure.type.rpartition(".")[2] in self.reason:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,6 +54,7 @@ def render_page(results: Results, folder: Path) -> str:
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         tests=suites(results.cells),
         counts=counts,
+        shell_line=shlex.join,
         package_versions=package_versions,
         failed_tests=failed_tests,
         commands=commands,

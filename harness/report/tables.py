@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from rich import box
 from rich.cells import cell_len
-from rich.console import Console, ConsoleOptions, RenderResult
+from rich.console import Console, ConsoleOptions, Group, RenderResult
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -58,9 +59,10 @@ class SuiteTables:
             for column in table.columns[1:]:
                 column.no_wrap = widest < room
             for row in suite.differing[:_MOST_TESTS]:
-                name = Text(one_line(row.id))
+                name = Group(Text(one_line(row.id)))
                 if row.message:
-                    name.append(f"\n  {row.message}", "dim")
+                    message = Text(row.message, "dim")
+                    name.renderables.append(Padding(message, (0, 0, 0, 2), expand=False))
                 statuses = (Text(each, _STYLES.get(each, "dim")) for each in row.statuses[columns])
                 table.add_row(name, *statuses)
             yield table

@@ -1,6 +1,9 @@
 from types import SimpleNamespace
 
-from harness.matrix.model import Attachment, Environment, MetricRule, Scenario
+import pytest
+
+from harness.matrix.model import Attachment, Cell, Environment, Matrix, MetricRule, Scenario
+from harness.pipeline.cells import Cells
 from harness.pipeline.records import describe_scenario
 from harness.pipeline.trial import conclude
 from harness.run.observation import Observation
@@ -21,6 +24,22 @@ def test_only_a_fault_is_blamed_on_the_host():
     runs = [Observation(ending="fault", fault="?"), Observation(ending="exit", exit_code=1)]
     cells = [conclude(scenario, BUILD, "cpu", [run], []).result for run in runs]
     assert [(each.status, each.host_fault) for each in cells] == [("error", True), ("error", False)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "lane"),
+    [
+        ({"metrics": (MetricRule("wall_seconds", max=5),)}, "timed"),
+        ({"metrics": (MetricRule("latency_ms", max=5),)}, "timed"),
+        ({"expect": {"e": "timeout"}}, "timed"),
+        ({"metrics": (MetricRule("loss", max=5),)}, "run"),
+    ],
+)
+def test_a_verdict_that_depends_on_time_waits_for_every_build(tmp_path, fields, lane):
+    matrix = Matrix(tmp_path, {"e": Environment("e")}, {"s": Scenario("s", ("true",), **fields)})
+    task = Cells(matrix, None, None).tasks([Cell("s", "e")])[-1]
+    assert task.lane == lane
+    assert ("built" in task.after) == (lane == "timed")
 
 
 def test_a_script_that_cannot_be_read_is_still_described(tmp_path):

@@ -46,6 +46,12 @@ def test_the_exception_is_shown(render, expected):
     assert "ValueError: bad shape" in render(results(failed))
 
 
+def test_results_that_recorded_no_failure_show_the_exception_of_their_excerpt():
+    excerpt = '  File "/work/a.py", line 1, in <module>\n    f()\nKeyError: 3'
+    old = cell(status="fail", cause="exit", reason="exited with code 1", excerpt=excerpt)
+    assert old.explanation == "KeyError: 3 (exited with code 1)"
+
+
 def test_a_reason_that_names_the_exception_stays_as_it_is():
     failure = Failure(kind="exception", type="ValueError", message="bad shape")
     assert cell(reason=failure.summary, failure=failure).explanation == "ValueError: bad shape"
