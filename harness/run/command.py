@@ -8,10 +8,14 @@ from pathlib import Path
 
 from harness.failure import TestResult
 from harness.matrix.model import SHELL, Scenario
-from harness.run.job import HELPERS, RECORDS, Helpers, scenario_files
+from harness.run.attachments import scenario_files
+from harness.run.job import HELPERS, RECORDS, Helpers
 from harness.run.shell import ShellCommand
 from harness.run.suites import only_defines_tests, read_suite
+from harness.text import without_colour
 
+_SHELL = re.compile(r"((?:/usr)?(?:/bin/)?(?:ba)?sh) (-[elux]*c)")
+_INNER_SHELL = re.compile(rf"""{_SHELL.pattern} ['"]((?<=')[^']*(?=')|(?<=")[^"$`\\]*(?="))['"]""")
 _PYTHON_FILE = re.compile(r"python[\d.]* (?:-[uB] )*(?:\./)?(.+?\.py)(?: [^;&|\n]*)?")
 
 
@@ -42,17 +46,21 @@ def helpers_for(scenario: Scenario, folder: str = HELPERS, records: str = RECORD
 
 def plain_command(command: tuple[str, ...]) -> tuple[str, ...]:
     """The command as it runs, less the hooks. A shell line that needs bash gets it."""
-    shell = _shell_command(command)
-    return ("bash", *command[1:]) if shell and shell.needs_bash else command
+    if command[:-1] == SHELL and (inner := _INNER_SHELL.fullmatch(command[-1])):
+        command = inner.groups()  # so that the inner line is the one that is watched
+    if command[:2] == SHELL and (shell := _shell_command(command)) and shell.needs_bash:
+        return ("bash", *command[1:])
+    return command
 
 
 def read_command_report(
     records: Mapping[str, str], output: Path, scenario: Scenario, tail: str = ""
 ) -> CommandReport:
     """Read what the hooks recorded. `tail` is the end of the log."""
-    suite = read_suite(records, output)
-    shell = _shell_command(scenario.command)
-    hidden_failure = (shell.hidden_failure(records) if shell else None) or suite.incomplete
+    suite, tail = read_suite(records, output), without_colour(tail)
+    shell = _shell_command(plain_command(scenario.command))
+    hidden_failure = shell.hidden_failure(records) if shell else None
+    hidden_failure = hidden_failure or suite.unknown_results(tail)
     if not suite.runner_ran:
         hidden_failure = hidden_failure or _tests_run_as_script(scenario)
     untested = (shell.refusal(tail) if shell else None) or suite.untested(tail)
@@ -60,7 +68,7 @@ def read_command_report(
 
 
 def _shell_command(command: tuple[str, ...]) -> ShellCommand | None:
-    is_shell = command[:2] in (SHELL, ("bash", "-c")) and len(command) > 2
+    is_shell = len(command) > 2 and _SHELL.fullmatch(" ".join(command[:2]))
     return ShellCommand(command[2]) if is_shell else None
 
 

@@ -24,6 +24,9 @@ _EMPTY_SUMMARY = re.compile(
     r"|^Ran (?:0 tests in|(?P<all>\d+) tests? in \S+\s+OK \(skipped=(?P=all)\))",
     re.MULTILINE,
 )
+_FAILED_SUMMARY = re.compile(
+    r"^[= ]*\d+ failed\b.* in [\d.]+ ?s|^Ran \d+ tests? in \S+\s+FAILED \(", re.MULTILINE
+)
 _FULL_SUMMARY = re.compile(r"\b\d+ (passed|failed|errors?)\b.* in [\d.]+ ?s")
 
 
@@ -46,6 +49,12 @@ class Suite:
             message = _storable(without_colour(message).strip().partition("\n")[0])
             self.results[test] = TestResult(id=_storable(test), status=status, message=message)
 
+    def unknown_results(self, tail: str) -> str | None:
+        """Why the results that are known do not add up to a pass, with the remedy."""
+        if not self.runner_ran and _FAILED_SUMMARY.search(tail):
+            return "the log says that tests failed, but the command exited 0: keep the runner's status"
+        return self.incomplete
+
     def untested(self, tail: str) -> str | None:
         """Why a test runner's exit status says nothing of the bug, with the remedy."""
         tests = self.results.values()
@@ -64,7 +73,10 @@ class Suite:
         if self.incomplete:
             return None
         if self.stopped:
-            return f"the test runner stopped early ({self.stopped}): let it run the tests"
+            return (
+                f"the tests did not run in full ({self.stopped}): "
+                "check the runner's arguments and the environment's `packages`"
+            )
         if any(test.status == "pass" for test in tests):
             return None
         if tests:

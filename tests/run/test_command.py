@@ -90,6 +90,8 @@ HIDDEN = [
     "set -o pipefail; false | cat; echo",
     "diff <(false) /dev/null",
     "false &> log; echo",
+    "bash -c 'false | tee log'",
+    '/bin/sh -ec "false | tee log"',
     "false \\\n  # a comment with ' and )\necho done",
 ]
 
@@ -281,13 +283,26 @@ def test_unittest_yields_each_result(cell, text):
         (
             "pytest",
             "import pytest\ndef test_a(): pass\ndef test_b(): pytest.exit('enough', 0)",
-            "stopped early",
+            "did not run in full",
+        ),
+        ("python -O -m pytest --assert=plain", "def test_a(): assert 0", "drops every assert"),
+        ("cp test_a.py conftest.py && pytest", "import absent", "conftest.py: ModuleNotFound"),
+        (
+            "python -m unittest",
+            "import unittest\nclass A(unittest.TestCase):\n  async def test_a(self): assert 0",
+            "does not run the body",
         ),
     ],
 )
 def test_a_runner_that_tested_nothing_is_known(cell, text, source, reason):
     cell.write("test_a.py", source)
     assert reason in cell.run(text).untested
+
+
+def test_failed_tests_that_the_hook_cannot_see_are_no_pass(cell):
+    cell.write("test_a.py", "def test_a(): assert 0")
+    report = cell.run("python -I -c 'import pytest; pytest.main([])'")
+    assert "says that tests failed" in report.hidden_failure
 
 
 def test_a_library_that_breaks_at_collection_is_a_result(cell):

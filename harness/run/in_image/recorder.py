@@ -20,6 +20,7 @@ from os import close, getpid, write
 from os import open as open_file
 
 MAX_MESSAGE = 500
+CO_COROUTINE = 0x80  # as in `inspect`, which is slow to import
 active = []
 
 
@@ -97,8 +98,12 @@ def text_of(value):
 
 def is_own_missing_import(traceback):
     """Whether a test file itself, and no library, names a package that is not installed."""
-    is_missing = re.search(r"No module named '?\w+'?\s*$", traceback)
-    return bool(is_missing) and traceback.count("in <module>") <= 1
+    missing = re.search(r"No module named '?(\w+)'?\s*$", traceback)
+    modules = traceback.count("in <module>")
+    if not missing or modules > 1:
+        return False
+    # Python 2 also says "No module named gone" for `import installed.gone`.
+    return modules == 0 or bool(re.search(r"(import|from|,) +%s\b" % missing.group(1), traceback))
 
 
 def patch_pytest(config):
@@ -115,13 +120,25 @@ def patch_pytest(config):
         try:
             return parse(*args, **kwargs)
         except config.UsageError as error:
-            run = Run.unless_nested()
-            if run:
-                run.end(text_of(error).rpartition("error: ")[2].strip().partition("\n")[0])
+            note_refusal(text_of(error).rpartition("error: ")[2].strip().partition("\n")[0])
+            raise
+        except config.ConftestImportFailure as error:
+            import traceback
+
+            cause = getattr(error, "cause", None)  # `excinfo` before pytest 8
+            excinfo = (type(cause), cause, cause.__traceback__) if cause else error.excinfo
+            if is_own_missing_import(text_of("".join(traceback.format_exception(*excinfo)))):
+                note_refusal("conftest.py: " + exception_message(excinfo[1]))
             raise
 
     config.PytestPluginManager.__init__ = create_with_plugin
     config.Config.parse = parse_and_note_refusal
+
+
+def note_refusal(reason):
+    run = Run.unless_nested()
+    if run:
+        run.end(reason)
 
 
 class PytestPlugin(object):
@@ -130,8 +147,10 @@ class PytestPlugin(object):
     run = None
     stopped = None
 
-    def pytest_sessionstart(self):
+    def pytest_sessionstart(self, session):
         self.run = Run.unless_nested()
+        if sys.flags.optimize and session.config.getoption("assertmode", None) == "plain":
+            self.stopped = "`python -O` with `--assert=plain` drops every assert"
 
     def pytest_collectreport(self, report):
         if not self.run or report.passed:
@@ -237,7 +256,10 @@ class UnittestListener(object):
         self.run.start(self.name(test))
 
     def addSuccess(self, test):  # noqa: N802
-        self.run.result(self.name(test), "pass")
+        if is_never_awaited(test):
+            self.addSkip(test, "a plain TestCase does not run the body of an `async def`")
+        else:
+            self.run.result(self.name(test), "pass")
 
     def addFailure(self, test, err):  # noqa: N802
         self.run.result(self.name(test), "fail", exception_message(err[1]))
@@ -268,6 +290,16 @@ class UnittestListener(object):
     def addUnexpectedSuccess(self, test):  # noqa: N802
         status = "fail" if sys.version_info >= (3, 4) else "pass"
         self.run.result(self.name(test), status, "unexpected success")
+
+
+def is_never_awaited(test):
+    """Whether it is a coroutine, in a class with nothing that could run one."""
+    method = getattr(type(test), getattr(test, "_testMethodName", ""), None)
+    if not getattr(getattr(method, "__code__", None), "co_flags", 0) & CO_COROUTINE:
+        return False
+    hooks = {"run", "__call__", "__init__", "__getattribute__", "_callTestMethod"}
+    bases = [base for base in type(test).__mro__[:-1] if base.__module__ != "unittest.case"]
+    return not any(hooks.intersection(vars(base)) for base in bases)
 
 
 def both(listen, original):
