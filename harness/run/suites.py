@@ -52,7 +52,9 @@ class Suite:
     def unknown_results(self, tail: str) -> str | None:
         """Why the results that are known do not add up to a pass, with the remedy."""
         if not self.runner_ran and _FAILED_SUMMARY.search(tail):
-            return "the log says that tests failed, but the command exited 0: keep the runner's status"
+            return (
+                "the log says that tests failed, but the command exited 0: keep the runner's status"
+            )
         return self.incomplete
 
     def untested(self, tail: str) -> str | None:
