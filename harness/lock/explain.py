@@ -76,7 +76,7 @@ def explain(
         built = index.release(name, version, environment) if version else None
         lack = f"has no wheel for Python {python}"
         if built and not built.has_wheels:
-            lack = "is source-only"
+            lack = "is source-only on Linux"
         cause = f"{source[1] if source else name} {lack}, "
         remedy = "Choose a `python` or a version that has one."
         return refusal(environment.where, cause + "and its source did not build.", remedy, account)
@@ -131,8 +131,8 @@ def _check_source_only(
     choices = ", ".join(_neighbours(str(release.version), with_wheels)) if with_wheels else "none"
     raise refusal(
         requirement.where or environment.where,
-        f"{requirement.name} {release.version} is source-only, and {requirement.name} is only "
-        "ever installed from wheels.",
+        f"{requirement.name} {release.version} is source-only on Linux, and "
+        f"{requirement.name} is only ever installed from wheels.",
         f"The nearest releases with wheels are: {choices}.",
     )
 

@@ -1,5 +1,6 @@
 """Which releases of a package exist, and since when, from the simple index."""
 
+import re
 import tempfile
 from collections import defaultdict
 from dataclasses import dataclass
@@ -44,7 +45,8 @@ class Release:
 
     @property
     def has_wheels(self) -> bool:
-        return any(file.package_type == "wheel" for file in self.files)
+        """Whether it has a wheel for Linux, or for any system."""
+        return any(re.search(r"(linux[^-]*|-any)\.whl$", file.filename) for file in self.files)
 
     def admits(self, python: str) -> bool:
         """Whether any of its files has a `Requires-Python` that this Python meets."""

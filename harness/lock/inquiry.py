@@ -6,11 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from harness.errors import LockError
 from harness.lock.explain import explain, gist, release_for
 from harness.lock.index import PackageIndex, Release
-from harness.lock.model import Distribution, Lock, LockedProject
+from harness.lock.model import CondaPackage, Distribution, Lock, LockedProject
 from harness.lock.question import Answer, Question, Unsatisfiable
 from harness.lock.request import allows, applicable, gave_way
 from harness.lock.resolver import Resolver
@@ -39,7 +41,7 @@ class Inquiry:
         self._resolver = resolver
         self._warnings: list[str] = []
 
-    def resolve(self, prefer: Lock | None) -> Resolution:
+    def resolve(self, prefer: Lock | None, conda: Sequence[CondaPackage]) -> Resolution:
         project, inherited = None, self._environment.requirements
         if self._environment.project:
             project, declared = self._resolver.read_project(self._environment.project)
@@ -55,6 +57,7 @@ class Inquiry:
             python = self._resolver.python
             raise explain(failure, self._environment, python, self._day, self._index) from failure
         question, answer = self._newest_of_each_series(question, answer)
+        question, answer = self._agreeing_with_conda(question, answer, conda)
         answer = self._without_local_labels(question, answer)
         packages = tuple(map(self._mark_local_builds, answer.packages))
         undated = tuple(each.name for each in packages if self._is_undated(question, each))
@@ -170,12 +173,34 @@ class Inquiry:
                 try:
                     question, answer = higher, self._resolver.resolve(higher)
                 except Unsatisfiable as failure:
-                    self._warnings.append(f"{shortfall}: {gist(str(failure))}")
+                    first_reason = gist(str(failure)).partition(" And because")[0]
+                    self._warnings.append(f"{shortfall}: {first_reason}")
                     break
                 if answer.versions.get(series.name) == got:
                     break
             if got := answer.versions.get(series.name):  # so that the next series cannot lower it
                 question = question.bounded_by(Requirement(series.name, f">={Version(got).public}"))
+        return question, answer
+
+    def _agreeing_with_conda(
+        self, question: Question, answer: Answer, conda: Sequence[CondaPackage]
+    ) -> tuple[Question, Answer]:
+        """A wheel is installed over a conda package of its name, so it should be that version."""
+        asked = {re.split(r"[^\w.-]", spec)[0] for spec in self._environment.conda}
+        for package in conda:
+            name = canonicalize_name(package.name)
+            got = answer.versions.get(name)
+            if package.name not in asked or got in (None, package.version):
+                continue
+            same = question.bounded_by(Requirement(name, f"=={package.version}"))
+            same = replace(same, pinned=same.pinned | {name})
+            try:
+                question, answer = same, self._resolver.resolve(same)
+            except (Unsatisfiable, LockError):  # conda's version need not even be valid on PyPI
+                self._warnings.append(
+                    f"{name} {got} from the index is installed over conda's {package.version}. "
+                    f"To keep conda's, add `omit: [{name}]`."
+                )
         return question, answer
 
     def _without_local_labels(self, question: Question, answer: Answer) -> Answer:

@@ -47,7 +47,7 @@ class Locker:
         with open_sandbox(self._engine, self._network, image, environment) as sandbox:
             resolver = Resolver(sandbox, python, self.index, environment)
             inquiry = Inquiry(environment, day, self.index, resolver)
-            resolution = inquiry.resolve(prefer)
+            resolution = inquiry.resolve(prefer, conda)
             answer, warnings = resolution.answer, list(resolution.warnings)
             refuse_known_clashes(environment, [package.name for package in answer.packages])
             systems = resolver.build_systems(answer)

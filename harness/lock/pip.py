@@ -16,6 +16,24 @@ from harness.matrix.model import Requirement
 
 
 def ask_pip(sandbox: Sandbox, question: Question, default_index: str) -> Answer:
+    """pip has no overrides, so they are plain requirements wherever nothing declares otherwise."""
+    if not question.overrides:
+        return _resolve_preferring(sandbox, question, default_index)
+    forced = sorted(override.name for override in question.overrides)
+    others = (replace(r, specifier="") if r.name in forced else r for r in question.requirements)
+    plain = replace(question, requirements=(*question.overrides, *others), overrides=())
+    try:
+        return _resolve_preferring(sandbox, plain, default_index)
+    except Unsatisfiable:
+        answer = _resolve_preferring(sandbox, question, default_index)
+    warning = (
+        f"pip cannot force a version, so {', '.join(forced)} may have the dependencies of "
+        "another release. Name any that are missing under `packages`."
+    )
+    return replace(answer, warnings=(warning,))
+
+
+def _resolve_preferring(sandbox: Sandbox, question: Question, default_index: str) -> Answer:
     """pip has no preferences, so they are constraints until it names them in a conflict."""
     bounds = (*question.requirements, *question.constraints, *question.overrides)
     kept = [

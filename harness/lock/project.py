@@ -164,7 +164,8 @@ def setuptools_requirements(project: Project) -> list[Requirement]:
 
 def _may_hold_requirements(name: str, path: Path, dependencies: Set[str]) -> bool:
     """Backends also read the README and the version, and editing those must not stale a lock."""
-    if _METADATA.fullmatch(name) or _PROSE.search(name):
+    is_in_the_request = "/" not in name and _METADATA.fullmatch(name)
+    if is_in_the_request or _PROSE.search(name):
         return False
     if re.search("req|dep|constraint", name, re.IGNORECASE) or not name.endswith(".py"):
         return True

@@ -33,6 +33,8 @@ environments:
   pip-conflict: {python: 2.7, packages: {python-dateutil: 2.8.1, six: 1.4.1}}
   pip-before: {python: 2.7, as_of: 2016-01-01, packages: {six: 1.4.1, idna: "*"}}
   pip-after: {python: 2.7, packages: {python-dateutil: 2.8.1, idna: "*"}}
+  pip-forced: {python: 2.7, overrides: {python-dateutil: "==1.5"}}
+  conda-too: {conda: {six: 1.15.0}, packages: {python-dateutil: 2.8.2}}
 scenarios:
   any: {command: "true"}
 """
@@ -57,6 +59,8 @@ def shop(matrix):
         ("newer-pin", {"idna": "3.7", "urllib3": "1.26.7"}),
         ("latest", {"idna": "3.3"}),
         ("forced", {"requests": "2.26.0", "idna": "2.0", "certifi": None}),
+        ("pip-forced", {"python-dateutil": "1.5", "six": None}),
+        ("conda-too", {"six": "1.15.0"}),
     ],
 )
 def test_versions(shop, matrix, name, expected):

@@ -43,7 +43,7 @@ BACKEND = """
     import os
 
     def metadata():
-        needs = [f"Requires-Dist: {name}" for name in open("needs/base.txt").read().split()]
+        needs = [f"Requires-Dist: {name}" for name in open("requirements/base.txt").read().split()]
         open("README.md").read()
         return "\\n".join(["Metadata-Version: 2.1", "Name: lib", "Version: 1.0", *needs, ""])
 
@@ -60,7 +60,7 @@ FILES = {
         backend-path = ["."]
     """,
     "checkout/backend.py": BACKEND,
-    "checkout/needs/base.txt": "series==1.3.0\n",
+    "checkout/requirements/base.txt": "series==1.3.0\n",
     "checkout/README.md": "Uses series.\n",
 }
 
@@ -183,7 +183,10 @@ def test_a_checkout_stands_in_for_its_release_and_its_files_are_watched(lock, ma
     assert [tool.index for tool in locked.build_tools] == ["own"]
     assert "tool" not in public.asked
 
-    write(environment.project.path, {"README.md": "More.", "needs/base.txt": "series==1.3.0\r\n"})
+    write(
+        environment.project.path,
+        {"README.md": "More.", "requirements/base.txt": "series==1.3.0\r\n"},
+    )
     assert why_stale(locked, environment) is None
-    write(environment.project.path, {"needs/base.txt": "series==1.3.2\n"})
-    assert "needs/base.txt has changed" in why_stale(locked, environment)
+    write(environment.project.path, {"requirements/base.txt": "series==1.3.2\n"})
+    assert "requirements/base.txt has changed" in why_stale(locked, environment)
