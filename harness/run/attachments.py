@@ -7,7 +7,7 @@ import re
 import stat
 import warnings
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -87,7 +87,7 @@ def place(scenario: Scenario, engine: Engine, image: str) -> Placement:
     data = data_files(scenario)
     copied = scenario_files(scenario) | data
     placement = Placement()
-    for part in _data_parts(scenario, data):
+    for part in _outermost(scenario.data):
         is_folder, at = part.source.is_dir(), f"{WORK}/{part.target}"
         if not is_folder and part.source.stat().st_size <= _SMALL_FILE_BYTES:
             continue
@@ -154,20 +154,10 @@ def _expand(scenario: Scenario, attachments: Iterable[Attachment]) -> dict[str, 
     return found
 
 
-def _data_parts(scenario: Scenario, data: Mapping[str, Path]) -> list[Attachment]:
-    """Return the outermost files and folders of `data`, each of which can be one mount."""
-    parts = {}
-    for each in scenario.data:
-        if each.target == ".":  # the working folder itself has to stay writable
-            tops = {name.partition("/")[0] for name in data} - {"."}
-            parts |= {top: each.source / top for top in tops if (each.source / top).exists()}
-        else:
-            parts[each.target] = each.source
-    return [
-        Attachment(source, target)
-        for target, source in sorted(parts.items())
-        if not any(str(parent) in parts for parent in PurePosixPath(target).parents)
-    ]
+def _outermost(attachments: Iterable[Attachment]) -> list[Attachment]:
+    """Leave out those that lie inside another, since one mount covers both."""
+    by_target = {PurePosixPath(each.target): each for each in attachments}
+    return [each for target, each in by_target.items() if not by_target.keys() & target.parents]
 
 
 def _check_script(path: Path) -> None:

@@ -21,6 +21,7 @@ RECORDS = "/records"
 MAX_OUTPUT_BYTES = 1 << 30
 MAX_RECORD_BYTES = 32 << 20
 _HOME = "/home/scenario"
+_PASSWD_HOME = "/nonexistent"  # where Java, for one, looks in place of $HOME
 _OUTPUT = "/output"
 # For the GPU probe, and for sending the output back.
 _GRACE_SECONDS = 1200
@@ -81,7 +82,7 @@ def container_spec(job: Job, engine: Engine, network: HostNetwork) -> ContainerS
         "HARNESS_RECORDS": RECORDS,
     }
     # The engine would make the folders above a mount read-only to the scenario.
-    writable = [WORK, *placement.parents, "/tmp", "/var/tmp", _HOME]
+    writable = [WORK, *placement.parents, "/tmp", "/var/tmp", _HOME, _PASSWD_HOME]
     if job.input:
         # A copy of its own, because loaders such as Keras 3.1's open files for writing too.
         uploads |= everything_under(job.input, "input")

@@ -38,10 +38,13 @@ FILES = {
         os.symlink("/work/model", "/output/whole")
     """,
     "machine.py": """
-        import getpass, multiprocessing, os, pwd, socket, time
+        import getpass, multiprocessing, os, pwd, signal, socket, time
         socket.gethostbyname(socket.gethostname())
         assert getpass.getuser() == pwd.getpwuid(os.getuid()).pw_name
         open("/var/tmp/file", "w").close()
+        open(pwd.getpwuid(os.getuid()).pw_dir + "/file", "w").close()
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+        os.killpg(os.getpgrp(), signal.SIGUSR1)
         assert multiprocessing.Pool(2).map(abs, [-1]) == [1]
         assert time.localtime(0).tm_hour == 9
     """,
@@ -73,6 +76,8 @@ scenarios:
   login-shell: {command: [bash, -lc, python3 -c "import six"]}
   own-path: {command: [python3, -c, import six], env: {PATH: /usr/bin}}
   ascii: {command: [sh, -c, 'test -z "$LC_CTYPE"'], env: {LANG: C}}
+  system-python: {command: [/usr/bin/python3, -c, pass]}
+  no-pip: {command: [sh, -c, python /harness/site/pip/__main__.py; true]}
   dangling: {command: ls, files: [broken]}
   notebook: {script: notebook.ipynb}
   shared-memory: {command: [sh, -c, cat /dev/zero > /dev/shm/a], memory: 64m}
@@ -110,6 +115,8 @@ def test_it_passes_as_on_the_host(run, scenario):
     ("scenario", "reason"),
     [
         ("dangling", "broken/link is a link to missing, which does not exist"),
+        ("system-python", "not the environment's Python"),
+        ("no-pip", "carries no pip"),
         ("notebook", "is a notebook"),
         ("shared-memory", "/dev/shm"),
     ],

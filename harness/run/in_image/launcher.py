@@ -18,6 +18,17 @@ PROBE_SECONDS = 900
 MAX_OUTPUT_FILES = 20_000  # the host refuses more
 WORK, OUTPUT, RECORDS = "/work", "/output", "/records"
 HOME, UPLOADS, ENVIRONMENT = "/home/scenario", "/harness", "/opt/env"
+# Debian's own tools, such as gdb, may use Debian's Python. The scenario's code may not.
+SYSTEM_PYTHON_GUARD = """
+import sys
+program = (getattr(sys, "argv", None) or [""])[0]
+if sys.prefix == "/usr" and program and (not program.startswith("/usr/") or "/pip" in program):
+    with open("/records/refused", "w") as file:
+        file.write(
+            "it ran the image's /usr/bin/python3, which is not the environment's Python: "
+            "use `python`, or `#!/usr/bin/env python` in a script"
+        )
+"""
 
 
 def prepare(job):
@@ -26,6 +37,7 @@ def prepare(job):
     if f"{ENVIRONMENT}/bin" not in os.environ.get("PATH", "").split(":"):
         prepend("PATH", f"{ENVIRONMENT}/bin")  # or `python3` would be Debian's
     fill_user_site()
+    guard_system_python()
     # Without time zone files, the C library takes any `TZ` for UTC.
     if not os.path.isdir("/usr/share/zoneinfo"):
         os.environ.setdefault("TZDIR", f"{ENVIRONMENT}/share/zoneinfo")
@@ -85,6 +97,13 @@ def provide_pip_commands(python, version, folder):
     prepend("PATH", folder)
 
 
+def guard_system_python():
+    """Refuse a run that tests this Python by mistake, as `#!/usr/bin/python3` would."""
+    version = "%d.%d" % sys.version_info[:2]
+    site = f"{os.environ['PYTHONUSERBASE']}/lib/python{version}/site-packages"
+    write(f"{site}/system-python.pth", f"import sys; exec({SYSTEM_PYTHON_GUARD!r}, {{}})\n")
+
+
 def prepend(name, value, separator=":"):
     os.environ[name] = separator.join(filter(None, [value, os.environ.get(name)]))
 
@@ -115,7 +134,12 @@ def run(command, seconds, output):
     began = time.monotonic()
     ignored_by_python = [signal.SIGPIPE, signal.SIGXFSZ]
     child = os.posix_spawnp(
-        command[0], command, os.environ, file_actions=redirect, setsigdef=ignored_by_python
+        command[0],
+        command,
+        os.environ,
+        file_actions=redirect,
+        setsigdef=ignored_by_python,
+        setpgroup=0,  # signalling this process's group, number 1, would mean "every process"
     )
     signal.signal(signal.SIGALRM, expire)
     signal.setitimer(signal.ITIMER_REAL, seconds)
