@@ -11,7 +11,6 @@ from harness.engine.container import UPLOADS, ContainerSpec, GpuRequest
 from harness.matrix.model import Scenario
 from harness.network import HostNetwork
 from harness.run.attachments import WORK, attachments_stamp, place
-from harness.run.attachments import scenario_files as scenario_files
 from harness.stored import digest
 from harness.tree import everything_under
 
