@@ -92,7 +92,7 @@ class Traceback:
     end: int
     """The line after its message."""
     cause: "Traceback | None" = None
-    """The exception that was being handled, or that it was raised from."""
+    """The exception that was being handled, that it was raised from, or that ended a child."""
 
     @property
     def failure(self) -> Failure:
@@ -117,7 +117,7 @@ _FRAME = re.compile(
     r"(?:, in (?P<function>.*))?"
 )
 _CRASH_FRAME = re.compile(r' +File "(?P<file>[^"]*)", line (?P<line>\d{1,9}) in (?P<function>.*)')
-_AUTOGRAPH_FRAME = re.compile(r"(?P<margin> {2,12})  \S{1,500}:\d+ [\w<>]+(?: +\*+)?")
+_AUTOGRAPH_FRAME = re.compile(r"(?P<margin> {2,12})  \S{1,500}\.py:\d+ [\w<>]+(?: +\*+)?")
 _IPYTHON_FRAMES = (
     re.compile(r"(?P<file>Cell In ?\[\d*\]), line (?P<line>\d{1,9})(?:, in (?P<function>\w+).*)?"),
     re.compile(
@@ -135,7 +135,9 @@ _PYTEST_PLACE = re.compile(
 )
 # The function's source, the failing line, the values of its arguments, and a doctest's text.
 _PYTEST_SOURCE = re.compile(r"    |>|\w+ += |\d{3} ")
-_WARNING = re.compile(r"(?P<indent> *).{0,500}?\.py:\d+: \w+: ")
+_WARNING = re.compile(r"(?P<indent> *).{0,500}?\.py:\d+: \w*(?:Warning|Deprecat)\w*: ")
+# `CalledProcessError` quotes the code that a child was given with `-c`.
+_CHILDS_SOURCE = re.compile(r"(Command '\[.{0,200}?'-c', ).{0,5000}(?=\]' (?:returned|died|timed))")
 _LOOKS_LIKE_CODE = re.compile(r"[\w.]+\(|[\w.,\[\] ]+ = |(?:import|from|return|if|with|for) ")
 _RAISED = re.compile(r"(?P<type>(?:[\w<>]+\.)*[^\W\d]\w*)(?::(?: (?P<message>.*))?)?")
 _EXCEPTION_NAME = re.compile(r"(?:Error|Exception|Warning|Interrupt|Exit|Iteration|Group)$")
@@ -184,6 +186,8 @@ class SourceFilter:
 
     def without_source(self, text: str) -> str:
         """Return `text` with no quoted source. Feed it whole lines, with no colour, in order."""
+        if "Command '[" in text:
+            text = _CHILDS_SOURCE.sub(r"\1...", text)
         is_idle = not (self._frame_lines_left or self._listing or self._in_pytest_failures)
         may_quote = any(mark in text for mark in ('File "', ".py:", "Traceback", "= "))
         if is_idle and self._lines_since_warning is None and not may_quote:
@@ -272,6 +276,13 @@ def final_traceback(output: str, exit_code: int | None = None) -> Traceback | No
     return None
 
 
+def closing_traceback(output: str) -> Traceback | None:
+    """Return the traceback with which the output ends, whether or not it ended the run."""
+    reader = _Reader(output)
+    tracebacks = reader.read()
+    return tracebacks[-1] if tracebacks and reader.is_last_word(tracebacks[-1]) else None
+
+
 def _looks_uncaught(traceback: Traceback) -> bool:
     """A handled exception's traceback starts at the function that caught it, not at the top."""
     top = traceback.frames[0].function if traceback.frames else ""
@@ -341,6 +352,8 @@ class _Reader:
 
     def _is_chained(self, earlier: Traceback, later: Traceback) -> bool:
         between = self.lines[earlier.end : later.start]
+        if not between and later.type.endswith("CalledProcessError"):
+            return True  # The earlier traceback is the child process's.
         return len(between) < 5 and any(CHAINED.search(line) for line in between)
 
     def _plain(self, start: int) -> tuple[Traceback | None, int]:

@@ -6,14 +6,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.engine.container import MAX_PROCESSES
-from harness.failure import Failure, TestResult, Traceback, final_traceback, read_tracebacks
-from harness.matrix.model import Scenario
+from harness.failure import (
+    LOG_LINE,
+    TRACEBACK_HEADER,
+    Failure,
+    TestResult,
+    Traceback,
+    closing_traceback,
+    final_traceback,
+    read_tracebacks,
+)
+from harness.matrix.model import SHELL, Scenario
 from harness.run.observation import Ending
 from harness.stored import Record
 from harness.text import printable, shortened
 
 _SHELL_COULD_NOT_RUN = (126, 127)
-_LAST_LINES = 3
+_NEVER_AWAITED = re.compile(
+    r"^(?:/work/|sys:|<)\S* RuntimeWarning: (coroutine '\S+' was never awaited)", re.MULTILINE
+)
 
 
 class LauncherReport(Record):
@@ -112,7 +123,7 @@ def failure_of(end: End, output: str, tests: Sequence[TestResult] = ()) -> Failu
         return None
     if traceback := final_traceback(output, end.exit_code):
         return traceback.failure
-    ending = [f"exited with code {end.exit_code}", *_last_lines(output)[-1:]]
+    ending = filter(None, [f"exited with code {end.exit_code}", _last_line(output)])
     return Failure(kind="exit", message=shortened(": ".join(ending), 500))
 
 
@@ -136,9 +147,11 @@ def _failed_test(test: TestResult, output: str) -> Failure:
     return Failure(kind="tests", type=kind, message=message.strip())
 
 
-def _last_lines(output: str) -> list[str]:
+def _last_line(output: str) -> str:
+    """The last line that the program printed, before any that `make` or the launcher added."""
     lines = [line.strip() for line in printable(output[-4000:]).split("\n")]
-    return [line for line in lines if line][-_LAST_LINES:]
+    said = [line for line in lines if line and not re.match(r"(?:make[\[\d\]]*|harness): ", line)]
+    return said[-1] if said else ""
 
 
 # Faults of the set-up. Each counts only in the words with which the run ended.
@@ -212,10 +225,11 @@ def setup_fault_of(
         return _setup_fault_in_tests(scenario, output, tests)
     if failure.kind == "exception" and (traceback := final_traceback(output)):
         return _setup_fault_in_traceback(scenario, traceback)
-    for line in reversed(_last_lines(output)):
-        if remedy := _remedy(scenario, line):
-            return f"{shortened(line, 200)}: {remedy}"
-    return None
+    line = _last_line(output)
+    if LOG_LINE.match(line) and _NO_GPU.search(line):
+        return None  # TensorFlow logs this, and goes on with the CPU.
+    remedy = _remedy(scenario, line)
+    return remedy and f"{shortened(line, 200)}: {remedy}"
 
 
 def _setup_fault_in_tests(
@@ -239,7 +253,12 @@ def _setup_fault_in_traceback(scenario: Scenario, traceback: Traceback) -> str |
     while cause := chain[-1].cause:
         chain.append(cause)
     remedy = _remedy(scenario, "\n".join(f"{link.type}: {link.message}" for link in chain))
-    if package := _missing_package(failure):
+    # A pool raises its worker's exception again, and `subprocess` reports its child's.
+    is_relayed = len(chain) > 1 and failure.type in (chain[1].failure.type, "CalledProcessError")
+    package = _missing_package(failure)
+    if package is None and is_relayed:
+        package = _missing_package(chain[1].failure)
+    if package:
         remedy = f"add the package that provides `{package}` to `packages`, or its file to `files`"
     elif remedy is None and _is_missing_program(failure):
         remedy = f"a command is not in the image; {_ADD_PROGRAM}"
@@ -278,19 +297,27 @@ def _is_missing_program(failure: Failure) -> bool:
     return is_starting_one and failure.message.startswith(("[Errno 2]", "[Errno 13]"))
 
 
-def unnoticed_failure(output: str) -> str | None:
+def unnoticed_failure(scenario: Scenario, output: str) -> str | None:
     """Return why a run that exited 0 is no pass: the user's code died where no status shows it."""
-    if never_run := re.search(
-        r"^(?:/work/|sys:|<)\S* RuntimeWarning: (coroutine '\S+' was never awaited)", output, re.M
-    ):
+    if never_run := _NEVER_AWAITED.search(output):
         return f"{never_run[1]}, so its checks did not run; await it, or use `asyncio.run`"
-    if "Traceback (most recent call last)" not in output:
+    if not TRACEBACK_HEADER.search(output):
         return None
     for traceback in read_tracebacks(output):
-        in_own_code = not all(frame.in_library for frame in traceback.frames)
-        if traceback.origin == "thread" and in_own_code:
+        if traceback.origin == "thread" and _in_own_code(traceback):
             return (
                 f"the run exited 0, but a thread or worker died of {traceback.failure.summary}; "
                 "raise it in the main thread, as `Future.result()` does, or catch it"
             )
+    # A shell line can say that it expects a failure, with `!` or `|| true`.
+    last = None if scenario.command[:2] == SHELL else closing_traceback(output)
+    if last and last.type == "AssertionError" and _in_own_code(last):
+        return (
+            f"the run exited 0, but its last words were a failed check, {last.failure.summary}; "
+            "let it end the run, or do not print it"
+        )
     return None
+
+
+def _in_own_code(traceback: Traceback) -> bool:
+    return not all(frame.in_library for frame in traceback.frames)

@@ -12,6 +12,7 @@ from harness.engine.container import Container, created
 from harness.errors import HostError
 from harness.failure import TestResult
 from harness.files import write_text
+from harness.matrix.model import Scenario
 from harness.network import HostNetwork
 from harness.run.command import CommandReport, helpers_for, read_command_report
 from harness.run.ending import (
@@ -48,7 +49,7 @@ def observe(
     """Leaves `log.txt` and `output/` in `folder`. Trouble with the engine raises `HostError`."""
     scenario, started = job.scenario, datetime.now(UTC)
     patterns = {rule.name: rule.pattern for rule in scenario.metrics if rule.pattern}
-    transcript = Transcript(scenario.symptom, patterns)
+    transcript = Transcript(scenario.symptom, patterns, scenario.command)
     job = replace(job, helpers=helpers_for(scenario))
     try:
         with tempfile.TemporaryFile() as channel:
@@ -78,7 +79,8 @@ def observe(
         end, symptom = fault(_SLOW_SEARCH), None
     failure = failure_of(end, log, tests)
     setup_fault = end.setup_fault or setup_fault_of(scenario, failure, log, tests)
-    end = replace(end, setup_fault=setup_fault or _untested(end, seen, log, network))
+    setup_fault = setup_fault or _untested(scenario, end, seen, log)
+    end = replace(end, setup_fault=setup_fault and without_logins(setup_fault, network.secrets))
     return Observation(
         **asdict(end),
         symptom=symptom and without_logins(symptom, network.secrets),
@@ -96,14 +98,14 @@ def observe(
     )
 
 
-def _untested(end: End, seen: CommandReport, log: str, network: HostNetwork) -> str | None:
+def _untested(scenario: Scenario, end: End, seen: CommandReport, log: str) -> str | None:
     """Return why an exit status does not mean what it seems to."""
     if end.ending != "exit":
         return None
     reason = seen.untested
     if end.exit_code == 0:
-        reason = reason or seen.hidden_failure or unnoticed_failure(log)
-    return reason and without_logins(reason, network.secrets)
+        reason = reason or seen.hidden_failure or unnoticed_failure(scenario, log)
+    return reason
 
 
 def _without_logins(test: TestResult, network: HostNetwork) -> TestResult:

@@ -5,7 +5,7 @@ The symptom and the metrics are searched in what the program said, never in quot
 
 import codecs
 import signal
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import regex
@@ -19,6 +19,8 @@ _BLOCK = 1 << 18
 # A symptom may span lines, and so two blocks.
 _OVERLAP = 1 << 14
 _SEARCH_SECONDS = 20
+_SHELL_TRACING = regex.compile(r"\b(?:set|sh|bash) +(?:-\w+ +)*-[a-z]*x|\bxtrace\b")
+_ECHOED_COMMAND = regex.compile(r"^\++ .*\n", regex.MULTILINE)
 
 # A progress bar leaves no space before the word, so only longer words are ruled out, by name.
 _METRIC = regex.compile(
@@ -67,7 +69,9 @@ class Symptom:
 class Transcript:
     """`regex` can stop a pattern that would search for ever; that raises `TimeoutError`."""
 
-    def __init__(self, symptom: str | None, patterns: Mapping[str, str]) -> None:
+    def __init__(
+        self, symptom: str | None, patterns: Mapping[str, str], command: Sequence[str] = ()
+    ) -> None:
         self.size = 0
         self.symptom = Symptom(symptom) if symptom else None
         self.symptom_line: str | None = None
@@ -76,6 +80,7 @@ class Transcript:
         """What was printed for each metric whose last value is no number."""
         self._patterns = {name: _MetricPattern(pattern) for name, pattern in patterns.items()}
         self._source_filter = SourceFilter()
+        self._shell_echoes = bool(_SHELL_TRACING.search(" ".join(command)))
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._head = self._tail = self._pending = self._searched = ""
         self._dropped = 0
@@ -112,6 +117,8 @@ class Transcript:
         self._tail = tail[-KEPT_AT_EACH_END:]
         self._dropped += len(tail) - len(self._tail)
         plain = without_colour(block).replace("\r\n", "\n").replace("\r", "\n")
+        if self._shell_echoes:
+            plain = _ECHOED_COMMAND.sub("", plain)
         self._search(self._source_filter.without_source(plain))
 
     def _search(self, block: str) -> None:

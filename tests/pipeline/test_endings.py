@@ -21,6 +21,21 @@ SCRIPTS = {
     "saves": "import os; open(os.environ['HARNESS_OUTPUT'] + '/model', 'w').write('weights')",
     "loads": "import os; assert open(os.getenv('HARNESS_INPUT') + '/model', 'r+').read(1) == 'w'",
     "starves": "print('never runs')",
+    "quotes": "assert {}['key'], 'slow path'",
+    "segfaults": "import ctypes; ctypes.string_at(0)",
+    "downloads": "import socket; socket.gethostbyname('weights.invalid')",
+    "delegates": """
+        import subprocess, sys
+        subprocess.check_call([sys.executable, '-c', 'import no_such_module  # slow path'])
+    """,
+    "loses-thread": "import threading; threading.Thread(target=lambda: 1 / 0).start()",
+    "loses-worker": """
+        import multiprocessing
+        multiprocessing.Process(target=lambda: b'x' * 10**9).start()
+    """,
+    "swallows": "import atexit\n@atexit.register\ndef check(): assert False",
+    "forgets-await": "async def check(): assert False\ncheck()",
+    "times-itself": "print('metric wall_seconds=999')",
     "confined": """
         import os, socket
         status = open('/proc/self/status').read()
@@ -41,6 +56,11 @@ KEYS = {
     "breaks": "metrics: {ms: {max: 5, pattern: 'took (\\d+)'}}",
     "loads": "input: {scenario: saves, environment: tiny}",
     "starves": "input: {scenario: exits, environment: tiny}",
+    "quotes": "symptom: slow path",
+    "segfaults": "symptom: SIGSEGV",
+    "delegates": "symptom: slow path",
+    "loses-worker": "memory: 100m",
+    "times-itself": "metrics: {wall_seconds: {max: 900}}",
     "confined": "env: {ODD: a $b}",
 }
 
@@ -70,6 +90,15 @@ def run(tmp_path_factory):
         ("breaks", "fail", "metric"),
         ("loads", "pass", None),
         ("starves", "error", None),
+        ("quotes", "error", "exit"),
+        ("segfaults", "fail", "symptom"),
+        ("downloads", "error", None),
+        ("delegates", "error", None),
+        ("loses-thread", "error", None),
+        ("loses-worker", "fail", "memory"),
+        ("swallows", "error", None),
+        ("forgets-await", "error", None),
+        ("times-itself", "fail", "metric"),
         ("confined", "pass", None),
         ("absent", "error", None),
         ("unstarted", "error", None),

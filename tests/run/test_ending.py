@@ -76,6 +76,9 @@ def setup_fault(output, **keys):
         ("/opt/env/bin/python: No module named pytest\n", "`packages`"),
         (raised("OSError: [Errno 30] Read-only file system: '/x'"), "read-only"),
         (raised("RuntimeError: Found no NVIDIA driver on your system."), "`gpus: 1`"),
+        ("Network is unreachable, using the cache\nresults differ\n", None),
+        ("2024-01-01 10:00:00: W a.cc:1] libcuda.so.1: cannot open shared object file\n", None),
+        ("/bin/sh: 1: g++: not found\nmake: *** [all] Error 127\n", "compiler"),
         (raised("KeyError: 1", "warn('Network is unreachable')"), None),
     ],
 )

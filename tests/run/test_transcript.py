@@ -59,6 +59,7 @@ def test_a_pattern_that_would_never_finish_is_stopped(monkeypatch):
         ("metric x=tf.Tensor(2.0, shape=(), dtype=float32)", 2),
         ("metric x=np.float32(2.)", 2),
         ("metric x=[2.]", 2),
+        ("train.py:1: INFO: results\n  metric x=7", 7),
         ("asymmetric x=7", 0.5),
         ("a.py:1: UserWarning: old\n  print('metric x=7')", 0.5),
         ("metric x=tensor([1., 2.])", None),
@@ -114,3 +115,11 @@ def test_a_pasted_symptom_matches_its_own_text_and_no_other(text):
 )
 def test_a_symptom_may_name_a_signal(symptom, shows):
     assert bool(read(symptom=symptom).symptom_in("SIGSEGV", [])) == shows
+
+
+@pytest.mark.parametrize(("command", "line"), [("set -ex; a", None), ("pytest -x", "+ echo boom")])
+def test_a_command_that_the_shell_echoes_is_no_symptom(command, line):
+    reader = Transcript("boom", {}, ("sh", "-c", command))
+    reader.feed(b"+ echo boom\n")
+    reader.close()
+    assert reader.symptom_line == line
