@@ -1,5 +1,6 @@
 """The hooks run for real here, on the host's Python and shells."""
 
+import json
 import os
 import random
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 from harness.matrix.model import Attachment, Scenario
 from harness.run.command import helpers_for, plain_command, read_command_report
 from harness.run.shell import ShellCommand
+from tests.support.projects import start_harness, tiny_project
 
 
 class Cell:
@@ -214,7 +216,7 @@ SUITE = """
     class TestParts(unittest.TestCase):
         def test_parts(self):
             for n in (0, 1, 0):
-                with self.subTest(n=n):
+                with self.subTest(f"n={n}"):
                     self.assertFalse(n)
 """
 
@@ -239,7 +241,10 @@ def test_pytest_yields_each_result_once(cell, text):
         "test_a.py::test_xfails": ("skipped", "expected failure: known"),
         "test_a.py::test_xpasses": ("pass", ""),
         "test_a.py::test_runs_another_suite": ("pass", ""),
-        "test_a.py::TestParts::test_parts": ("fail", "AssertionError: 1 is not false"),
+        "test_a.py::TestParts::test_parts": (
+            "fail",
+            "AssertionError: 1 is not false [subtest [n=1]]",
+        ),
     }
     assert (report.untested, report.hidden_failure) == (None, None)
 
@@ -266,7 +271,7 @@ def test_unittest_yields_each_result(cell, text):
         "test_a.py::A::test_passes": ("pass", ""),
         "test_a.py::A::test_raises": ("fail", "KeyError: 'key'"),
         "test_a.py::A::test_skips": ("skipped", "no GPU"),
-        "test_a.py::A::test_parts": ("fail", "AssertionError: 1 is not false"),
+        "test_a.py::A::test_parts": ("fail", "AssertionError: 1 is not false [subtest (n=1)]"),
     }
 
 
@@ -362,3 +367,23 @@ def test_a_test_file_as_a_script_is_no_pass(cell, name, source, runs_none):
 def test_a_plain_script_imports_no_test_runner(cell):
     cell.run('python -c \'import sys; print({"json", "unittest"} & set(sys.modules))\'')
     assert (cell.done.stdout, cell.done.stderr, list(cell.records.iterdir())) == ("set()\n", "", [])
+
+
+@pytest.mark.engine
+def test_the_hooks_reach_a_real_container(tmp_path):
+    source = """
+        import unittest
+        class A(unittest.TestCase):
+            def test_a(self): self.fail('bug')
+            def test_b(self): pass
+        unittest.main(exit=False)
+    """
+    folder = tiny_project(tmp_path, {"suite": source})
+    with (folder / "matrix.yaml").open("a") as matrix:
+        matrix.write("""  piped: {command: 'python -c 1/0 "$@" | tee log'}\n""")
+    process = start_harness("build-and-run", "--json", "--", "-k", "test_a", cwd=folder)
+    suite, piped = json.loads(process.communicate()[0])["cells"]
+    assert (suite["status"], piped["status"]) == ("fail", "error")
+    test = {"id": "suite.py::A::test_a", "status": "fail", "message": "AssertionError: bug"}
+    assert suite["tests"] == [test]
+    assert "|| true" in piped["reason"]

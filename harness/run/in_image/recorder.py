@@ -62,8 +62,10 @@ class Run(object):
         self.current = test
         self.note("start", text_of(test))
 
-    def result(self, test, status, message=""):
+    def result(self, test, status, message="", subtest=""):
         first_line = text_of(message).strip().partition("\n")[0][:MAX_MESSAGE]
+        if subtest.strip():  # subtests share an id, and a bisect must tell them apart
+            first_line += " [subtest %s]" % text_of(subtest).strip()[:100].partition("\n")[0]
         self.note("result", None if test == self.current else text_of(test), status, first_line)
 
     def end(self, early=None):
@@ -167,13 +169,15 @@ class PytestPlugin(object):
     def pytest_runtest_logreport(self, report):
         if not self.run:
             return
+        is_subtest = type(report).__name__.lower() == "subtestreport"
         if report.failed:
             status = "fail" if report.when == "call" else "error"
-            self.run.result(report.nodeid, status, pytest_message(report))
+            subtest = report.head_line[len(report.location[2]) :] if is_subtest else ""
+            self.run.result(report.nodeid, status, pytest_message(report), subtest)
         elif report.skipped:
             self.run.result(report.nodeid, "skipped", pytest_message(report))
-        elif report.passed and report.when == "call" and not hasattr(report, "context"):
-            self.run.result(report.nodeid, "pass")  # only a subtest has a context
+        elif report.passed and report.when == "call" and not is_subtest:
+            self.run.result(report.nodeid, "pass")
 
     def pytest_keyboard_interrupt(self, excinfo):
         self.stopped = excinfo.exconly()
@@ -279,7 +283,8 @@ class UnittestListener(object):
         if err is None:
             self.addSuccess(test)  # unittest omits this for a test that skipped another subtest
         else:
-            self.addFailure(test, err)
+            description = subtest.id()[len(test.id()) :]
+            self.run.result(self.name(test), "fail", exception_message(err[1]), description)
 
     def addSkip(self, test, reason):  # noqa: N802
         self.run.result(self.name(test), "skipped", reason)
