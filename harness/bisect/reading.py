@@ -21,6 +21,7 @@ _NUMBER = re.compile(
     r"\b0x[0-9a-f]+|\b(?=[a-f]*\d)[0-9a-f]{8,}\b|-?\b(?:nan|inf)\b"
     r"|[-+]?(?<![A-Za-z\d])\d+(?:\.\d*)*(?:(?:e[-+]?|rc|a|b|post|dev)\d+)?"
 )
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _NUMBERS = re.compile(r"#(?:[\s,]*#)+")
 
 
@@ -78,7 +79,7 @@ def signatures(verdict: Verdict, observation: Observation) -> tuple[str, ...]:
         case "tests":
             return (FAILED_TESTS,)
         case "exception":
-            return (f"{_masked(failure.summary)} at {_own_line(failure)}",)
+            return (f"{_masked(failure.summary)} at {_own_lines(failure)}",)
         case "exit":
             return (f"exit {observation.exit_code} {_masked(failure.summary)}",)
         case "signal":
@@ -96,25 +97,32 @@ def _failed_tests(scenario: Scenario, observation: Observation) -> dict[str, Fai
         if symptom is None:
             # A run's failure holds the traceback of its first failed test only.
             is_listed = test is failed[0] and failure and failure.kind == "tests"
-            line = _own_line(failure) if failure and is_listed else ""
+            line = _own_lines(failure) if failure and is_listed else ""
             found[test.id] = FailedTest(
-                signature=_masked(test.message), message=test.message, line=line
+                signature=_test_signature(test.message), message=test.message, line=line
             )
         elif symptom.search(test.message):
             found[test.id] = FailedTest(signature=SYMPTOM, message=test.message)
     return found
 
 
-def _own_line(failure: Failure) -> str:
-    """The innermost line of the user's code. Two checks that word their failures alike differ here.
+def _test_signature(message: str) -> str:
+    """A test's masked message. A subtest's parameters stay, since they say which case failed."""
+    exception, _, subtest = message.partition(" [subtest ")
+    return f"{_masked(exception)} {_ADDRESS.sub('', subtest)}"
+
+
+def _own_lines(failure: Failure) -> str:
+    """The traceback's lines in the user's code, which tell apart two checks that are worded alike.
 
     A library's lines move between releases, and code that it generates has no stable name.
     """
-    for frame in reversed(failure.frames):
+    lines = []
+    for frame in failure.frames:
         is_attached = frame.file.startswith(_WORKING_FOLDER) or not frame.file.startswith("/")
         if is_attached and frame.file.endswith(".py") and not frame.in_library:
-            return f"{frame.file.rpartition('/')[2]}:{frame.line}"
-    return ""
+            lines.append(f"{frame.file.rpartition('/')[2]}:{frame.line}")
+    return " ".join(dict.fromkeys(lines))
 
 
 def _masked(message: str) -> str:

@@ -2,7 +2,7 @@ import pytest
 
 from harness.bisect.reading import read_trial, signatures
 from harness.errors import HostError
-from harness.failure import Failure, last_exception
+from harness.failure import Failure, TestResult, last_exception
 from harness.matrix.model import Scenario
 from harness.pipeline import Trial
 from harness.results import CellResult
@@ -75,6 +75,25 @@ def test_where_a_library_raises_does_not_count(file):
     frames = [f'  File "{file.format(n)}", line {n}, in f\n    raise error\n' for n in (1, 2)]
     one, other = (of(traceback("ValueError: bad", library=frame)) for frame in frames)
     assert one == other
+
+
+def test_subtests_differ_by_their_parameters_and_not_by_the_numbers_in_their_messages():
+    def failed(message):
+        tests = [TestResult(id="t", status="fail", message=message)]
+        run = Observation(ending="exit", exit_code=1, failure=Failure(kind="tests"), tests=tests)
+        result = CellResult(
+            status="fail", cause="exit", scenario="s", environment="e", device="cpu"
+        )
+        return read_trial(Scenario("s", ("true",)), Trial(result, (run,)), None).failed_tests["t"]
+
+    assert failed("Error: 0.5 [subtest (i=1)]").is_like(failed("Error: 0.7 [subtest (i=1)]"))
+    assert not failed("Error: 0.5 [subtest (i=1)]").is_like(failed("Error: 0.5 [subtest (i=2)]"))
+
+
+def test_two_calls_of_one_helper_are_two_failures():
+    helper = '  File "/work/a.py", line 1, in check\n    assert a == b, b\n'
+    one, other = (of(traceback("AssertionError: 2", line=n, library=helper)) for n in (5, 6))
+    assert one != other
 
 
 def test_without_an_exception_the_exit_code_counts():
