@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Sequence
 
-from harness.errors import LockError, index_error
+from harness.errors import LockError, host_error, index_error
 from harness.lock.model import CondaPackage
 from harness.matrix.model import Environment
 from harness.network import HostNetwork
@@ -70,7 +70,8 @@ class CondaSolver:
             cause = f"conda-forge has nothing that satisfies {', '.join(specs[-4:])}."
             raise LockError(cause, str(error).strip(), details=str(error)) from error
         except (exceptions.GatewayError, exceptions.FetchRepoDataError) as error:
-            raise index_error(without_logins(str(error), self._network.secrets)) from error
+            output = without_logins(str(error), self._network.secrets)
+            raise host_error(output) or index_error(output) from error
         packages = (
             CondaPackage(
                 name=record.name.normalized,

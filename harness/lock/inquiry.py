@@ -58,8 +58,8 @@ class Inquiry:
             raise explain(failure, self._environment, python, self._day, self._index) from failure
         question, answer = self._newest_of_each_series(question, answer)
         question, answer = self._agreeing_with_conda(question, answer, conda)
-        answer = self._without_local_labels(question, answer)
-        packages = tuple(map(self._mark_local_builds, answer.packages))
+        question, answer = self._without_local_labels(question, answer)
+        packages = tuple(self._mark_local_builds(question, each) for each in answer.packages)
         undated = tuple(each.name for each in packages if self._is_undated(question, each))
         warnings = [*self._warnings, *answer.warnings]
         if undated:
@@ -203,7 +203,7 @@ class Inquiry:
                 )
         return question, answer
 
-    def _without_local_labels(self, question: Question, answer: Answer) -> Answer:
+    def _without_local_labels(self, question: Question, answer: Answer) -> tuple[Question, Answer]:
         """`==1.1` also matches 1.1+cpu. Take 1.1 itself, if it exists and fits this platform."""
         for pin in (*question.requirements, *question.overrides):
             got = answer.versions.get(pin.name, "")
@@ -213,12 +213,12 @@ class Inquiry:
                     strict = question.bounded_by(Requirement(pin.name, f"==={plain.version}"))
                     with suppress(Unsatisfiable):
                         question, answer = strict, self._resolver.resolve(strict)
-        return answer
+        return question, answer
 
-    def _mark_local_builds(self, package: Distribution) -> Distribution:
-        """Only tied and named packages are looked up: each costs a request, and PyPI has none."""
-        is_named = package.name in named_in(self._environment)
-        if "+" in package.version or not (package.index or is_named):
+    def _mark_local_builds(self, question: Question, package: Distribution) -> Distribution:
+        """Only tied, named and bounded packages are looked up, since each costs a request."""
+        chosen = named_in(self._environment) | {c.name for c in question.constraints if not c.where}
+        if "+" in package.version or not (package.index or package.name in chosen):
             return package
         versions = (release.version for release in self._releases(package.name))
         found = any(v.local and v.public == package.version for v in versions)

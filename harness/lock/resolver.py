@@ -89,7 +89,7 @@ class Resolver:
             self._install(self.build_tools([system]))
             hook = "prepare_metadata_for_build_wheel"
             done = self._sandbox.call_build_backend(source, system, hook)
-            if done.exit_code:
+            if done.exit_code or b"\nName: " not in done.stdout:
                 cause = f"{project.path}: the project's build backend failed."
                 error = LockError(cause, "Check that `pip wheel` works on it.", details=done.output)
                 raise host_error(done.output) or error
