@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from harness.errors import HarnessError
-    from harness.matrix.load import load_matrix
-    from harness.matrix.quick import quick_matrix
+    from harness.matrix.load import load_matrix, quick_matrix
     from harness.matrix.select import select_cells
     from harness.pipeline import Options, Workshop, build_and_run
     from harness.results import Results

@@ -7,8 +7,7 @@ from typing import Literal
 
 from harness.errors import Location
 from harness.matrix.model import Matrix
-from harness.report.outcome import headline, needs_attention, some_of, warnings
-from harness.report.suites import failed_tests
+from harness.report.format import failed_tests, headline, needs_attention, some_of, warnings
 from harness.results import CellResult, Results
 from harness.text import counted, printable, without_logins
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from harness.errors import BadFile
 from harness.matrix.model import Cell, Matrix
-from harness.matrix.shard import split_cells, wants_gpu
-from harness.report.collect import collect
+from harness.matrix.select import split_cells, wants_gpu
+from harness.report.merge import collect
 from harness.results import CellResult, Results
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.matrix.model import Cell, Matrix
-from harness.matrix.shard import split_cells, wants_gpu
+from harness.matrix.select import split_cells, wants_gpu
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,93 @@
-"""The three kinds of search. Dates lead to two environments, and those to a line of releases."""
+"""One environment with each release of one package, and all else held still."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, timedelta
 
 from packaging.version import Version
 
-from harness.bisect.bench import Bench
-from harness.bisect.candidate import Candidate, Locked
-from harness.bisect.changes import Change, changes
-from harness.bisect.ends import Dates, Ends, Environments, Versions
-from harness.bisect.examiner import Examiner, Mark
-from harness.bisect.history import History
-from harness.bisect.mixing import Mixer, Values
-from harness.bisect.narrow import smallest_set
-from harness.bisect.releases import release_line, span_of
-from harness.bisect.search import Boundary, Refusal, between_ends, search, sweep
+from harness.bisect.candidates import (
+    Candidate,
+    Change,
+    Locked,
+    Mixer,
+    Values,
+    changes,
+    held_still,
+    with_value,
+)
+from harness.bisect.oracle import Mark, Oracle
+from harness.bisect.runner import CandidateRunner
+from harness.bisect.search import (
+    Boundary,
+    NothingToSearch,
+    between_ends,
+    search,
+    smallest_set,
+    sweep,
+)
+from harness.bisect.timelines import Dates, Ends, Environments, History, Versions
+from harness.errors import UsageError
+from harness.lock.model import Lock
+from harness.matrix.model import Environment
+from harness.text import nearest
+
+# One environment with each release of one package, and all else held still.
+
+
+_DEPENDENCIES_MAY_LAG = timedelta(days=30)
+
+
+def span_of(ends: Versions, history: History) -> Change:
+    if ends.name == "python":
+        return Change(kind="python", name="python", good=str(ends.good), bad=str(ends.bad))
+    known = {each.version: str(each.version) for each in history.releases_of(ends.name)}
+    if not known:
+        raise UsageError(f"The index has no package `{ends.name}`.", "Check its spelling.")
+    for version in (ends.good, ends.bad):
+        if version not in known:
+            close = nearest(str(version), known.values()) or max(known)
+            raise UsageError(f"{ends.name} has no release {version}.", f"Did you mean {close}?")
+    return Change(name=ends.name, good=known[ends.good], bad=known[ends.bad])
+
+
+def release_line(
+    environment: Environment, span: Change, history: History, bench: CandidateRunner
+) -> tuple[Locked, dict[Candidate, Values]]:
+    """The lock that every step keeps to where it can, and the steps from good to bad."""
+    steps = history.steps([span])
+    start = bench.try_locked(Candidate.as_written(environment))
+    if not start or (span.kind == "package" and span.name not in start.lock.versions):
+        # The oldest release is the one that leaves a Python that the others can have too.
+        oldest_first = [
+            _with_release(environment, None, span, values[span] or "", history)
+            for values in (steps[::-1] if span.is_fix else steps)
+        ]
+        resolved = filter(None, map(bench.try_locked, oldest_first))
+        start = next(resolved, None) or bench.locked(oldest_first[0])
+    still = held_still(start)
+    return start, {
+        _with_release(still, start.lock, span, values[span] or "", history): values
+        for values in steps
+    }
+
+
+def _with_release(
+    environment: Environment, prefer: Lock | None, span: Change, version: str, history: History
+) -> Candidate:
+    force = any(each.name == span.name for each in environment.overrides)
+    environment = with_value(environment, span, version, environment, force=force)
+    released = history.released(span.name, version) if span.kind == "package" else None
+    forced = ((span.name, version),) if span.kind == "package" else ()
+    later_days: tuple[date, ...] = ()
+    if released and isinstance(environment.as_of, date) and released > environment.as_of:
+        # What a newer release needs afresh is taken from its own day; `prefer` holds the rest.
+        environment = replace(environment, as_of=released)
+        later_days = (released + _DEPENDENCIES_MAY_LAG,)
+    return Candidate(span.spell(version), environment, prefer, later_days, forced=forced)
+
+
+# The three kinds of search. Dates lead to two environments, and those to a line of releases.
 
 
 @dataclass(frozen=True)
@@ -27,12 +99,17 @@ class Blame:
     alongside: tuple[Change, ...] = ()
 
 
-Found = list[Blame] | Refusal[Candidate]
+Found = list[Blame] | NothingToSearch[Candidate]
 
 
 class Investigation:
     def __init__(
-        self, bench: Bench, examiner: Examiner[Candidate], history: History, *, sweeping: bool
+        self,
+        bench: CandidateRunner,
+        examiner: Oracle[Candidate],
+        history: History,
+        *,
+        sweeping: bool,
     ) -> None:
         self._bench, self._examiner, self._sweeping = bench, examiner, sweeping
         self.history = history
@@ -62,7 +139,7 @@ class Investigation:
             self.history = self.history.with_ends([(span.name, span.good), (span.name, span.bad)])
         self.start, line = release_line(ends.environment, span, self.history, self._bench)
         found = self._walk(line, is_fix=span.is_fix)
-        if not isinstance(found, Refusal):
+        if not isinstance(found, NothingToSearch):
             newest_good = max(found, key=lambda blame: Version(blame.changes[0].good or ""))
             pin = self.history.for_pin(newest_good.changes[0])
             self.pins = [(step, (pin,)) for step in line if pin and line[step][span] == pin.good]
@@ -86,12 +163,12 @@ class Investigation:
         # A package with no dates is the same on every day, which may be why the ends are alike.
         are_alike = good and bad and good.contents == bad.contents
         if (are_alike or not self.start) and (undated := self.history.undated(installed)):
-            return Refusal("no dates", line[0], undated)
+            return NothingToSearch("no dates", line[0], undated)
         pairs = self._boundaries(line, is_fix=ends.good > ends.bad)
-        if isinstance(pairs, Refusal):
+        if isinstance(pairs, NothingToSearch):
             if pairs.why in ("no bug", "bug at both ends"):
                 undated = self.history.undated(installed)
-                return Refusal("no dates", pairs.point, undated) if undated else pairs
+                return NothingToSearch("no dates", pairs.point, undated) if undated else pairs
             return pairs
         self.days, self._sweeping = pairs, False
         blames: list[Blame] = []
@@ -100,14 +177,14 @@ class Investigation:
             self.history = replace(self.history, until=until)
             is_bad = self._examiner.mark(line[-1]) == "bad"
             found = self._environments(pair.good, pair.bad, line[-1] if is_bad else pair.bad)
-            if isinstance(found, Refusal):
+            if isinstance(found, NothingToSearch):
                 return found
             blames += found
         return blames
 
     def _environments(self, good: Candidate, bad: Candidate, to_mend: Candidate) -> Found:
         # A flaky bug may overturn a mark late, and all that was narrowed from it with it.
-        while not isinstance(ends := between_ends([good, bad], self._examiner), Refusal):
+        while not isinstance(ends := between_ends([good, bad], self._examiner), NothingToSearch):
             mixer = Mixer(good, self._bench.locked(good), self._bench.locked(bad))
             self._count_nightlies(mixer.good, mixer.bad)
             if (blames := self._narrow(mixer)) is not None:
@@ -144,7 +221,7 @@ class Investigation:
             held = {change: change.bad for change in needed}
             line = {mixer.mix(held | values): values for values in self.history.steps(group)}
             found = self._walk(line, is_fix=group[0].is_fix)
-            if isinstance(found, Refusal):
+            if isinstance(found, NothingToSearch):
                 return None
             alongside = tuple(c for c in needed if c not in separable and c not in group)
             blames += (replace(blame, alongside=alongside) for blame in found)
@@ -155,14 +232,14 @@ class Investigation:
         steps = list(line)
         inner = [step for step in steps[1:-1] if not self._is_put_off(line[step])]
         pairs = self._boundaries([steps[0], *inner, steps[-1]], is_fix=is_fix)
-        if isinstance(pairs, Refusal):
+        if isinstance(pairs, NothingToSearch):
             return pairs
         blames = []
         for pair in pairs:
             good, bad = steps.index(pair.good), steps.index(pair.bad)
             stretch = steps[good : bad + 1] if good < bad else steps[bad : good + 1][::-1]
             closest = search(stretch, self._examiner)
-            if isinstance(closest, Refusal):
+            if isinstance(closest, NothingToSearch):
                 return closest
             blames.append(Blame(closest, _moved(line[closest.good], line[closest.bad])))
         return blames
@@ -175,11 +252,11 @@ class Investigation:
 
     def _boundaries(
         self, line: Sequence[Candidate], *, is_fix: bool
-    ) -> list[Boundary[Candidate]] | Refusal[Candidate]:
+    ) -> list[Boundary[Candidate]] | NothingToSearch[Candidate]:
         """Oldest first."""
         if not self._sweeping:
             found = search(line, self._examiner)
-            return found if isinstance(found, Refusal) else [found]
+            return found if isinstance(found, NothingToSearch) else [found]
         self.swept = line[::-1] if is_fix else line
         pairs = sweep(line, self._examiner)
         return pairs[::-1] if is_fix and isinstance(pairs, list) else pairs

@@ -1,11 +1,13 @@
-"""Finding where a line of points turns from good to bad. Lines run from the good end."""
+"""The search algorithms: halving a timeline, and narrowing a set of changes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Generic, Literal
+from typing import Generic, Literal, TypeVar
 
-from harness.bisect.examiner import Examiner, Mark, P
+from harness.bisect.oracle import Mark, Oracle, P
+
+# Finding where a line of points turns from good to bad. Lines run from the good end.
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Boundary(Generic[P]):
 
 
 @dataclass(frozen=True)
-class Refusal(Generic[P]):
+class NothingToSearch(Generic[P]):
     """Why there is nothing to search, and the point that showed it."""
 
     why: Literal["no bug", "bug at both ends", "swapped", "untestable", "unknown bug", "no dates"]
@@ -27,33 +29,33 @@ class Refusal(Generic[P]):
     """For `no dates`: the packages that have none."""
 
 
-def search(line: Sequence[P], examiner: Examiner[P]) -> Boundary[P] | Refusal[P]:
+def search(line: Sequence[P], examiner: Oracle[P]) -> Boundary[P] | NothingToSearch[P]:
     while True:
         inner = between_ends(line, examiner)
-        if isinstance(inner, Refusal):
+        if isinstance(inner, NothingToSearch):
             return inner
         if boundary := _close_in(inner, examiner):
             return boundary
 
 
-def between_ends(line: Sequence[P], examiner: Examiner[P]) -> Sequence[P] | Refusal[P]:
+def between_ends(line: Sequence[P], examiner: Oracle[P]) -> Sequence[P] | NothingToSearch[P]:
     """Check both ends, and cut the line down to where they can be tested."""
     # The bad end says what the bug looks like, but may need the good end for a baseline.
     checks = (_from_good_end, _from_bad_end)
     for check in checks if examiner.relative else reversed(checks):
         inner = check(line, examiner)
-        if isinstance(inner, Refusal):
+        if isinstance(inner, NothingToSearch):
             return inner
         line = inner
     return line
 
 
-def sweep(line: Sequence[P], examiner: Examiner[P]) -> list[Boundary[P]] | Refusal[P]:
+def sweep(line: Sequence[P], examiner: Oracle[P]) -> list[Boundary[P]] | NothingToSearch[P]:
     """Mark every point, and confirm each change of mark. The ends may be alike."""
     if examiner.relative and not any(examiner.mark(point, "end") == "good" for point in line):
         return _uniform(line, [examiner.mark(point) for point in line])
     if examiner.seek_bug(line[-1]) == "skip" and not _may_move_bad_end(examiner):
-        return Refusal("unknown bug", line[-1])
+        return NothingToSearch("unknown bug", line[-1])
     for point in reversed(line):
         if not examiner.bug and examiner.mark(point) == "bad":
             examiner.seek_bug(point)
@@ -66,7 +68,7 @@ def sweep(line: Sequence[P], examiner: Examiner[P]) -> list[Boundary[P]] | Refus
             return boundaries or _uniform(line, marks)
 
 
-def _close_in(line: Sequence[P], examiner: Examiner[P]) -> Boundary[P] | None:
+def _close_in(line: Sequence[P], examiner: Oracle[P]) -> Boundary[P] | None:
     """Bisect between two checked ends. None if one of them turns out otherwise after all."""
     visited = {0, len(line) - 1}
     while True:
@@ -84,30 +86,32 @@ def _close_in(line: Sequence[P], examiner: Examiner[P]) -> Boundary[P] | None:
             return Boundary(line[good], line[bad], tuple(line[good + 1 : bad]))
 
 
-def _from_good_end(line: Sequence[P], examiner: Examiner[P]) -> Sequence[P] | Refusal[P]:
+def _from_good_end(line: Sequence[P], examiner: Oracle[P]) -> Sequence[P] | NothingToSearch[P]:
     return _inward(line, "good", examiner.seek_good)
 
 
-def _from_bad_end(line: Sequence[P], examiner: Examiner[P]) -> Sequence[P] | Refusal[P]:
+def _from_bad_end(line: Sequence[P], examiner: Oracle[P]) -> Sequence[P] | NothingToSearch[P]:
     if examiner.seek_bug(line[-1]) == "skip" and not _may_move_bad_end(examiner):
-        return Refusal("unknown bug", line[-1])
+        return NothingToSearch("unknown bug", line[-1])
     inner = _inward(line[::-1], "bad", examiner.seek_bug)
-    if not isinstance(inner, Refusal):
+    if not isinstance(inner, NothingToSearch):
         return inner[::-1]
     if inner.why == "no bug" and examiner.mark(line[0], "end") == "bad":
-        return Refusal("swapped", line[0])
+        return NothingToSearch("swapped", line[0])
     return inner
 
 
-def _may_move_bad_end(examiner: Examiner[P]) -> bool:
+def _may_move_bad_end(examiner: Oracle[P]) -> bool:
     """Whether the bug is known. If not, a failure further in could be any other."""
     return examiner.described or bool(examiner.bug)
 
 
-def _inward(line: Sequence[P], wanted: Mark, mark: Callable[[P], Mark]) -> Sequence[P] | Refusal[P]:
+def _inward(
+    line: Sequence[P], wanted: Mark, mark: Callable[[P], Mark]
+) -> Sequence[P] | NothingToSearch[P]:
     """Cut the line to start at a `wanted` point, if its own start is that or cannot be tested."""
     last = len(line) - 1
-    refusal = Refusal("untestable", line[0])
+    refusal = NothingToSearch("untestable", line[0])
     # Doubling strides cross a long untestable stretch in few tries; the rest are tried after.
     for index in sorted(range(last), key=lambda index: index.bit_count() > 1):
         if index >= last or (found := mark(line[index])) == "skip":
@@ -115,7 +119,7 @@ def _inward(line: Sequence[P], wanted: Mark, mark: Callable[[P], Mark]) -> Seque
         if found == wanted:
             return line[index : last + 1]
         last = index
-        refusal = Refusal("no bug" if found == "good" else "bug at both ends", line[index])
+        refusal = NothingToSearch("no bug" if found == "good" else "bug at both ends", line[index])
     return refusal
 
 
@@ -128,10 +132,46 @@ def _changes(line: Sequence[P], marks: Sequence[Mark]) -> list[Boundary[P]]:
     return boundaries
 
 
-def _uniform(line: Sequence[P], marks: Sequence[Mark]) -> Refusal[P]:
+def _uniform(line: Sequence[P], marks: Sequence[Mark]) -> NothingToSearch[P]:
     tested = [index for index, mark in enumerate(marks) if mark != "skip"]
     if len(tested) < 2:
-        return Refusal("untestable", line[marks.index("skip")])
+        return NothingToSearch("untestable", line[marks.index("skip")])
     if marks[tested[0]] == "bad":
-        return Refusal("bug at both ends", line[tested[0]])
-    return Refusal("no bug", line[tested[-1]])
+        return NothingToSearch("bug at both ends", line[tested[0]])
+    return NothingToSearch("no bug", line[tested[-1]])
+
+
+# Delta debugging: from all that differs between two environments to what brings the bug.
+
+
+S = TypeVar("S")
+
+
+def smallest_set(suspects: tuple[S, ...], mark: Callable[[tuple[S, ...]], Mark]) -> tuple[S, ...]:
+    """Suspects that bring the bug together, and no longer do if any one of them is left out.
+
+    All of `suspects` must bring it, and none of them must not. Earlier ones are tried first, and
+    `mark` is asked about some sets more than once.
+    """
+    parts = 2
+    while len(suspects) > 1:
+        parts = min(parts, len(suspects))
+        for smaller, next_parts in _reductions(suspects, parts):
+            if mark(smaller) == "bad":
+                suspects, parts = smaller, next_parts
+                break
+        else:
+            if parts == len(suspects):
+                break
+            parts *= 2
+    return suspects
+
+
+def _reductions(suspects: tuple[S, ...], parts: int) -> Iterator[tuple[tuple[S, ...], int]]:
+    """Each part alone, then all but each part, with the number of parts to cut it into next."""
+    size = len(suspects)
+    cuts = [(size * part // parts, size * (part + 1) // parts) for part in range(parts)]
+    for start, stop in cuts:
+        yield suspects[start:stop], 2
+    for start, stop in cuts if parts > 2 else ():
+        yield suspects[:start] + suspects[stop:], parts - 1

@@ -6,7 +6,7 @@ from datetime import datetime
 
 
 @dataclass(frozen=True)
-class Node:
+class Layer:
     """An image or a layer between two images. Removing one frees what nothing else stands on."""
 
     id: str
@@ -19,14 +19,14 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Choice:
+class Removal:
     doomed: tuple[str, ...]
     """Children before their parents."""
     freed_bytes: int
     kept_bytes: int
 
 
-def choose(nodes: Sequence[Node], unused_since: datetime | None, budget: int | None) -> Choice:
+def choose(nodes: Sequence[Layer], unused_since: datetime | None, budget: int | None) -> Removal:
     """All that is not protected; or, given limits, the least recently used until both hold."""
     by_id = {node.id: node for node in nodes}
     chains = {node.id: _chain(node.id, by_id) for node in nodes if node.is_named}
@@ -44,10 +44,10 @@ def choose(nodes: Sequence[Node], unused_since: datetime | None, budget: int | N
         if is_old or is_over or (unused_since is None and budget is None):
             kept.remove(id_)
             doomed.append(id_)
-    return Choice(tuple(doomed), size(chains) - size(kept), size(kept))
+    return Removal(tuple(doomed), size(chains) - size(kept), size(kept))
 
 
-def _chain(id_: str, by_id: Mapping[str, Node]) -> list[str]:
+def _chain(id_: str, by_id: Mapping[str, Layer]) -> list[str]:
     chain = []
     while id_ in by_id:
         chain.append(id_)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from harness.clean.choice import Node, choose
+from harness.clean.choice import Layer, choose
 from harness.engine.client import Engine, StoredImage
 from harness.engine.container import abandoned_containers
 from harness.engine.ownership import LABEL
@@ -32,11 +32,11 @@ def plan_sweep(
     parents = {image.parent for image in images.values()}
     in_use = {*pinned, *engine.lease.held_by_others()}
 
-    def node(image: StoredImage) -> Node:
+    def node(image: StoredImage) -> Layer:
         parent = images.get(image.parent)
         is_named = bool(image.tags or image.digests) or image.id not in parents
         is_wanted = not in_use.isdisjoint((image.id, *image.tags))
-        return Node(
+        return Layer(
             id=image.id,
             parent=image.parent,
             own_bytes=image.size - (parent.size if parent else 0),

@@ -66,13 +66,12 @@ def command(
 
     Exits 0 with a culprit, 1 if the ends are alike, and 3 with only a range.
     """
-    from harness.bisect.bisection import Request, bisect
-    from harness.bisect.ends import choose_scenario, parse_ends
-    from harness.bisect.terminal import summary
-    from harness.bisect.write import write_answer
+    from harness.bisect.bisect import SearchRequest, bisect
+    from harness.bisect.report import summary, write_answer
+    from harness.bisect.timelines import choose_scenario, parse_ends
     from harness.cli.progress import progress
     from harness.cli.selection import MatrixSource, cards_from
-    from harness.lock.request import today
+    from harness.lock.lockfile import today
     from harness.pipeline import Options
 
     arguments = trailing_arguments(context)
@@ -81,7 +80,7 @@ def command(
     )
     matrix = source.load([scenario_name] if scenario_name else None)
     scenario = choose_scenario(matrix, scenario_name)
-    request = Request(
+    request = SearchRequest(
         scenario,
         parse_ends(matrix, scenario, good, bad, environment, today()),
         sweep=sweep,

@@ -43,8 +43,7 @@ def command(
     """
     from harness.cli.progress import progress
     from harness.cli.selection import MatrixSource, cards_from
-    from harness.matrix.select import select_cells
-    from harness.matrix.shard import parse_shard, shard_cells
+    from harness.matrix.select import parse_shard, select_cells, shard_cells
     from harness.pipeline import Options, build_and_run
     from harness.report.terminal import summary
     from harness.results import Shard

@@ -24,8 +24,8 @@ def command(
     from dataclasses import asdict
 
     from harness.matrix.load import load_matrix
-    from harness.report.difference import Setup, differences
-    from harness.report.tables import difference_table
+    from harness.report.difference import EnvironmentParts, differences
+    from harness.report.terminal import difference_table
 
     matrix = load_matrix(matrix_file)
     a, b = _environment(matrix, first), _environment(matrix, second)
@@ -36,7 +36,7 @@ def command(
             complain(f"warning: {environment.name}: {warning}")
         project = environment.project
         folder = os.path.relpath(project.path, matrix.root) if project else None
-        setups.append(Setup.of_lock(lock, environment.base, folder))
+        setups.append(EnvironmentParts.of_lock(lock, environment.base, folder))
     found = differences(setups[0], setups[1])
     if as_json:
         say_json({"a": a.name, "b": b.name, "differences": [asdict(each) for each in found]})
@@ -59,8 +59,7 @@ def _environment(matrix: "Matrix", name: str) -> "Environment":
 
 def _lock(matrix: "Matrix", environment: "Environment") -> "Lock":
     """The saved lock. Only one that is missing or stale needs the engine."""
-    from harness.lock.folder import LockFolder
-    from harness.lock.request import with_settings
+    from harness.lock.lockfile import LockFolder, with_settings
 
     if lock := LockFolder(matrix.root / "images", environment).read_current():
         return with_settings(lock, environment)

@@ -7,7 +7,7 @@ from harness.cli import options
 from harness.cli.console import say, say_json
 
 if TYPE_CHECKING:
-    from harness.doctor.findings import Finding
+    from harness.doctor.findings import Check
 
 
 def command(
@@ -50,7 +50,7 @@ def command(
     raise Exit(diagnosis.exit_code)
 
 
-def _list(title: str, findings: Iterable["Finding"]) -> None:
+def _list(title: str, findings: Iterable["Check"]) -> None:
     say(title)
     for finding in findings:
         say(f"  {finding.status:<8} {finding.check:<11} {finding.detail}")

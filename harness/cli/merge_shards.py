@@ -34,8 +34,8 @@ def command(
     from harness.actions.gather import gather
     from harness.matrix.load import load_matrix
     from harness.matrix.select import select_cells
-    from harness.report.collect import RESULTS_FILE
     from harness.report.markdown import render_markdown
+    from harness.report.merge import RESULTS_FILE
     from harness.report.terminal import summary
     from harness.report.write import write_reports
 

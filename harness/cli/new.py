@@ -43,9 +43,9 @@ def command(
     day = _day(as_of, today) if as_of else None
     report = _report(from_report)
 
-    from harness.intake.new import Request, new_from_report
+    from harness.intake.write import NewRequest, new_from_report
 
-    account = new_from_report(report, Request(matrix, today, name, day, dry_run))
+    account = new_from_report(report, NewRequest(matrix, today, name, day, dry_run))
     if as_json:
         say_json(account.as_json())
     else:
@@ -58,7 +58,7 @@ def _report(origin: str) -> "Report":
     if origin == "-":
         return read_stream(sys.stdin.buffer, "standard input")
     if re.match(r"https?://", origin, re.IGNORECASE):
-        from harness.intake.github import fetch_issue
+        from harness.intake.source import fetch_issue
 
         return fetch_issue(origin, os.environ)
     return read_file(Path(origin))

@@ -45,9 +45,8 @@ def command(
     from harness.cli.progress import progress
     from harness.cli.selection import cards_from
     from harness.matrix.load import load_matrix
-    from harness.pin.archive import check_target
-    from harness.pin.destination import Destination
-    from harness.pin.promote import pin_file, promote
+    from harness.pin.model import Destination
+    from harness.pin.publish import check_target, pin_file, promote
     from harness.pin.qualify import qualify, qualify_newest, read_waivers
     from harness.pipeline import Options, Workshop
 
@@ -70,8 +69,8 @@ def command(
 
 
 def _candidates(matrix: "Matrix", glob: str, newest: bool) -> "tuple[Environment, ...]":
-    from harness.matrix.problems import listed
     from harness.matrix.select import select_environments
+    from harness.matrix.yaml import listed
 
     found = select_environments(matrix, [glob])
     if len(found) > 1 and not newest:

@@ -7,7 +7,7 @@ from harness.cli.console import complain, say, say_json
 from harness.cli.options import DEFAULT_MATRIX, AsJson, EnvironmentGlobs, MatrixFile
 
 if TYPE_CHECKING:
-    from harness.matrix.plan import Plan
+    from harness.matrix.select import Plan
 
 
 def command(
@@ -23,9 +23,13 @@ def command(
     from dataclasses import asdict
 
     from harness.matrix.load import load_matrix
-    from harness.matrix.plan import make_plan
-    from harness.matrix.select import select_cells, select_environments
-    from harness.matrix.shard import parse_shard, shard_cells
+    from harness.matrix.select import (
+        make_plan,
+        parse_shard,
+        select_cells,
+        select_environments,
+        shard_cells,
+    )
 
     matrix = load_matrix(matrix_file)
     cells = select_cells(matrix, scenarios, environments)

@@ -26,7 +26,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Merge the results of runs or shards, and write the reports again."""
-    from harness.report.collect import RESULTS_FILE, collect, own_folder
+    from harness.report.merge import RESULTS_FILE, collect, own_folder
     from harness.report.terminal import summary
     from harness.report.write import write_reports
 

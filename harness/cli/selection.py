@@ -6,10 +6,9 @@ from pathlib import Path
 
 from harness.cli.options import DEFAULT_MATRIX
 from harness.errors import UsageError
-from harness.matrix.arguments import with_arguments
-from harness.matrix.load import load_matrix
+from harness.matrix.load import load_matrix, quick_matrix
 from harness.matrix.model import Matrix
-from harness.matrix.quick import quick_matrix
+from harness.matrix.select import with_arguments
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ Status = Literal["ok", "warning", "problem"]
 """A `warning` limits what can be tested here; a `problem` makes runs go wrong."""
 
 
-class Finding(Record):
+class Check(Record):
     check: str
     status: Status
     detail: str
@@ -18,10 +18,10 @@ class Finding(Record):
 
 
 class Diagnosis(Document):
-    host: tuple[Finding, ...]
+    host: tuple[Check, ...]
     environment: str | None = None
     image: str | None = None
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[Check, ...] = ()
     """About the environment."""
 
     @computed_field  # type: ignore[prop-decorator]
@@ -36,13 +36,13 @@ class Diagnosis(Document):
         return 3 if any(finding.status == "problem" for finding in self.host) else 0
 
 
-def ok(check: str, detail: str) -> Finding:
-    return Finding(check=check, status="ok", detail=detail)
+def ok(check: str, detail: str) -> Check:
+    return Check(check=check, status="ok", detail=detail)
 
 
-def warning(check: str, detail: str, remedy: str) -> Finding:
-    return Finding(check=check, status="warning", detail=detail, remedy=remedy)
+def warning(check: str, detail: str, remedy: str) -> Check:
+    return Check(check=check, status="warning", detail=detail, remedy=remedy)
 
 
-def problem(check: str, detail: str, remedy: str) -> Finding:
-    return Finding(check=check, status="problem", detail=detail, remedy=remedy)
+def problem(check: str, detail: str, remedy: str) -> Check:
+    return Check(check=check, status="problem", detail=detail, remedy=remedy)

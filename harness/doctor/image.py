@@ -1,23 +1,223 @@
-"""Whether each framework of an image will find the CUDA that its lock names."""
+"""Checking what an image's framework would find."""
 
+import json
+import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.resources import files
 
 from packaging.version import Version
+from pydantic import Field, ValidationError
 
+from harness.cuda import tables
 from harness.cuda.frameworks import Framework, frameworks
 from harness.cuda.tables import series, within
-from harness.doctor.findings import Finding, ok, problem, warning
-from harness.doctor.survey import Survey, libraries_opened, take_survey
-from harness.doctor.xla import Xla
+from harness.cuda.versions import known_pair
+from harness.doctor.findings import Check, ok, problem, warning
 from harness.engine.client import Engine
+from harness.engine.container import UPLOADS, Completed, ContainerSpec, GpuRequest, run_once
+from harness.errors import BuildError
 from harness.lock.model import CudaStack, Lock
+from harness.stored import Record
+
+# Asking an image what its framework would find, with no GPU.
+
+
+_SECONDS = 900
+
+
+class Ptxas(Record):
+    path: str
+    version: str | None
+    """None if it does not run."""
+
+
+class Survey(Record):
+    import_failure: str | None = None
+    libraries: dict[str, str | None] = Field(default_factory=dict)
+    """Each file name, and why it does not load; None if it does."""
+    cuda: str | None = None
+    cudnn: str | None = None
+    roots: tuple[str, ...] = ()
+    libdevice: tuple[str, ...] = ()
+    ptxas_in_roots: tuple[Ptxas, ...] = ()
+    ptxas_on_path: tuple[Ptxas, ...] = ()
+    pygpu_failure: str | None = None
+    compiler_failure: str | None = None
+
+
+def take_survey(
+    engine: Engine,
+    image: str,
+    framework: Framework | None,
+    libraries: list[str],
+    roots: list[str],
+) -> Survey:
+    question = {"module": framework and framework.kind, "libraries": libraries, "roots": roots}
+    done = run_script(engine, image, "harness.doctor", "survey.py", json.dumps(question))
+    try:
+        return Survey.model_validate_json(last_line(done))
+    except ValidationError:
+        raise BuildError(
+            f"Loading {framework or 'CUDA'} ended Python with status {done.exit_code}.",
+            "Try the import in `harness shell`.",
+            details=done.output,
+        ) from None
+
+
+def libraries_opened(framework: Framework | None, stack: CudaStack) -> list[str]:
+    """The files that it opens by name. torch is linked to its own, and its import tries them."""
+    kind = framework.kind if framework else None
+    if kind == "torch":
+        return []
+    names = tables.sonames(Version(stack.cuda)) or {"cudart": "libcudart.so"}
+    if kind == "theano":
+        names = {name: f"lib{name}.so" for name in ("cudart", "cublas", "nvrtc")}
+    elif kind is None and stack.provider == "framework":
+        names = {"cudart": names["cudart"]}
+    elif kind == "jax":
+        names.pop("curand", None)
+    cudnn = [f"libcudnn.so.{Version(stack.cudnn).major}"] if stack.cudnn else []
+    return [*names.values(), *cudnn]
+
+
+def run_script(
+    engine: Engine,
+    image: str,
+    package: str,
+    script: str,
+    *arguments: str,
+    gpus: GpuRequest | None = None,
+) -> Completed:
+    """Run a file of `package`'s `in_image` folder."""
+    spec = ContainerSpec(
+        image,
+        ["python", f"{UPLOADS}/{script}", *arguments],
+        files={script: files(package).joinpath("in_image", script).read_bytes()},
+        env={"HOME": "/tmp"},
+        scratch={"/tmp": 1 << 30},
+        lifetime=_SECONDS,
+        gpus=gpus,
+    )
+    return run_once(engine, spec)
+
+
+def last_line(done: Completed) -> str:
+    return done.stdout.decode(errors="replace").strip().rpartition("\n")[2]
+
+
+# Whether XLA will find libdevice, and a ptxas that is new enough.
+
+
+_OLDEST_FOR_NEW_XLA = Version("11.8")
+_MISCOMPILES = Version("12.3.103")
+
+
+@dataclass(frozen=True)
+class Xla:
+    framework: Framework
+    stack: CudaStack
+    flags: str
+    """The value of XLA_FLAGS."""
+
+    @property
+    def roots(self) -> list[str]:
+        """The folders that it searches, in order. `{site}` stands for site-packages."""
+        roots = [*self._flagged, f"/usr/local/cuda-{self._built_for}", "/usr/local/cuda"]
+        wheels = ["{site}/nvidia/cuda_nvcc", f"{{site}}/nvidia/cu{self._built_for.major}"]
+        return roots + (wheels if self._since(2, 14) else []) + ["/opt/env"] * self._since(2, 18)
+
+    def libdevice(self, survey: Survey) -> Check:
+        if survey.libdevice:
+            return ok("libdevice", survey.libdevice[0])
+        return problem(
+            "libdevice",
+            f"XLA finds no nvvm/libdevice/libdevice.10.bc under {', '.join(survey.roots)}. On a "
+            "GPU, compiled operations fail with `libdevice not found` or `JIT compilation failed`.",
+            self._remedy("libdevice"),
+        )
+
+    def ptxas(self, survey: Survey) -> Check:
+        chosen = self._chosen(survey)
+        if chosen is None or chosen.version is None:
+            # Before TensorFlow 2.4 the driver compiles in its place, unasked.
+            finding = problem if self._since(2, 4) else warning
+            detail = f"XLA finds no ptxas that runs, on PATH or under {', '.join(survey.roots)}."
+            return finding("ptxas", detail, self._remedy("ptxas"))
+        version, this = Version(chosen.version), f"{chosen.path} is {chosen.version}"
+        remedy = self._remedy("ptxas", chosen)
+        if version < self._oldest_ptxas:
+            return problem(
+                "ptxas",
+                f"{this}, too old for {self.framework}, which needs {self._oldest_ptxas} or newer. "
+                f"On a GPU it can fail with `Unsupported .version {_ptx(self._oldest_ptxas)}; "
+                f"current version is '{_ptx(version)}'`.",
+                remedy,
+            )
+        if version == _MISCOMPILES:
+            return problem("ptxas", f"{this}, which XLA rejects.", "Use `cuda: 12.3.2`.")
+        if version < tables.series(Version(self.stack.cuda)):
+            return warning("ptxas", f"{this}, older than CUDA {self.stack.cuda}.", remedy)
+        return ok("ptxas", this)
+
+    def _chosen(self, survey: Survey) -> Ptxas | None:
+        """The one that XLA would take; failing that, the first that it would pass over."""
+        roots, path = survey.ptxas_in_roots, survey.ptxas_on_path
+        if self._since(2, 17):
+            flagged = [each for each in roots if each.path.startswith(tuple(self._flagged))]
+            order = sorted([*flagged, *path, *roots], key=lambda each: not _acceptable(each))
+        else:
+            order = [*path, *roots] if self._since(2, 5) else [*roots, *path]
+        return next((each for each in order if each.version), None)
+
+    def _remedy(self, part: str, found: Ptxas | None = None) -> str:
+        if part in self.stack.omit:
+            return f"Take `{part}` out of `omit`."
+        if found:
+            return (
+                "Remove the package or the PATH or XLA_FLAGS setting that brings it. With none, "
+                "the harness installs a ptxas that fits."
+            )
+        return f"Point XLA_FLAGS=--xla_gpu_cuda_data_dir at a CUDA folder that has {part}."
+
+    def _since(self, *release: int) -> bool:
+        """Whether its XLA is as new as that TensorFlow's. JAX's CUDA plugins all are."""
+        return self.framework.kind == "jax" or self.framework.version.release >= release
+
+    @property
+    def _flagged(self) -> list[str]:
+        folders: list[str] = re.findall(r"--xla_gpu_cuda_data_dir=['\"]?([^\s'\"]+)", self.flags)
+        return folders[-1:]
+
+    @property
+    def _built_for(self) -> Version:
+        pair = known_pair(self.framework)
+        return tables.series(pair.cuda if pair else Version(self.stack.cuda))
+
+    @property
+    def _oldest_ptxas(self) -> Version:
+        return min(self._built_for, _OLDEST_FOR_NEW_XLA)
+
+
+def _acceptable(ptxas: Ptxas) -> bool:
+    version = Version(ptxas.version or "0")
+    return version >= _OLDEST_FOR_NEW_XLA and version != _MISCOMPILES
+
+
+def _ptx(cuda: Version) -> str:
+    toolkit = tables.toolkit(cuda)
+    return str(toolkit.ptx) if toolkit else "..."
+
+
+# Whether each framework of an image will find the CUDA that its lock names.
+
 
 _CONDA_NAMES = {"pytorch": "torch", "tensorflow": "tensorflow"}
 _DRIVER = "libcuda.so"
 _STRAY_COPY = "Remove the other copy from `packages`, `conda`, `apt` or LD_LIBRARY_PATH."
 
 
-def examine_image(engine: Engine, image: str, lock: Lock) -> list[Finding]:
+def examine_image(engine: Engine, image: str, lock: Lock) -> list[Check]:
     from_conda = {_CONDA_NAMES[p.name]: p.version for p in lock.conda if p.name in _CONDA_NAMES}
     present = frameworks(from_conda | lock.versions)
     if lock.cuda is None:
@@ -36,7 +236,7 @@ def examine_image(engine: Engine, image: str, lock: Lock) -> list[Finding]:
 
 def _examine(
     engine: Engine, image: str, framework: Framework | None, stack: CudaStack, flags: str
-) -> Iterator[Finding]:
+) -> Iterator[Check]:
     xla = Xla(framework, stack, flags) if framework and framework.uses_xla else None
     opened = libraries_opened(framework, stack)
     survey = take_survey(engine, image, framework, opened, xla.roots if xla else [])
@@ -50,7 +250,7 @@ def _examine(
         yield from theano_tools(survey)
 
 
-def importing(framework: Framework, survey: Survey) -> Finding:
+def importing(framework: Framework, survey: Survey) -> Check:
     failure = survey.import_failure
     if failure is None:
         return ok(framework.kind, f"{framework} imports.")
@@ -67,7 +267,7 @@ def importing(framework: Framework, survey: Survey) -> Finding:
     )
 
 
-def libraries(survey: Survey, stack: CudaStack) -> Iterator[Finding]:
+def libraries(survey: Survey, stack: CudaStack) -> Iterator[Check]:
     # The driver is the host's to bring, and no GPU was asked for.
     failed = {n: why for n, why in survey.libraries.items() if why and _DRIVER not in why}
     for name, failure in failed.items():
@@ -84,7 +284,7 @@ def libraries(survey: Survey, stack: CudaStack) -> Iterator[Finding]:
         yield ok("libraries", f"All load: {', '.join(names)}")
 
 
-def versions(survey: Survey, stack: CudaStack) -> Iterator[Finding]:
+def versions(survey: Survey, stack: CudaStack) -> Iterator[Check]:
     cuda = str(series(Version(stack.cuda)))
     for name, named, loaded in (("CUDA", cuda, survey.cuda), ("cuDNN", stack.cudnn, survey.cudnn)):
         if named and loaded and within(Version(loaded), Version(".".join(named.split(".")[:3]))):
@@ -96,7 +296,7 @@ def versions(survey: Survey, stack: CudaStack) -> Iterator[Finding]:
             yield warning(name, detail, "A GPU cell's result lists the files that were loaded.")
 
 
-def theano_tools(survey: Survey) -> Iterator[Finding]:
+def theano_tools(survey: Survey) -> Iterator[Check]:
     if survey.pygpu_failure:
         yield problem(
             "pygpu",

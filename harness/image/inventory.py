@@ -12,8 +12,8 @@ from harness.engine.client import Engine
 from harness.engine.container import UPLOADS, ContainerSpec, run_once
 from harness.errors import BadFile, BuildError, HostError, host_error
 from harness.image.render import in_image_script
-from harness.lock.clashes import clash_error
 from harness.lock.model import Lock
+from harness.lock.pypi import clash_error
 from harness.matrix.model import Environment
 from harness.stored import Document
 

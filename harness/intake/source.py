@@ -1,13 +1,23 @@
-"""Getting the text of a report from a file or a pipe."""
+"""Fetching a bug report's text from a file, standard input or a GitHub issue."""
 
 import codecs
+import json
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import urlsplit
 
-from harness.errors import BadFile, Location
+import requests
+from pydantic import BaseModel, TypeAdapter
+
+from harness.errors import BadFile, HostError, Location, UsageError
+from harness.text import without_logins
+
+# Getting the text of a report from a file or a pipe.
+
 
 MAX_BYTES = 1_000_000
 MAX_LINES = 30_000
@@ -90,3 +100,168 @@ def _decode(data: bytes) -> str:
 def _is_binary(text: str) -> bool:
     sample = text[:8192].rstrip("\x00") or text[:8192]  # A crash can pad a log with zeros.
     return len(_CONTROL_CHARACTER.findall(sample)) > 2 + len(sample) // 50
+
+
+# Fetching an issue and its comments from GitHub's REST API.
+
+
+MAX_PAGES = 10
+_MAX_RESPONSE_BYTES = 16 * MAX_BYTES
+_TIMEOUT_SECONDS = 20
+_PUBLIC_HOST = "github.com"
+_PUBLIC_API = "https://api.github.com"
+_ISSUE_PATH = re.compile(r"/(\w[\w.-]*)/([\w.-]+)/(?:issues|pull)/([0-9]{1,12})(?:/\w*)?")
+_PASTE_IT = "Or save the issue's text in a file, and pass that."
+
+
+class _User(BaseModel):
+    login: str
+
+
+class _Message(BaseModel):
+    body: str | None = None
+    user: _User | None = None
+
+
+class _Issue(_Message):
+    title: str
+    created_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str
+    api: str
+    name: str
+    token: str | None
+
+
+def locate(url: str, variables: Mapping[str, str]) -> Address:
+    """Which API serves the issue at `url`, and the token meant for that API, if any."""
+    try:
+        parts = urlsplit(url)
+        host = parts.netloc.rpartition("@")[2].lower().removeprefix("www.")
+        issue = _ISSUE_PATH.fullmatch(parts.path)
+    except ValueError:
+        issue = None
+    if not issue or not host:
+        raise UsageError(
+            f"{without_logins(url)} is not the URL of a GitHub issue.",
+            f"It should look like https://github.com/OWNER/REPOSITORY/issues/123. {_PASTE_IT}",
+        )
+    owner, repository, number = issue.groups()
+    configured = variables.get("GITHUB_API_URL", "").rstrip("/")
+    api = _api_for(parts.scheme, host, configured)
+    return Address(
+        url=f"{parts.scheme}://{host}{parts.path}",
+        api=f"{api}/repos/{owner}/{repository}/issues/{number}",
+        name=f"{repository}-{number}",
+        token=_token_for(api, configured or _PUBLIC_API, variables),
+    )
+
+
+def fetch_issue(url: str, variables: Mapping[str, str]) -> Report:
+    address = locate(url, variables)
+    with requests.Session() as session:
+        session.headers["Accept"] = "application/vnd.github+json"
+        session.auth = lambda request: _sign(request, address.token)  # and never from netrc
+        try:
+            issue = _Issue.model_validate(_get(session, address, address.api)[0])
+            return _thread(address, issue, _comments(session, address))
+        except (ValueError, RecursionError) as error:
+            cause = f"The answer from {address.api} is not a GitHub issue."
+            raise HostError(cause, f"Check the URL and GITHUB_API_URL. {_PASTE_IT}") from error
+
+
+def _api_for(scheme: str, host: str, configured: str) -> str:
+    configured_host = re.sub(r"^\w+://(?:api\.)?|/.*", "", configured).lower()
+    if configured and host in (configured_host, _PUBLIC_HOST):
+        return configured
+    return _PUBLIC_API if host == _PUBLIC_HOST else f"{scheme}://{host}/api/v3"
+
+
+def _token_for(api: str, trusted_api: str, variables: Mapping[str, str]) -> str | None:
+    token = (variables.get("GITHUB_TOKEN") or variables.get("GH_TOKEN") or "").strip()
+    if api != trusted_api or not token:
+        return None
+    if not re.fullmatch(r"[!-~]+", token):
+        raise UsageError("The GitHub token holds spaces or odd characters.", "Check GITHUB_TOKEN.")
+    return token
+
+
+def _sign(request: requests.PreparedRequest, token: str | None) -> requests.PreparedRequest:
+    if token:
+        request.headers["Authorization"] = f"Bearer {token}"
+    return request
+
+
+def _comments(session: requests.Session, address: Address) -> Iterator[_Message]:
+    for page in range(1, MAX_PAGES + 1):
+        # Pages are asked for by number, so that no Link header can lead the token elsewhere.
+        url = f"{address.api}/comments?per_page=100&page={page}"
+        document, has_more = _get(session, address, url)
+        yield from TypeAdapter(list[_Message]).validate_python(document)
+        if not has_more:
+            return
+
+
+def _get(session: requests.Session, address: Address, url: str) -> tuple[object, bool]:
+    """The document at `url`, and whether another page follows it."""
+    body = bytearray()
+    try:
+        with session.get(url, timeout=_TIMEOUT_SECONDS, stream=True) as response:
+            _check(response, address)
+            for chunk in response.iter_content(65536):
+                body += chunk
+                if len(body) > _MAX_RESPONSE_BYTES:
+                    raise HostError(f"The answer from {url} is too large.", _PASTE_IT)
+    except requests.RequestException as error:
+        cause = f"Could not reach {address.api} ({type(error).__name__})."
+        raise HostError(cause, f"Check the network. {_PASTE_IT}") from error
+    return json.loads(body), "next" in response.links
+
+
+def _check(response: requests.Response, address: Address) -> None:
+    status, headers = response.status_code, response.headers
+    is_spent = headers.get("X-RateLimit-Remaining") == "0" or "Retry-After" in headers
+    if status == 429 or (status == 403 and is_spent):
+        advice = "" if address.token else " A token in GITHUB_TOKEN raises the limit."
+        raise HostError("GitHub's rate limit is used up.", f"Try again {_when(headers)}.{advice}")
+    if status in (404, 410):
+        raise UsageError(
+            f"The issue {address.url} was not found (HTTP {status}).",
+            "Check the URL. A private repository needs a token in GITHUB_TOKEN.",
+        )
+    if status in (401, 403):
+        cause = f"GitHub refused access to {address.url} (HTTP {status})."
+        raise UsageError(cause, f"Check the token in GITHUB_TOKEN. {_PASTE_IT}")
+    if status != 200:
+        raise HostError(f"GitHub answered HTTP {status}.", f"Try again later. {_PASTE_IT}")
+
+
+def _when(headers: Mapping[str, str]) -> str:
+    if re.fullmatch("[0-9]{1,6}", wait := headers.get("Retry-After", "")):
+        return f"in {wait} seconds"
+    if re.fullmatch("[0-9]{1,10}", reset := headers.get("X-RateLimit-Reset", "")):
+        return f"after {datetime.fromtimestamp(int(reset), UTC):%H:%M} UTC"
+    return "later"
+
+
+def _thread(address: Address, issue: _Issue, comments: Iterator[_Message]) -> Report:
+    lines = [*_lines(issue.title), "", *_lines(issue.body)]
+    replies = []
+    room = MAX_BYTES - sum(map(len, lines))
+    for comment in comments:
+        room -= len(comment.body or "")
+        if room < 0:
+            break
+        replies.append(Post(len(lines) + 2, comment.user == issue.user))
+        lines += ["", *_lines(comment.body)]
+    opened = issue.created_at.date() if issue.created_at else None
+    return Report(
+        address.url, "\n".join(lines[:MAX_LINES])[:MAX_BYTES], address.name, opened, tuple(replies)
+    )
+
+
+def _lines(text: str | None) -> list[str]:
+    return re.split(r"\r\n?|\n", text or "")

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.failure import CHAINED, EXCEPTION, TRACEBACK_HEADER
-from harness.intake.layout import Layout
-from harness.intake.markup import Line
+from harness.intake.blocks import Layout
+from harness.intake.markdown import Line
 
 _MAX_LENGTH = 110
 _MAX_EXCEPTIONS = 20

@@ -1,24 +1,134 @@
-"""Locking the CUDA and cuDNN of an environment whose other packages are resolved."""
+"""Adding CUDA and cuDNN to a lock."""
 
-from collections.abc import Callable, Sequence
+import io
+import re
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from email.parser import HeaderParser
 from functools import cached_property
-from typing import Literal
+from typing import IO, Any, Literal, Self
 
+import requests
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from harness.cuda import brought, choose, needs, recipe, tables
-from harness.cuda.catalogue import Catalogue
-from harness.cuda.choose import Refusal
+from harness.cuda import tables
+from harness.cuda import versions as brought
+from harness.cuda import versions as choose
+from harness.cuda import versions as needs
+from harness.cuda import versions as recipe
 from harness.cuda.frameworks import OPENED_BY_XLA, PARTS, Framework, component, frameworks
-from harness.cuda.needs import Need
 from harness.cuda.tables import FIRST_FROM_WHEELS, Pair
-from harness.errors import LockError
+from harness.cuda.versions import CudaReleases, Need, UnsupportedCuda
+from harness.errors import LockError, index_error
 from harness.lock.index import PackageIndex
 from harness.lock.model import CondaPackage, CudaStack, Distribution
-from harness.lock.wheel_metadata import RemoteWheel
 from harness.matrix.model import Environment
+from harness.text import without_logins
+
+# Reading a small file out of a large wheel, without downloading the wheel.
+
+
+_BLOCK = 1 << 18
+_TIMEOUT = 60
+
+
+@dataclass(frozen=True)
+class RemoteWheel:
+    session: requests.Session
+    url: str
+
+    @classmethod
+    def of(cls, locked: Distribution, index: PackageIndex, environment: Environment) -> Self:
+        """A Linux wheel of that release, and one that the lock names if the index has hashes."""
+        wheels = [
+            file
+            for release in index.releases(locked.name, environment)
+            if release.version == Version(locked.version)
+            for file in release.files
+            if re.search(r"(linux.*x86_64|-any)\.whl$", file.filename)
+        ]
+        if not wheels:
+            raise LockError(
+                f"{locked.name} {locked.version} has no wheel to read its CUDA version from.",
+                "Use a release that has wheels for Linux on x86-64, or leave `cuda` out.",
+            )
+        best = max(wheels, key=lambda file: file.digests.get("sha256") in locked.hashes)
+        return cls(index.session, best.url)
+
+    def requirements(self) -> list[Requirement]:
+        """All that it declares, under any extra or marker."""
+        metadata = HeaderParser().parsestr(self.text(r"[^/]+\.dist-info/METADATA"))
+        requirements = []
+        for line in metadata.get_all("Requires-Dist", []):
+            with suppress(InvalidRequirement):
+                requirements.append(Requirement(line))
+        return requirements
+
+    def text(self, pattern: str) -> str:
+        """Of the first file whose path matches; empty if there is none."""
+        try:
+            with _opened(self.session, self.url) as file, zipfile.ZipFile(file) as wheel:
+                name = next((n for n in wheel.namelist() if re.fullmatch(pattern, n)), None)
+                return wheel.read(name).decode(errors="replace") if name else ""
+        except (requests.RequestException, zipfile.BadZipFile) as error:
+            raise index_error(without_logins(f"{self.url}: {error}")) from error
+
+
+@contextmanager
+def _opened(session: requests.Session, url: str) -> Iterator[IO[bytes]]:
+    with _get(session, url, 0, 1) as response:
+        if size := re.search(r"/(\d+)$", response.headers.get("Content-Range", "")):
+            yield io.BufferedReader(_RemoteFile(session, url, int(size[1])), _BLOCK)
+            return
+        # This index ignores ranges, and is sending the whole file.
+        with tempfile.TemporaryFile() as copy:
+            copy.writelines(response.iter_content(_BLOCK))
+            yield copy
+
+
+def _get(session: requests.Session, url: str, start: int, end: int) -> requests.Response:
+    headers = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
+    response = session.get(url, headers=headers, stream=True, timeout=_TIMEOUT)
+    response.raise_for_status()
+    return response
+
+
+class _RemoteFile(io.RawIOBase):
+    def __init__(self, session: requests.Session, url: str, size: int) -> None:
+        self._session = session
+        self._url = url
+        self._size = size
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, (0, self._position, self._size)[whence] + offset)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        end = min(self._position + len(buffer), self._size)
+        if end <= self._position:
+            return 0
+        data = _get(self._session, self._url, self._position, end).content
+        if len(data) != end - self._position:
+            raise requests.RequestException("The index sent another range than was asked for.")
+        buffer[: len(data)] = data
+        self._position = end
+        return len(data)
+
+
+# Locking the CUDA and cuDNN of an environment whose other packages are resolved.
+
 
 SolveConda = Callable[[Sequence[str]], Sequence[CondaPackage]]
 ResolveWheels = Callable[[Sequence[str]], Sequence[Distribution]]
@@ -45,7 +155,7 @@ def lock_cuda(
     locker = _Locker(environment, packages, conda, solve_conda, resolve_wheels, index)
     try:
         return locker.lock()
-    except Refusal as refusal:
+    except UnsupportedCuda as refusal:
         where = f"{environment.where}: " if environment.where else ""
         raise LockError(where + refusal.cause, refusal.remedy, details=refusal.details) from None
 
@@ -80,7 +190,7 @@ class _Locker:
         found = frameworks(self.versions)
         able = [each for each in found if not each.gpu_build]
         if found and not able and not self._from_conda:
-            raise Refusal(
+            raise UnsupportedCuda(
                 f"{found[0]} has no CUDA support, so `cuda` would change nothing.",
                 f"Use {found[0].gpu_build}, or leave `cuda` out.",
             )
@@ -92,7 +202,7 @@ class _Locker:
         return [Need(each, self._built_for(each)) for each in self.present if each.kind != "torch"]
 
     @cached_property
-    def _from_conda(self) -> brought.Brought | None:
+    def _from_conda(self) -> brought.BundledCuda | None:
         return brought.from_conda({package.name: package.version for package in self.conda})
 
     def _built_for(self, framework: Framework) -> Pair:
@@ -100,13 +210,13 @@ class _Locker:
             self._wheel(framework).requirements()
         )
         if pair is None:
-            raise Refusal(
+            raise UnsupportedCuda(
                 f"{framework} does not say which CUDA it was built for.",
                 "Ask for the framework's own CUDA extra, and upgrade the harness.",
             )
         return pair
 
-    def _brought(self) -> brought.Brought | None:
+    def _brought(self) -> brought.BundledCuda | None:
         given = brought.from_wheels(self.versions, self.present)
         torch = next((each for each in self.present if each.kind == "torch"), None)
         if given is None and torch:
@@ -118,14 +228,14 @@ class _Locker:
             self._wheel(torch).text(r"torch/version\.py")
         )
         if pair is None:
-            raise Refusal(
+            raise UnsupportedCuda(
                 f"This wheel of {torch} has no CUDA support.",
                 "Take a CUDA build from PyTorch's own index, under `indexes`, or leave `cuda` out.",
             )
         return pair
 
     def _choose(self) -> Pair:
-        catalogue = Catalogue(self._releases)
+        catalogue = CudaReleases(self._releases)
         cuda = choose.choose_cuda(self.environment.cuda, self.needs, catalogue)
         return Pair(cuda, choose.choose_cudnn(self.environment.cudnn, cuda, self.needs, catalogue))
 
@@ -162,10 +272,10 @@ class _Locker:
         except LockError as error:
             others = [
                 cuda
-                for cuda in Catalogue(self._releases).cudas()
+                for cuda in CudaReleases(self._releases).cudas()
                 if cuda != pair.cuda and all(need.accepts_cuda(cuda) for need in self.needs)
             ]
-            raise Refusal(
+            raise UnsupportedCuda(
                 f"conda-forge cannot supply {' with '.join(specs)} for this Python.",
                 f"Try another `cuda`: {choose.listed(others)}.",
                 details=error.details or error.cause,

@@ -6,17 +6,21 @@ from datetime import date
 
 from harness.engine.client import Engine
 from harness.errors import LockError
-from harness.lock.clashes import refuse_known_clashes
 from harness.lock.conda import CondaSolver
 from harness.lock.cuda import lock_cuda
-from harness.lock.explain import refusal, release_for
 from harness.lock.index import PackageIndex
-from harness.lock.inquiry import Inquiry, named_in
+from harness.lock.lockfile import contradictions, request_digest, today, with_settings
 from harness.lock.model import CondaPackage, Lock, needs_pip
 from harness.lock.project import project_files, read_build_system
+from harness.lock.pypi import (
+    Resolution,
+    Resolver,
+    named_in,
+    refusal,
+    refuse_known_clashes,
+    release_for,
+)
 from harness.lock.python import newest_python
-from harness.lock.request import contradictions, request_digest, today, with_settings
-from harness.lock.resolver import Resolver
 from harness.lock.sandbox import open_sandbox
 from harness.matrix.model import Environment
 from harness.network import HostNetwork
@@ -46,7 +50,7 @@ class Locker:
         image = self._image_of(environment, python, interpreter)
         with open_sandbox(self._engine, self._network, image, environment) as sandbox:
             resolver = Resolver(sandbox, python, self.index, environment)
-            inquiry = Inquiry(environment, day, self.index, resolver)
+            inquiry = Resolution(environment, day, self.index, resolver)
             resolution = inquiry.resolve(prefer, conda)
             answer, warnings = resolution.answer, list(resolution.warnings)
             refuse_known_clashes(environment, [package.name for package in answer.packages])

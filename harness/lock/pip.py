@@ -10,12 +10,18 @@ from packaging.utils import canonicalize_name
 from harness.engine.container import UPLOADS
 from harness.errors import host_error
 from harness.lock.model import Distribution
-from harness.lock.question import ONLY_WHEELS, Answer, Question, Unsatisfiable, missing_dates
+from harness.lock.request import (
+    ONLY_WHEELS,
+    ResolvedPackages,
+    ResolveRequest,
+    Unsatisfiable,
+    missing_dates,
+)
 from harness.lock.sandbox import Sandbox
 from harness.matrix.model import Requirement
 
 
-def ask_pip(sandbox: Sandbox, question: Question, default_index: str) -> Answer:
+def ask_pip(sandbox: Sandbox, question: ResolveRequest, default_index: str) -> ResolvedPackages:
     """pip has no overrides, so they are plain requirements wherever nothing declares otherwise."""
     if not question.overrides:
         return _resolve_preferring(sandbox, question, default_index)
@@ -33,7 +39,9 @@ def ask_pip(sandbox: Sandbox, question: Question, default_index: str) -> Answer:
     return replace(answer, warnings=(warning,))
 
 
-def _resolve_preferring(sandbox: Sandbox, question: Question, default_index: str) -> Answer:
+def _resolve_preferring(
+    sandbox: Sandbox, question: ResolveRequest, default_index: str
+) -> ResolvedPackages:
     """pip has no preferences, so they are constraints until it names them in a conflict."""
     bounds = (*question.requirements, *question.constraints, *question.overrides)
     kept = [
@@ -53,9 +61,9 @@ def _resolve_preferring(sandbox: Sandbox, question: Question, default_index: str
     return _resolve(sandbox, question, default_index)
 
 
-def _resolve(sandbox: Sandbox, question: Question, default_index: str) -> Answer:
+def _resolve(sandbox: Sandbox, question: ResolveRequest, default_index: str) -> ResolvedPackages:
     if not question.requirements:
-        return Answer(())
+        return ResolvedPackages(())
     forced = {override.name for override in question.overrides}
     request = {
         "requirements": [r.name if r.name in forced else str(r) for r in question.requirements],
@@ -82,4 +90,4 @@ def _resolve(sandbox: Sandbox, question: Question, default_index: str) -> Answer
         for file in files
         if file["name"] not in question.omit
     )
-    return Answer(packages, missing_dates=missing_dates(done.stderr.decode()))
+    return ResolvedPackages(packages, missing_dates=missing_dates(done.stderr.decode()))

@@ -1,152 +1,82 @@
-"""What an environment asks a lock for, and whether a lock still answers it."""
+"""What a PyPI resolver is asked, whichever one answers."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from datetime import UTC, date, datetime
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date
 
-from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion
+from packaging.utils import canonicalize_name
 
-from harness.lock.model import Lock
-from harness.lock.project import (
-    applies,
-    metadata_files,
-    parse_requirement,
-    setuptools_requirements,
-    text_digest,
+from harness.lock.model import Distribution
+from harness.matrix.model import Index, Requirement
+
+# Building these takes minutes and a toolchain, so only their releases with wheels count.
+ONLY_WHEELS = (
+    *("numpy", "scipy", "pandas", "h5py", "grpcio", "scikit-learn", "matplotlib", "pillow"),
+    *("ml-dtypes", "dm-tree", "optree", "pyarrow", "tokenizers", "safetensors"),
 )
-from harness.matrix.model import LATEST, Environment, Requirement
-from harness.stored import digest
+# uv's wording, which resolve_with_pip.py repeats. The group is the name in a file's name.
+_NO_DATE = re.compile(r"^warning: `?(\S+?)-v?\d\S* is missing an upload date", re.MULTILINE)
 
 
-def today() -> date:
-    return datetime.now(UTC).date()
+@dataclass(frozen=True)
+class ResolveRequest:
+    requirements: tuple[Requirement, ...]
+    as_of: date | None = None
+    pinned: frozenset[str] = frozenset()
+    """The packages with an exact version, which `as_of` does not bind."""
+    dateless: frozenset[str] = frozenset()
+    """The packages whose files with no upload date may be taken."""
+    constraints: tuple[Requirement, ...] = ()
+    overrides: tuple[Requirement, ...] = ()
+    omit: tuple[str, ...] = ()
+    indexes: tuple[Index, ...] = ()
+    preferences: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def undated(self) -> frozenset[str]:
+        """The packages for which the resolver must apply no cut-off."""
+        return self.pinned | self.dateless
+
+    def index_of(self, name: str) -> Index | None:
+        return next((index for index in self.indexes if name in index.packages), None)
+
+    @property
+    def tied(self) -> dict[str, str]:
+        """Each package that is tied to an index, with that index's address."""
+        return {name: index.url for index in self.indexes for name in index.packages}
+
+    def bounded_by(self, constraint: Requirement) -> "ResolveRequest":
+        return replace(self, constraints=(*self.constraints, constraint))
 
 
-def request_digest(environment: Environment) -> str:
-    """Of all that decides the packages. Empty keys are left out, so new keys stale no lock."""
-    project = environment.project
-    metadata = metadata_files(project) if project else {}
-    request = {
-        "python": environment.python,
-        "packages": sorted(map(str, environment.packages)),
-        "requirements": sorted(map(str, environment.requirements)),
-        "constraints": sorted(map(str, environment.constraints)),
-        "overrides": sorted(map(str, environment.overrides)),
-        "project": {name: path.read_bytes().split() for name, path in metadata.items()},
-        "extras": project and sorted(project.extras),
-        "omit": sorted(environment.omit),
-        "as_of": environment.as_of,
-        "cuda": environment.cuda,
-        "cudnn": environment.cudnn,
-        "conda": sorted(environment.conda),
-        "indexes": {index.name: [index.url, *index.packages] for index in environment.indexes},
-        "platform": environment.platform,
-    }
-    return digest({key: value for key, value in request.items() if value})
+@dataclass(frozen=True)
+class ResolvedPackages:
+    packages: tuple[Distribution, ...]
+    source_urls: Mapping[str, str] = field(default_factory=dict)
+    """Where each release that has no wheel lies. Addresses stay out of the lock."""
+    missing_dates: frozenset[str] = frozenset()
+    """The packages that had files passed over for want of an upload date."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {package.name: package.version for package in self.packages}
 
 
-def answers(lock: Lock, environment: Environment) -> bool:
-    return why_stale(lock, environment) is None
+class Unsatisfiable(Exception):
+    """The resolver's own account of why there is no answer."""
+
+    def __init__(self, output: str) -> None:
+        self.missing_dates = missing_dates(output)
+        lines = (line for line in output.splitlines() if not _NO_DATE.search(line))
+        super().__init__("\n".join(lines))
 
 
-def why_stale(lock: Lock, environment: Environment) -> str | None:
-    """Say why the lock no longer stands for the environment, or return None if it does."""
-    if lock.request != request_digest(environment):
-        return "it has changed since it was locked"
-    if environment.project and lock.project:
-        for name, locked in lock.project.files.items():
-            path = environment.project.path / name
-            if not path.is_file() or text_digest(path) != locked:
-                return f"the project's {name} has changed since it was locked"
-    return next(contradictions(lock, environment), None)
+class UnbuildableSource(Unsatisfiable):
+    """A source release had to be run to learn its dependencies, and that failed."""
 
 
-def contradictions(lock: Lock, environment: Environment) -> Iterator[str]:
-    """What the lock holds against the environment's wishes, as an edit or a merge can leave it."""
-    pythons = {lock.python, *(p.version for p in lock.interpreter if p.name == "python")}
-    for python in sorted(pythons):
-        if not f"{python}.".startswith(f"{environment.python or lock.python}."):
-            yield f"the lock has Python {python}, not {environment.python or lock.python}"
-    if lock.platform != environment.platform:
-        yield f"the lock is for {lock.platform}, not {environment.platform}"
-    if isinstance(environment.as_of, date) and lock.as_of != environment.as_of:
-        yield f"the lock is as of {lock.as_of}, not {environment.as_of}"
-    if lock.cuda and not environment.cuda:
-        yield "the lock has CUDA, which is not asked for"
-    homes = {name: index.name for index in environment.indexes for name in index.packages}
-    for package in (*lock.packages, *lock.build_tools):
-        if package.index != homes.get(package.name):
-            home = homes.get(package.name, "the default index")
-            yield f"the lock does not take {package.name} from {home}"
-    yield from _package_contradictions(lock, applicable(environment, lock.python))
-
-
-def applicable(environment: Environment, python: str) -> Environment:
-    """The environment without the requirements whose markers do not hold on that Python."""
-
-    def kept(requirements: tuple[Requirement, ...]) -> tuple[Requirement, ...]:
-        holding = (r for r in requirements if applies(r, python, environment.platform))
-        return tuple(replace(r, marker="") for r in holding)
-
-    return replace(
-        environment,
-        packages=kept(environment.packages),
-        requirements=kept(environment.requirements),
-        constraints=kept(environment.constraints),
-        overrides=kept(environment.overrides),
-    )
-
-
-def allows(requirement: Requirement, version: str) -> bool:
-    if requirement.specifier in ("", LATEST):
-        return True
-    try:
-        return SpecifierSet(requirement.specifier).contains(version, prereleases=True)
-    except InvalidVersion:
-        return False
-
-
-def gave_way(bound: Requirement, version: str) -> str:
-    """The warning with which a lock owns up to a loosened requirement."""
-    return f"{bound.name}{bound.specifier} gave way to `packages`: it is now {version}."
-
-
-def _package_contradictions(lock: Lock, environment: Environment) -> Iterator[str]:
-    versions = lock.versions
-    forced = {override.name for override in environment.overrides}
-    firm = [*environment.overrides, *(r for r in environment.packages if r.name not in forced)]
-    inherited = [*environment.requirements, *_project_requirements(lock, environment)]
-    left_out = {*environment.omit, *([lock.project.name] if lock.project else ())}
-    needed = {r.name for r in (*firm, *inherited)}
-    needed |= {name for package in lock.packages for name in package.requires}
-    for name in sorted(needed - versions.keys() - left_out):
-        yield f"the lock lacks {name}"
-    for name in sorted(left_out & versions.keys()):
-        yield f"the lock has {name}, which is to be left out"
-    for bound in (*firm, *inherited, *environment.constraints):
-        version = versions.get(bound.name)
-        if version is None or allows(bound, version):
-            continue
-        if bound in firm or gave_way(bound, version) not in lock.warnings:
-            yield f"the lock has {bound.name} {version}, but {bound} is asked for"
-    # pip reports no dependency graph, and older locks do not say what their project needs.
-    has_graph = any(package.requires for package in lock.packages)
-    if has_graph and (lock.project or not environment.project):
-        for name in sorted(versions.keys() - needed):
-            yield f"the lock has {name}, which nothing asks for"
-
-
-def _project_requirements(lock: Lock, environment: Environment) -> list[Requirement]:
-    if not environment.project:
-        return []
-    if lock.project:
-        return list(map(parse_requirement, lock.project.requires))
-    declared = setuptools_requirements(environment.project)
-    return [r for r in declared if applies(r, lock.python, environment.platform)]
-
-
-def with_settings(lock: Lock, environment: Environment) -> Lock:
-    """`apt` and `env` are recorded, not resolved, so changing them needs no resolver."""
-    settings = {"apt": tuple(sorted(environment.apt)), "env": dict(sorted(environment.env.items()))}
-    return lock.model_copy(update=settings)
+def missing_dates(output: str) -> frozenset[str]:
+    """Return the packages whose files a resolver says that it passed over, for having no date."""
+    return frozenset(canonicalize_name(match[1]) for match in _NO_DATE.finditer(output))

@@ -12,10 +12,10 @@ from typing import Any
 from harness.engine.container import UPLOADS
 from harness.errors import LockError, host_error
 from harness.lock.model import Distribution
-from harness.lock.question import (
+from harness.lock.request import (
     ONLY_WHEELS,
-    Answer,
-    Question,
+    ResolvedPackages,
+    ResolveRequest,
     UnbuildableSource,
     Unsatisfiable,
     missing_dates,
@@ -31,9 +31,11 @@ mkdir -p /tmp/ask && cd /tmp/ask && rm -f pylock.toml && cp {UPLOADS}/ask/* . &&
 _UNKNOWN_EXTRA = re.compile(r"package `(\S+?)==(\S+)` does not have an extra named `(\S+)`")
 
 
-def ask_uv(sandbox: Sandbox, question: Question, python: str = "/opt/env/bin/python") -> Answer:
+def ask_uv(
+    sandbox: Sandbox, question: ResolveRequest, python: str = "/opt/env/bin/python"
+) -> ResolvedPackages:
     if not question.requirements:
-        return Answer(())
+        return ResolvedPackages(())
     sandbox.put({f"ask/{name}": text.encode() for name, text in _input_files(question).items()})
     command = ("sh", "-c", _COMPILE_TWICE, "sh", *_command(question), "--python", python)
     done = sandbox.run_uv(question.tied, *command)
@@ -53,18 +55,18 @@ def ask_uv(sandbox: Sandbox, question: Question, python: str = "/opt/env/bin/pyt
     return replace(answer, missing_dates=missing_dates(output), warnings=tuple(warnings))
 
 
-def read_answer(question: Question, pins: str, pylock: str) -> Answer:
+def read_answer(question: ResolveRequest, pins: str, pylock: str) -> ResolvedPackages:
     requires = _dependency_graph(pins)
     entries = {entry["name"]: entry for entry in tomllib.loads(pylock).get("packages", ())}
     needed = _reachable((requirement.name for requirement in question.requirements), requires)
     kept = [entries[name] for name in sorted(needed & entries.keys())]
-    return Answer(
+    return ResolvedPackages(
         tuple(_distribution(entry, question, requires[entry["name"]]) for entry in kept),
         {entry["name"]: entry["sdist"]["url"] for entry in kept if not entry.get("wheels")},
     )
 
 
-def _command(question: Question) -> list[str]:
+def _command(question: ResolveRequest) -> list[str]:
     command = [UV, "pip", "compile", "pyproject.toml", "--no-header", "--annotation-style=line"]
     command += ["--no-build-isolation", "--only-binary", ",".join(ONLY_WHEELS)]
     command += ["-c", "constraints.txt", "--overrides", "overrides.txt", "--excludes", "omit.txt"]
@@ -74,7 +76,7 @@ def _command(question: Question) -> list[str]:
     return command
 
 
-def _input_files(question: Question) -> dict[str, str]:
+def _input_files(question: ResolveRequest) -> dict[str, str]:
     dependencies = json.dumps(list(map(str, question.requirements)))
     pyproject = f'[project]\nname = "the-environment"\nversion = "0"\ndependencies = {dependencies}'
     return {
@@ -114,7 +116,9 @@ def _reachable(roots: Iterable[str], requires: Mapping[str, set[str]]) -> set[st
     return found
 
 
-def _distribution(entry: dict[str, Any], question: Question, requires: set[str]) -> Distribution:
+def _distribution(
+    entry: dict[str, Any], question: ResolveRequest, requires: set[str]
+) -> Distribution:
     name = entry["name"]
     files = entry.get("wheels") or [entry["sdist"]]
     hashes = sorted({digest for file in files if (digest := file["hashes"].get("sha256"))})

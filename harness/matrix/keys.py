@@ -1,12 +1,55 @@
-"""Tables of keys. One table drives both the reader and the JSON Schema, so they cannot differ."""
+"""Pieces of JSON Schema. They describe a value as an editor's YAML parser sees it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from harness.matrix.nodes import Node, Scalar, entries_of, text_of
-from harness.matrix.problems import Problems, listed, suggestion
-from harness.matrix.shapes import Shape, optional
+from harness.matrix.yaml import Node, Problems, YamlScalar, entries_of, listed, suggestion, text_of
+
+# Pieces of JSON Schema. They describe a value as an editor's YAML parser sees it.
+
+
+Shape = Mapping[str, object]
+
+STRING: Shape = {"type": "string"}
+TEXT: Shape = {"type": ["string", "number"]}
+ANY_SCALAR: Shape = {"type": ["string", "number", "boolean", "null"]}
+
+
+def either(*shapes: Shape) -> Shape:
+    """Keywords of different types do not interfere, so such alternatives make one flat shape."""
+    types = [name for shape in shapes for name in _types(shape)]
+    if all(map(_types, shapes)) and len(types) == len(set(types)):
+        return {key: value for shape in shapes for key, value in shape.items()} | {"type": types}
+    return {"anyOf": list(shapes)}
+
+
+def _types(shape: Shape) -> list[str]:
+    names = shape.get("type", [])
+    return names if isinstance(names, list) else [str(names)]
+
+
+def optional(shape: Shape) -> Shape:
+    return shape if "null" in _types(shape) else either(shape, {"type": "null"})
+
+
+def list_of(shape: Shape) -> Shape:
+    return {"type": "array", "items": shape}
+
+
+def one_or_more(shape: Shape) -> Shape:
+    return either(shape, list_of(shape))
+
+
+def mapping_of(shape: Shape) -> Shape:
+    return {"type": "object", "additionalProperties": shape}
+
+
+def defined(name: str) -> Shape:
+    return {"$ref": f"#/definitions/{name}"}
+
+
+# Tables of keys. One table drives both the reader and the JSON Schema, so they cannot differ.
 
 
 @dataclass(frozen=True)
@@ -28,7 +71,7 @@ class Section:
     hints: Mapping[str, str] | None = None
     """Remedies for wrong keys that are not misspellings."""
 
-    def key(self, name: Scalar) -> Key:
+    def key(self, name: YamlScalar) -> Key:
         if name.text not in self.keys:
             raise name.refusal(f"{name} is not a key of {self.title}.", self._fix(name))
         return self.keys[name.text]
@@ -66,7 +109,7 @@ class Section:
         shape = {"type": "object", "properties": properties, "additionalProperties": False}
         return {**shape, "required": list(required)} if required else shape
 
-    def _fix(self, key: Scalar) -> str:
+    def _fix(self, key: YamlScalar) -> str:
         if self.hints and key.text.lower() in self.hints:
             return self.hints[key.text.lower()]
         if key.text.partition(":")[0] in self.keys:

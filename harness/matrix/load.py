@@ -1,27 +1,36 @@
-"""From a matrix file to a `Matrix`, or to every problem that it has."""
+"""Loading a matrix from its file, or from command-line options."""
 
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from harness.errors import BadFile, Location
-from harness.matrix import limits
-from harness.matrix.catalogue import Catalogue
-from harness.matrix.document import parse_document
-from harness.matrix.environment_keys import GROUP
-from harness.matrix.expand import Expansion
-from harness.matrix.inputs import check_inputs
-from harness.matrix.keys import Key, Section
-from harness.matrix.layers import Layer, LayerReader
+from harness.matrix import yaml as limits
+from harness.matrix import yaml as nodes
+from harness.matrix.environments import GROUP, Expansion, Layer, LayerReader
+from harness.matrix.keys import Key, Section, Shape, defined, mapping_of, optional
 from harness.matrix.model import Matrix, Scenario
-from harness.matrix.names import NAME_PATTERN, read_name
-from harness.matrix.nodes import Entry, Mapping, Node, entries_of, word_of
-from harness.matrix.paths import absolute
-from harness.matrix.problems import Abandoned, Budget, Problems
-from harness.matrix.scenario import ScenarioReader
-from harness.matrix.scenario_keys import SCENARIO
-from harness.matrix.shapes import Shape, defined, mapping_of, optional
-from harness.matrix.source import read_source
+from harness.matrix.scenarios import SCENARIO, KnownEnvironments, ScenarioReader, check_inputs
+from harness.matrix.values import NAME_PATTERN, absolute, name_from, read_name, split_assignment
+from harness.matrix.yaml import (
+    Abandoned,
+    Budget,
+    Entry,
+    Node,
+    Problems,
+    YamlMapping,
+    YamlScalar,
+    each,
+    entries_of,
+    parse_document,
+    read_source,
+    tidy,
+    word_of,
+)
+
+# From a matrix file to a `Matrix`, or to every problem that it has.
+
 
 FORMAT = 1
 ANCHOR_PREFIXES = ("x-", ".")
@@ -97,7 +106,7 @@ def read_matrix(document: Node, path: Path | None, problems: Problems) -> Matrix
     ]
     # The version comes first: after a newer one, complaints about keys would only be noise.
     entries.sort(key=lambda entry: entry[0].text != "version")
-    values = MATRIX.values(Mapping(document.where, document.folder, tuple(entries)), problems)
+    values = MATRIX.values(YamlMapping(document.where, document.folder, tuple(entries)), problems)
     catalogue = _read_environments(values, problems)
     if not catalogue.environments and not problems.reports:
         cause = "The matrix has no environments."
@@ -107,21 +116,21 @@ def read_matrix(document: Node, path: Path | None, problems: Problems) -> Matrix
     return Matrix(absolute(document.folder), catalogue.environments, scenarios, path)
 
 
-def _read_environments(values: dict[str, Any], problems: Problems) -> Catalogue:
+def _read_environments(values: dict[str, Any], problems: Problems) -> KnownEnvironments:
     layers = LayerReader(problems)
     defaults = layers.read(values["defaults"]) if "defaults" in values else Layer()
     if not values.get("environments"):
-        return Catalogue({}, unknown_groups=[""])
+        return KnownEnvironments({}, unknown_groups=[""])
     first = next(key for key in values if key in ("defaults", "environments"))
     expansion = Expansion(defaults, problems, defaults_first=first == "defaults")
     for name, node in values["environments"]:
         expansion.add(name, layers.read(node))
     expansion.check_exclusions()
-    return Catalogue(expansion.environments, expansion.unknown_groups)
+    return KnownEnvironments(expansion.environments, expansion.unknown_groups)
 
 
 def _read_scenarios(
-    entries: tuple[Entry, ...], catalogue: Catalogue, problems: Problems
+    entries: tuple[Entry, ...], catalogue: KnownEnvironments, problems: Problems
 ) -> dict[str, Scenario]:
     cells = Budget(limits.CELLS, "cells")
     scenarios, inputs = {}, {}
@@ -135,3 +144,93 @@ def _read_scenarios(
             read_name(name)
     check_inputs(inputs, scenarios, catalogue, problems)
     return scenarios
+
+
+# A matrix from command-line options. They become a document, and pass the file's checks.
+
+
+def quick_matrix(
+    script: Path,
+    packages: Sequence[str] | None = (),
+    *,
+    python: str | None = None,
+    as_of: str | None = None,
+    variables: Sequence[str] | None = (),
+    symptom: str | None = None,
+) -> Matrix:
+    """One scenario in one group, rooted in the current folder.
+
+    Commas make an axis of a package (`numpy=1.26,2.0`), `python` or `as_of`. A variable's value
+    may hold commas, so it becomes an axis by being given twice.
+    """
+    wanted = _joined(entry for text in packages or () for entry in _package(text))
+    wanted.sort(key=lambda entry: isinstance(entry[1], YamlScalar))
+    assignments = each(split_assignment, (_option("--env", text) for text in variables or ()))
+    group = _mapping(
+        "--package",
+        packages=nodes.YamlMapping(Location("--package"), Path(), tuple(wanted)),
+        python=_axis("--python", python),
+        as_of=_axis("--as-of", as_of),
+        env=nodes.YamlMapping(Location("--env"), Path(), tuple(_joined(assignments))),
+    )
+    scenario = _mapping(
+        "--script",
+        script=_option("--script", str(script)),
+        symptom=None if symptom is None else _option("--symptom", tidy(symptom)),
+    )
+    document = _mapping(
+        "--script",
+        environments=_mapping("--package", **{_group_name(wanted, python): group}),
+        scenarios=_mapping("--script", **{name_from(script.stem): scenario}),
+    )
+    return read_matrix(document, None, Problems())
+
+
+def _option(option: str, text: str) -> YamlScalar:
+    return YamlScalar(Location(option), Path(), text)
+
+
+def _mapping(option: str, /, **values: Node | None) -> Node:
+    entries = tuple((_option(option, key), value) for key, value in values.items() if value)
+    return nodes.YamlMapping(Location(option), Path(), entries)
+
+
+def _one_or_list(values: Sequence[Node]) -> Node:
+    first = values[0]
+    return first if len(values) == 1 else nodes.YamlList(first.where, first.folder, tuple(values))
+
+
+def _axis(option: str, text: str | None) -> Node | None:
+    if text is None:
+        return None
+    return _one_or_list([_option(option, value) for value in text.split(",")])
+
+
+def _package(text: str) -> list[Entry]:
+    """One entry for each version. The commas of `numpy>=1.24,<2` belong to its specifier."""
+    match = re.fullmatch(r"([^=<>!~]+)=(=?)([^;]*[^;, ])[, ]*", text)
+    if not match:
+        return [
+            (_option("--package", text), YamlScalar(Location("--package"), Path(), "", plain=True))
+        ]
+    name, exact, versions = match.groups()
+    if re.search("[<>!~=]", versions):
+        values = [f"=={versions}" if exact else versions]
+    else:
+        values = [f"=={each}" if exact else each for each in re.findall(r"[^, ]+", versions)]
+    return [(_option("--package", name.strip()), _option("--package", each)) for each in values]
+
+
+def _joined(entries: Iterable[Entry]) -> list[Entry]:
+    """A name that is given several times becomes an axis."""
+    by_name: dict[str, list[Entry]] = {}
+    for entry in entries:
+        by_name.setdefault(entry[0].text, []).append(entry)
+    return [(same[0][0], _one_or_list([value for _, value in same])) for same in by_name.values()]
+
+
+def _group_name(packages: Sequence[Entry], python: str | None) -> str:
+    """What the first version in the names is a version of."""
+    if not packages or (isinstance(packages[0][1], YamlScalar) and "," in (python or "")):
+        return "python"
+    return name_from(re.split(r"[^\w.-]", packages[0][0].text.strip())[0])

@@ -1,18 +1,88 @@
-"""Requirements files, as pip writes them and as people type them."""
+"""Reading an environment's packages, from the matrix and from requirements files."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging import requirements as pep508
+from packaging.utils import canonicalize_name
+
 from harness.errors import BadFile, Location
-from harness.matrix import limits
+from harness.matrix import yaml as limits
 from harness.matrix.model import Requirement
-from harness.matrix.nodes import Node, Scalar
-from harness.matrix.packages import NAME_A_RELEASE, requirement
-from harness.matrix.paths import existing_file, unreadable
-from harness.matrix.problems import Budget, each, quoted
-from harness.matrix.source import read_source
+from harness.matrix.values import canonical, existing_file, unreadable
+from harness.matrix.yaml import (
+    Budget,
+    Node,
+    YamlScalar,
+    each,
+    quoted,
+    read_source,
+    word_of,
+    words_of,
+)
+
+# PyPI packages: names, extras and requirement strings.
+
+
+_NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
+_LOOKS_LIKE_A_VERSION = re.compile(r"v?[0-9]+(\.[0-9x]+)*((a|b|rc)[0-9]+)?")
+_NOT_ON_AN_INDEX = re.compile(r"[^;]*(://|@|\.(whl|zip|tar\.gz)\s*(;|$))|[./~]|[A-Za-z]:\\")
+NAME_A_RELEASE = (
+    "Name a release, like `numpy==1.26.4`. In the matrix, `project` installs a folder "
+    "and `indexes` adds an index."
+)
+
+
+def package_name(node: Node) -> str:
+    name = word_of(node, "a package name")
+    if _LOOKS_LIKE_A_VERSION.fullmatch(name):
+        remedy = "Put several versions of a package in brackets: `numpy: [1.26, 2.0]`."
+        raise node.refusal(f"{node} is a version, where a package name belongs.", remedy)
+    if not re.fullmatch(_NAME, name):
+        remedy = "Names hold letters, digits, `.`, `_` and `-`."
+        raise node.refusal(f"{node} is not a package name.", remedy)
+    return canonicalize_name(name)
+
+
+def package_names(node: Node) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(each(package_name, words_of(node, "a package name"))))
+
+
+def requirement(node: Node) -> Requirement:
+    """A requirement string, read as pip reads it: `numpy==1.26` is exactly 1.26.0."""
+    text = word_of(node, "a requirement")
+    if _NOT_ON_AN_INDEX.match(text):
+        raise node.refusal(f"{node} is a URL or a path, which cannot be locked.", NAME_A_RELEASE)
+    try:
+        parsed = pep508.Requirement(text)
+        specifier = canonical(parsed.specifier)
+    except (ValueError, RecursionError, SyntaxError):
+        raise node.refusal(f"{node} is not a requirement.", _remedy(text)) from None
+    name = package_name(node.holding(parsed.name))
+    extras = tuple(sorted({canonicalize_name(extra) for extra in parsed.extras}))
+    return Requirement(name, specifier, extras, str(parsed.marker or ""), node.where)
+
+
+def split_version(item: YamlScalar) -> tuple[YamlScalar, YamlScalar] | None:
+    """The two halves of `numpy=1.26`, `numpy 1.26` or `numpy:1.26`, which pip would refuse."""
+    halves = re.fullmatch(
+        rf"({_NAME}(?:\[[^\]]*\])?)(?: *[=:] *| +|==(?=latest|FILL))([\w*][^;]*)", item.text.strip()
+    )
+    return (item.holding(halves[1]), item.holding(halves[2])) if halves else None
+
+
+def _remedy(text: str) -> str:
+    if text.startswith(tuple("<>=!~")):
+        return 'In brackets a comma starts a new item: use quotes, as in "numpy>=1.24,<2".'
+    if slip := re.fullmatch(rf"({_NAME})(?: *[=:] *| +)v?([0-9][\w.]*)", text):
+        return f"Did you mean `{slip[1]}=={slip[2]}`?"
+    return "Write it like `numpy==1.26.4`, `keras>=3,<4` or `jax[cpu]`, one package at a time."
+
+
+# Requirements files, as pip writes them and as people type them.
+
 
 _OPTION = re.compile(r"(--[\w-]*|-.?)[ =]*(.*)")
 _HASH = re.compile(r" --hash[ =]+\w+:[0-9A-Fa-f]+")
@@ -67,7 +137,7 @@ class RequirementsReader:
             raise unreadable(node, error) from error
         return self._merge(each(self._line, _logical_lines(text, path)), node)
 
-    def _line(self, line: Scalar) -> RequirementsFiles:
+    def _line(self, line: YamlScalar) -> RequirementsFiles:
         self._lines.spend(1, line.where)
         option = _OPTION.fullmatch(line.text)
         if not option:
@@ -94,7 +164,7 @@ class RequirementsReader:
         )
 
 
-def _logical_lines(text: str, path: Path) -> Iterator[Scalar]:
+def _logical_lines(text: str, path: Path) -> Iterator[YamlScalar]:
     """Without comments, with continuations joined, and each at the line where it starts."""
     words: list[str] = []
     start = 0
@@ -104,7 +174,7 @@ def _logical_lines(text: str, path: Path) -> Iterator[Scalar]:
         start = start if words else number
         words += line.removesuffix("\\").split()
         if words and not line.endswith("\\"):
-            yield Scalar(Location(str(path), start), path.parent, " ".join(words))
+            yield YamlScalar(Location(str(path), start), path.parent, " ".join(words))
             words = []
 
 

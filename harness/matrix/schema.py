@@ -7,9 +7,9 @@ import json
 from pathlib import Path
 
 from harness.files import write_text
-from harness.matrix.environment_keys import ENTRIES, GROUP, VARIANT
+from harness.matrix.environments import ENTRIES, GROUP, VARIANT
 from harness.matrix.load import ANCHOR_PREFIXES, MATRIX
-from harness.matrix.scenario_keys import SCENARIO
+from harness.matrix.scenarios import SCENARIO
 
 SCHEMA_FILE = Path(__file__).with_name("matrix.schema.json")
 

@@ -10,7 +10,7 @@ from harness.pipeline.preparation import Preparation, contained
 from harness.pipeline.tasks import Task
 from harness.pipeline.trial import Trial
 from harness.pipeline.workshop import Workshop
-from harness.report.excerpt import telling_lines
+from harness.report.excerpt import log_excerpt
 from harness.results import CellResult
 
 
@@ -64,7 +64,7 @@ class Cells:
             expected=self._matrix.scenarios[cell.scenario].expected(cell.environment),
             reason=error.cause if is_skipped else f"{error.cause} {error.remedy}".strip(),
             host_fault=isinstance(error, HostError | Skipped),
-            excerpt=telling_lines(error.details[-8000:], None),
+            excerpt=log_excerpt(error.details[-8000:], None),
         )
 
     def _connect(self) -> EngineError | None:

@@ -3,8 +3,7 @@
 import threading
 from collections.abc import Callable
 
-from harness.cuda.cards import Card, GpuHost
-from harness.cuda.fit import caveat, misfit
+from harness.cuda.gpus import Gpu, GpuHost, caveat, incompatibility
 from harness.errors import HarnessError, HostError
 from harness.events import Event, Listener
 from harness.lock.model import Lock
@@ -49,12 +48,12 @@ class Devices:
             raise HostError(f"--device gpu was asked for, but: {lack}", remedy)
         raise Skipped(f"it needs {wanted} GPUs" if wanted > 1 else "it needs a GPU", lack)
 
-    def fitting_cards(self, lock: Lock, count: int) -> list[Card]:
+    def fitting_cards(self, lock: Lock, count: int) -> list[Gpu]:
         if lock.cuda is None:
             return list(self.host.cards)
         stack, driver = lock.cuda, self.host.driver
         objections = {
-            card: misfit(stack.cuda, stack.cudnn, lock.versions, card, driver, stack.omit)
+            card: incompatibility(stack.cuda, stack.cudnn, lock.versions, card, driver, stack.omit)
             for card in self.host.cards
         }
         cards = [card for card, objection in objections.items() if objection is None]

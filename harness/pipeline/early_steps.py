@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from harness.events import Listener
 from harness.image.render import render_dockerfile
-from harness.lock.folder import LockFolder
-from harness.lock.request import why_stale, with_settings
+from harness.lock.lockfile import LockFolder, why_stale, with_settings
 from harness.matrix.model import Environment, Matrix
 from harness.pipeline.options import Options
 from harness.pipeline.preparation import Preparation

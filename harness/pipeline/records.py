@@ -5,7 +5,7 @@ from datetime import date
 from importlib.metadata import version
 from pathlib import Path
 
-from harness.cuda.cards import GpuHost
+from harness.cuda.gpus import GpuHost
 from harness.engine.client import EngineFacts
 from harness.image.builder import Build
 from harness.image.render import render_dockerfile

@@ -19,7 +19,7 @@ from harness.run.scheduler import Scheduler
 from harness.run.store import STORE_VERSION, Series, Store
 from harness.stored import digest
 from harness.verdict.judge import wants_more
-from harness.verdict.pairing import baseline_goes_first
+from harness.verdict.ratio import baseline_goes_first
 
 
 @dataclass(frozen=True)

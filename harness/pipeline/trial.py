@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from harness.image.builder import Build
 from harness.matrix.model import Expectation, Scenario
-from harness.report.excerpt import telling_lines
+from harness.report.excerpt import log_excerpt
 from harness.results import CellResult, Device
 from harness.run.observation import Observation
 from harness.verdict.judge import judge
@@ -45,7 +45,7 @@ def conclude(
         expected=expected,
         image=build.image.id,
         packages=build.image.packages,
-        excerpt=telling_lines(telling.tail, telling.symptom) if telling else "",
+        excerpt=log_excerpt(telling.tail, telling.symptom) if telling else "",
         runs=len(runs),
         gpu=telling.gpu if telling else None,
         host_fault=is_spoilt and verdict.status in ("error", "inconclusive"),

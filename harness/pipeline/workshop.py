@@ -7,17 +7,16 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
-from harness.cuda.cards import GpuHost, find_gpus
+from harness.cuda.gpus import GpuHost, find_gpus
 from harness.engine.client import Engine
 from harness.engine.container import abandoned_containers
 from harness.errors import HarnessError
 from harness.events import Event, Listener, activity, ignore
 from harness.image.builder import Build, Builder
 from harness.image.render import render_dockerfile
-from harness.lock.folder import LockFolder, locks_to_share_with
 from harness.lock.locker import Locker
+from harness.lock.lockfile import LockFolder, locks_to_share_with, today, why_stale, with_settings
 from harness.lock.model import Lock
-from harness.lock.request import today, why_stale, with_settings
 from harness.matrix.model import Environment, Matrix, Scenario
 from harness.network import HostNetwork
 from harness.pipeline.devices import Devices

@@ -1,8 +1,8 @@
-"""What differs between two environments, with the likeliest cause of a regression first."""
+"""What differs between two environments."""
 
 import re
-from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Self, get_args
 
@@ -10,7 +10,10 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from harness.lock.model import Lock
-from harness.results import CellResult, EnvironmentRecord
+from harness.results import CellResult, EnvironmentRecord, Results, ScenarioRecord
+
+# What differs between two environments, with the likeliest cause of a regression first.
+
 
 Kind = Literal["package", "python", "cuda", "variable", "conda", "debian", "system"]
 Step = Literal["major", "minor", "changed", "removed", "added", "patch"]
@@ -29,7 +32,7 @@ _FIRST_CALENDAR_VERSION = 1990
 
 
 @dataclass(frozen=True)
-class Setup:
+class EnvironmentParts:
     """The parts of an environment that can be compared, each by name."""
 
     parts: Mapping[Kind, Mapping[str, str | None]] = field(default_factory=dict)
@@ -73,7 +76,7 @@ class Setup:
             parts, (*record.named, record.checkout.name) if record.checkout else record.named
         )
 
-    def distance(self, other: "Setup") -> int:
+    def distance(self, other: "EnvironmentParts") -> int:
         """How many parts differ."""
         return len({(kind, name) for kind, name, _ in self._entries ^ other._entries})
 
@@ -114,7 +117,9 @@ class Difference:
         return self.name if plain else f"{self.name} ({self.kind})"
 
 
-def differences(before: Setup, after: Setup, log: str = "") -> list[Difference]:
+def differences(
+    before: EnvironmentParts, after: EnvironmentParts, log: str = ""
+) -> list[Difference]:
     """Most suspicious first. A traceback in `log` casts suspicion on the packages in it."""
     named = {canonicalize_name(name) for name in (*before.named, *after.named)}
     traced = {canonicalize_name(name) for name in _IMPORTED.findall(log)}
@@ -126,7 +131,9 @@ def differences(before: Setup, after: Setup, log: str = "") -> list[Difference]:
     return sorted(found, key=_suspicion)
 
 
-def _changes(before: Setup, after: Setup) -> Iterator[tuple[Kind, str, str | None, str | None]]:
+def _changes(
+    before: EnvironmentParts, after: EnvironmentParts
+) -> Iterator[tuple[Kind, str, str | None, str | None]]:
     for kind in get_args(Kind):
         old, new = before.parts.get(kind, {}), after.parts.get(kind, {})
         for name in old.keys() | new.keys():
@@ -170,3 +177,71 @@ _RANKS = {word: rank for order in (Why, Step, Kind) for rank, word in enumerate(
 
 def _suspicion(each: Difference) -> tuple[int, int, int, str]:
     return _RANKS[each.why], _RANKS[each.step], _RANKS[each.kind], each.name
+
+
+# Which cell each cell is best compared with.
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A cell, and the one to compare it with."""
+
+    cell: CellResult
+    environment: EnvironmentRecord
+    scenario: ScenarioRecord
+    reference: "Comparison | None" = None
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.cell.environment == self.scenario.baseline
+
+    @cached_property
+    def setup(self) -> EnvironmentParts:
+        return EnvironmentParts.of_cell(self.cell, self.environment)
+
+    def differences(self) -> list[Difference]:
+        if self.reference is None:
+            return []
+        return differences(self.reference.setup, self.setup, self.cell.excerpt)
+
+
+def findings_by_scenario(results: Results) -> dict[str, list[Comparison]]:
+    scenarios: dict[str, list[Comparison]] = {}
+    no_environment, no_scenario = EnvironmentRecord(), ScenarioRecord()
+    for cell in results.cells:
+        environment = results.environments.get(cell.environment, no_environment)
+        scenario = results.scenarios.get(cell.scenario, no_scenario)
+        scenarios.setdefault(cell.scenario, []).append(Comparison(cell, environment, scenario))
+    return {name: list(_with_references(findings)) for name, findings in scenarios.items()}
+
+
+def _with_references(findings: Sequence[Comparison]) -> Iterator[Comparison]:
+    """A cell that did not pass gets the nearest that did. Any other gets the baseline."""
+    baselines = {each.cell.device: each for each in findings if each.is_baseline and _built(each)}
+    passes = {at: each for at, each in enumerate(findings) if each.cell.status == "pass"}
+    passes = {at: each for at, each in passes.items() if _built(each)}
+    for position, finding in enumerate(findings):
+        baseline = baselines.get(finding.cell.device) or next(iter(baselines.values()), None)
+        if finding.cell.status == "pass" or not passes:
+            reference = baseline
+        else:
+            reference = _nearest(finding, position, passes)
+        if reference and reference is not finding and _built(finding):
+            yield replace(finding, reference=reference)
+        else:
+            yield finding
+
+
+def _nearest(finding: Comparison, position: int, passes: dict[int, Comparison]) -> Comparison:
+    """The one with the fewest differences; of equals, the baseline, the last before, the next."""
+
+    def remoteness(at: int) -> tuple[int, bool, bool, int]:
+        distance = finding.setup.distance(passes[at].setup)
+        return distance, not passes[at].is_baseline, at > position, abs(at - position)
+
+    return passes[min(passes, key=remoteness)]
+
+
+def _built(finding: Comparison) -> bool:
+    """An image that was never built has no packages, which must not read as all removed."""
+    return bool(finding.cell.image or finding.cell.packages)

@@ -22,7 +22,7 @@ _CHATTER = re.compile(
 _PYTEST_FAILURE = re.compile(r"E {3}|(FAILED|ERROR) \S+\.py")
 
 
-def telling_lines(tail: str, symptom_line: str | None) -> str:
+def log_excerpt(tail: str, symptom_line: str | None) -> str:
     """The symptom, then a crash, pytest's failures, the last traceback or the output's end."""
     lines = printable(tail).split("\n")
     tracebacks = [found for found in read_tracebacks(tail) if found.origin != "ignored"]

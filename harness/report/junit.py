@@ -5,11 +5,18 @@ from collections.abc import Callable, Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from harness.report.commands import rerun_command
-from harness.report.grid import place_namer
-from harness.report.outcome import headline, is_known_failure, origins
-from harness.report.suites import counts, failed_tests
-from harness.report.wording import one_line, ratio_with_interval, safe
+from harness.report.format import (
+    counts,
+    failed_tests,
+    headline,
+    is_known_failure,
+    one_line,
+    origins,
+    place_namer,
+    ratio_with_interval,
+    safe,
+)
+from harness.report.reproduce import rerun_command
 from harness.results import CellResult, Results
 
 _MOST_TESTS = 50

@@ -3,23 +3,27 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from harness.matrix.model import Cell
-from harness.report import gfm
-from harness.report.comparison import Finding, findings_by_scenario
-from harness.report.difference import Difference
-from harness.report.grid import Grid, grids
-from harness.report.outcome import (
+from harness.report import format as gfm
+from harness.report.difference import Comparison, Difference, findings_by_scenario
+from harness.report.format import (
+    Grid,
+    Suite,
+    failed_tests,
+    grids,
     headline,
+    host_in_words,
     is_known_failure,
     label,
     needs_attention,
+    number,
     provenance,
+    ratio_with_interval,
     some_of,
+    suites,
     total,
     warnings,
 )
-from harness.report.reproduction import is_altered, obstacle, recipe
-from harness.report.suites import Suite, failed_tests, suites
-from harness.report.wording import host_in_words, number, ratio_with_interval
+from harness.report.reproduce import is_altered, obstacle, recipe
 from harness.results import CellResult, Results
 from harness.text import counted, shortened
 
@@ -56,7 +60,7 @@ def render_markdown(results: Results) -> str:
     return "\n\n".join(filter(None, [*parts, host])) + "\n"
 
 
-def _is_notable(finding: Finding) -> bool:
+def _is_notable(finding: Comparison) -> bool:
     return needs_attention(finding.cell) or is_known_failure(finding.cell)
 
 
@@ -137,7 +141,7 @@ def _failed_tests(cell: CellResult) -> str:
     return "\n".join(f"- {gfm.code(line)}" for line in failed_tests(cell, _MOST_FAILED_TESTS))
 
 
-def _finding(finding: Finding) -> str:
+def _finding(finding: Comparison) -> str:
     cell = finding.cell
     parts = [
         f"### {_name(cell)}: {headline(cell)}",
@@ -155,7 +159,7 @@ def _name(cell: CellResult) -> str:
     return f"{gfm.code(cell.scenario)} in {gfm.code(cell.environment)}{device}"
 
 
-def _metrics(finding: Finding) -> str:
+def _metrics(finding: Comparison) -> str:
     ruled = {rule.name for rule in finding.scenario.rules}
     rows = [
         [gfm.code(name), number(each.value, 6), ratio_with_interval(each), str(len(each.samples))]
@@ -165,7 +169,7 @@ def _metrics(finding: Finding) -> str:
     return gfm.table(["metric", "median", "ratio (interval)", "runs"], rows) if rows else ""
 
 
-def _differences(finding: Finding) -> str:
+def _differences(finding: Comparison) -> str:
     found = finding.differences()
     if finding.reference is None or not found:
         return ""
@@ -194,19 +198,19 @@ def _skips(cells: Sequence[CellResult]) -> list[str]:
 
 
 def _reproductions(
-    notable: Sequence[Finding], findings: Sequence[Finding], room: int
+    notable: Sequence[Comparison], findings: Sequence[Comparison], room: int
 ) -> Iterator[str]:
     """One for each scenario that fails somewhere."""
     by_cell = {each.cell.cell: each for each in findings}
     failures = [each for each in notable if each.cell.status in ("fail", "flaky")]
-    chosen: dict[str, Finding] = {}
+    chosen: dict[str, Comparison] = {}
     for failure in sorted(failures, key=lambda each: obstacle(each) is not None):
         chosen.setdefault(failure.cell.scenario, failure)
     for failure in chosen.values():
         yield _reproduction(failure, by_cell, room)
 
 
-def _reproduction(failure: Finding, by_cell: Mapping[Cell, Finding], room: int) -> str:
+def _reproduction(failure: Comparison, by_cell: Mapping[Cell, Comparison], room: int) -> str:
     title = f"### Reproduce {_name(failure.cell)}"
     needed = failure.scenario.input
     producer = by_cell.get(needed) if needed else None
@@ -223,7 +227,7 @@ def _reproduction(failure: Finding, by_cell: Mapping[Cell, Finding], room: int) 
     return f"{title}\n\n{_instructions([failure], producer)}"
 
 
-def _instructions(findings: Sequence[Finding], producer: Finding | None) -> str:
+def _instructions(findings: Sequence[Comparison], producer: Comparison | None) -> str:
     order = ", then ".join(gfm.code(each.cell.environment) for each in findings)
     sentences = [f"This needs only Docker. It runs {order}."]
     everything = [*findings, producer] if producer else findings

@@ -1,13 +1,22 @@
-"""Several runs as one. What is absent or in dispute stays in sight."""
+"""Joining the results and logs of several shards."""
 
+import hashlib
 import re
+import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC
 from itertools import islice
+from pathlib import Path
 from typing import TypeVar
 
+from harness.errors import BadFile, Location, Problem
+from harness.files import replacing
 from harness.results import CellResult, EnvironmentRecord, Results, ScenarioRecord, Shard
+
+# Several runs as one. What is absent or in dispute stays in sight.
+
 
 _DISPUTED_LOCK = (
     "The merged runs built this environment from different locks or code; one is shown."
@@ -170,3 +179,148 @@ def _gathered(mappings: Iterable[Mapping[str, _Value]]) -> dict[str, list[_Value
         for name, value in mapping.items():
             gathered.setdefault(name, []).append(value)
     return gathered
+
+
+# The logs beside a results file. That file may be a stranger's, and so may the paths in it.
+
+
+def find_log(folder: Path, log: str | None) -> Path | None:
+    """The plain file that `log` names, if it lies within `folder` once links are followed."""
+    if not log:
+        return None
+    try:
+        path = (folder / log).resolve()
+        return path if path.is_relative_to(folder.resolve()) and path.is_file() else None
+    except (OSError, ValueError, RuntimeError):
+        return None
+
+
+def read_log(folder: Path, log: str | None, limit: int) -> str | None:
+    """The log, or `limit` bytes from its two ends. None if it cannot be read."""
+    path = find_log(folder, log)
+    if path is None:
+        return None
+    try:
+        with path.open("rb") as file:
+            size = path.stat().st_size
+            if size <= limit:
+                return file.read(limit).decode(errors="replace")
+            head = file.read(limit // 4)
+            file.seek(size - (limit - len(head)))
+            tail = file.read(limit - len(head))
+    except OSError:
+        return None
+    # Cut between lines where there are any: half a URL would keep its login unmasked.
+    head, tail = head.rpartition(b"\n")[0] or head, tail.partition(b"\n")[2] or tail
+    note = f"\n[... {size - len(head) - len(tail):,} bytes left out ...]\n"
+    return head.decode(errors="replace") + note + tail.decode(errors="replace")
+
+
+def copy_log(cell: CellResult, source: Path, target: Path) -> str | None:
+    """Bring the cell's log from one results folder to another, and say where it is there."""
+    path = find_log(source, cell.log)
+    if path is None:
+        return None
+    if source.resolve() == target.resolve():
+        return cell.log
+    try:
+        with path.open("rb") as original:
+            # Named by content, so that a copy never replaces a log that is already there.
+            content = hashlib.file_digest(original, "sha256").hexdigest()[:12]
+            stem = re.sub(r"[^\w.-]", "_", f"{cell.scenario}.{cell.environment}", flags=re.ASCII)
+            log = f"logs/{stem[:150]}.{content}.log"
+            original.seek(0)
+            with replacing(target / log) as copy:
+                shutil.copyfileobj(original, copy)
+    except OSError:
+        return None
+    return log
+
+
+# Finding and reading the results files that `report` is given.
+
+
+RESULTS_FILE = "results.json"
+
+
+@dataclass(frozen=True)
+class Collected:
+    results: Results
+    """With their logs in the output folder."""
+    problems: tuple[Problem, ...]
+    """Of shards that could not be read. The results name them among their `gaps`."""
+
+
+def collect(paths: Sequence[Path], output: Path) -> Collected:
+    """Merge the runs under `paths`. A bad input stops it, unless the others are shards."""
+    files = {file.resolve(): file for path in paths for file in _files(path, output)}
+    runs: dict[Path, Results] = {}
+    faults: dict[Path, BadFile] = {}
+    for file in files.values():
+        try:
+            runs[file] = _read(file)
+        except BadFile as fault:
+            faults[file] = fault
+    would_overwrite = files.get((output / RESULTS_FILE).resolve()) in faults
+    if faults and (would_overwrite or not shards_in(list(runs.values()))):
+        raise BadFile(problem for fault in faults.values() for problem in fault.problems)
+    if missing_shards(list(runs.values())):
+        # A shard that left no file is missing, which is no fault of the command line.
+        faults = {file: fault for file, fault in faults.items() if file.exists()}
+    unread = [f"{file} is unreadable: {each.problems[0].cause}" for file, each in faults.items()]
+    results = merge([_with_logs(run, file.parent, output) for file, run in runs.items()], unread)
+    return Collected(results, tuple(each for fault in faults.values() for each in fault.problems))
+
+
+def own_folder(paths: Sequence[Path]) -> Path | None:
+    """The results folder that `paths` names, if it names just one."""
+    file = paths[0] / RESULTS_FILE if paths[0].is_dir() else paths[0]
+    return file.parent if len(paths) == 1 and file.name == RESULTS_FILE and file.exists() else None
+
+
+def _files(path: Path, output: Path) -> list[Path]:
+    """A file, a results folder, or a folder of those, as downloaded artifacts are."""
+    if not path.is_dir():
+        return [path]
+    own = path / RESULTS_FILE
+    # A merge that was written above its shards is out of date as soon as one is run again.
+    if own.exists() and not _is_merge_of_shards(own):
+        return [own]
+    # An earlier merge into a folder below `path` is no run of its own.
+    below = [file for file in path.rglob(RESULTS_FILE) if file.parent.resolve() != output.resolve()]
+    if own.exists():
+        below = [file for file in below if file != own and _is_shard(file)]
+        if len(below) < len(Results.read(own).merged_shards):
+            below.append(own)  # It alone holds the cells of the shards that are gone.
+    return sorted(below) or [own]
+
+
+def _is_merge_of_shards(file: Path) -> bool:
+    with suppress(BadFile):
+        return bool(Results.read(file).merged_shards)
+    return False
+
+
+def _is_shard(file: Path) -> bool:
+    with suppress(BadFile):
+        return bool(shards_in([Results.read(file)]))
+    return True  # so that it is reported as unreadable
+
+
+def _read(file: Path) -> Results:
+    results, where = Results.read(file), Location(str(file))
+    try:
+        results.to_json()
+    except ValueError as error:
+        # JSON can spell half of a surrogate pair, which no UTF-8 file can hold.
+        raise BadFile.at(where, "Some of its text is not Unicode.", Results.REMEDY) from error
+    for shard in shards_in([results]):
+        if not 1 <= shard.index <= shard.count:
+            cause = f"There is no shard {shard.index}/{shard.count}."
+            raise BadFile.at(where, cause, Results.REMEDY)
+    return results
+
+
+def _with_logs(run: Results, source: Path, output: Path) -> Results:
+    cells = (cell.model_copy(update={"log": copy_log(cell, source, output)}) for cell in run.cells)
+    return run.model_copy(update={"cells": tuple(cells)})

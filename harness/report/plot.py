@@ -1,14 +1,101 @@
-"""A dot plot in SVG: one row for each version, with its samples, its interval and the limits."""
+"""Plots of metrics, as SVG."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from harness.report.axis import Axis, is_drawable
-from harness.report.templating import template
-from harness.report.wording import distinct_numbers, one_line
+from harness.matrix.model import MetricRule
+from harness.report.format import distinct_numbers, number, one_line, safe, times
+from harness.results import CellResult
+from harness.verdict.model import MetricResult
+
+# A linear or logarithmic axis that holds some values, with round ticks.
+
+
+_LOGARITHMIC_FROM = 20
+_MARGIN = 0.06
+_MOST_TICKS = 6
+
+
+def is_drawable(value: float) -> bool:
+    """False for NaN and infinity, and for magnitudes whose differences would overflow."""
+    return abs(value) < 1e150
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+    """The ends; their logarithms, if `logarithmic`."""
+    logarithmic: bool
+
+    @classmethod
+    def around(cls, values: Iterable[float]) -> "Axis":
+        drawable = list(filter(is_drawable, values)) or [0.0]
+        low, high = min(drawable), max(drawable)
+        logarithmic = low > 1e-150 and high / low >= _LOGARITHMIC_FROM
+        if logarithmic:
+            low, high = math.log10(low), math.log10(high)
+        if high - low <= max(abs(high) * 1e-12, 1e-150):
+            half = abs(high) / 2 if abs(high) > 1e-150 else 1
+            return cls(low - half, high + half, logarithmic)
+        margin = (high - low) * _MARGIN
+        return cls(low - margin, high + margin, logarithmic)
+
+    def share(self, value: float) -> float:
+        """How far along the axis `value` lies, from 0 to 1. What lies beyond an end is at it."""
+        if self.logarithmic:
+            value = math.log10(value) if value > 0 else self.low
+        return min(1.0, max(0.0, (value - self.low) / (self.high - self.low)))
+
+    def ticks(self) -> list[float]:
+        if not self.logarithmic:
+            return _round_numbers(self.low, self.high)
+        if self.high - self.low > 2.5:
+            powers = _round_numbers(self.low, self.high, least_step=1)
+            return [10.0**power for power in powers]
+        powers = [float(power) for power in range(math.floor(self.low), math.ceil(self.high))]
+        ticks = (digit * 10**power for power in powers for digit in (1, 3))
+        return [tick for tick in ticks if self.low <= math.log10(tick) <= self.high]
+
+
+def _round_numbers(low: float, high: float, least_step: float = 0) -> list[float]:
+    rough = max((high - low) / _MOST_TICKS, least_step)
+    power = 10.0 ** math.floor(math.log10(rough))
+    step = next(digit * power for digit in (1, 2, 5, 10, 20) if digit * power >= rough)
+    return [count * step for count in range(math.ceil(low / step), math.floor(high / step) + 1)]
+
+
+# The Jinja templates of the reports. Whatever they print is escaped, and made printable.
+
+
+def template(name: str) -> Template:
+    return _environment().get_template(name)
+
+
+@cache
+def _environment() -> Environment:
+    return Environment(
+        loader=PackageLoader("harness.report"),
+        autoescape=True,
+        finalize=_made_safe,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+
+
+def _made_safe(value: object) -> object:
+    return safe(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+# A dot plot in SVG: one row for each version, with its samples, its interval and the limits.
+
 
 _PHONE_WIDTH = 340
 _CHARACTER_WIDTH = 6.7
@@ -108,3 +195,64 @@ def _clipped(text: str) -> str:
 
 def _width_of(texts: Sequence[str]) -> int:
     return round(max(map(len, texts), default=0) * _CHARACTER_WIDTH)
+
+
+# A metric of judged cells, as a plot.
+
+
+def metric_plot(
+    name: str,
+    cells: Sequence[tuple[str, CellResult]],
+    rule: MetricRule | None = None,
+    baseline: str | None = None,
+) -> Plot:
+    """`cells` are labelled, and `baseline` is one of the labels. Ratios are drawn as ratios."""
+    rule = rule or MetricRule(name)
+    measured = [
+        (label, cell.metrics[name], name in cell.broken_rules)
+        for label, cell in cells
+        if name in cell.metrics
+    ]
+    centre = next((metric.value for label, metric, _ in measured if label == baseline), None)
+    if rule.is_ratio and any(metric.ratio is not None for _, metric, _ in measured):
+        points = [
+            _baseline_point(label, metric) if label == baseline else _ratio(label, metric, broken)
+            for label, metric, broken in measured
+        ]
+        limits = _limits(rule.min_ratio, rule.max_ratio, "x")
+        reference = "the baseline" + ("" if centre is None else f" ({number(centre)})")
+        return Plot(f"{name} against {reference}", points, limits, unit="x")
+    points = [
+        Point(label, metric.value, metric.samples, alarming=broken)
+        for label, metric, broken in measured
+    ]
+    return Plot(name, points, _limits(rule.min, rule.max, "") + _tolerance(rule, centre))
+
+
+def _ratio(label: str, metric: MetricResult, broken: bool) -> Point:
+    if metric.ratio is None:
+        return Point(label, math.nan, caption="no ratio", alarming=broken)
+    pairs = zip(metric.samples, metric.baseline_samples, strict=False)
+    samples = [sample / base for sample, base in pairs if base]
+    return Point(label, metric.ratio, samples, metric.interval, times(metric.ratio), broken)
+
+
+def _baseline_point(label: str, metric: MetricResult) -> Point:
+    samples = [sample / metric.value for sample in metric.samples if metric.value]
+    return Point(label, 1.0, samples, caption="baseline")
+
+
+def _limits(least: float | None, most: float | None, unit: str) -> list[Limit]:
+    bounds = (("min", least), ("max", most))
+    return [
+        Limit(value, f"{word} {number(value, 6)}{unit}")
+        for word, value in bounds
+        if value is not None
+    ]
+
+
+def _tolerance(rule: MetricRule, centre: float | None) -> list[Limit]:
+    if rule.tolerance is None or centre is None:
+        return []
+    slack = rule.tolerance.abs + rule.tolerance.rel * abs(centre)
+    return [Limit(centre - slack, ""), Limit(centre + slack, f"±{number(slack)}")]

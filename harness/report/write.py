@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from harness.files import write_text
+from harness.report.html import render_page
 from harness.report.junit import render_junit
 from harness.report.markdown import render_markdown
-from harness.report.page import render_page
 from harness.results import Results
 
 

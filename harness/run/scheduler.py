@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from filelock import Timeout
 
-from harness.cuda.cards import Card
+from harness.cuda.gpus import Gpu
 from harness.mutex import host_lock
 from harness.stored import digest
 
@@ -79,7 +79,7 @@ class Scheduler:
                 self._changed.notify_all()
 
     @contextmanager
-    def cards(self, candidates: Sequence[Card], count: int) -> Iterator[list[Card]]:
+    def cards(self, candidates: Sequence[Gpu], count: int) -> Iterator[list[Gpu]]:
         """Hold `count` cards against every other cell and process. All or none: no deadlock."""
         while True:
             with ExitStack() as held:
@@ -92,7 +92,7 @@ class Scheduler:
             time.sleep(0.2)
 
 
-def _try_to_hold(card: Card, held: ExitStack) -> bool:
+def _try_to_hold(card: Gpu, held: ExitStack) -> bool:
     try:
         held.enter_context(host_lock(f"card-{digest(card.uuid)[:16]}").acquire(blocking=False))
     except Timeout:

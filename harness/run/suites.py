@@ -102,8 +102,10 @@ def read_suite(records: Mapping[str, str], output: Path) -> Suite:
             try:
                 _read_junit(path, recorded, suite)
             except (ElementTree.ParseError, ValueError, LookupError) as error:
-                name = path.relative_to(output)
-                suite.incomplete = f"the JUnit file {name} cannot be read ({error}): write it whole"
+                shown = path.relative_to(output)
+                suite.incomplete = (
+                    f"the JUnit file {shown} cannot be read ({error}): write it whole"
+                )
     return suite
 
 

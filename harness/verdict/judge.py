@@ -1,19 +1,166 @@
-"""A cell's verdict from its runs and its baseline's, and whether more runs would help."""
+"""Judging a cell from its runs and its baseline's."""
 
 import math
+import re
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from harness.failure import Failure
-from harness.matrix.model import Expectation, MetricRule, Scenario
+from harness.matrix.model import Expectation, MetricRule, Scenario, Tolerance
 from harness.run.observation import Observation
-from harness.verdict.finding import Finding, gravest, left_open, untestable
-from harness.verdict.looks import QUICK_PAIRS, look_for
-from harness.verdict.model import MetricResult, Verdict
-from harness.verdict.ratio import Ratio, check_ratio, estimate
-from harness.verdict.rules import under_emulation
-from harness.verdict.single_run import judge_run
+from harness.text import counted
+from harness.verdict.model import (
+    PASSED,
+    Cause,
+    Finding,
+    MetricResult,
+    Verdict,
+    broken,
+    gravest,
+    left_open,
+    number,
+    one_line,
+    quoted,
+    untestable,
+)
+from harness.verdict.ratio import QUICK_PAIRS, Ratio, check_ratio, estimate, look_for
+
+# The metric rules that a single run can keep or break.
+
+
+_TIMING = re.compile(
+    r"(?:^|[_.-])(?:s|secs?|seconds?|ms|us|ns|time|duration|elapsed|latency|throughput)$", re.I
+)
+
+
+def check_rule(rule: MetricRule, run: Observation, baseline: Observation | None) -> Finding:
+    """`baseline` is a run that passed, so it holds a finite value for the rule."""
+    value = run.metrics.get(rule.name)
+    if value is None:
+        return _missing(rule, run)
+    reference = baseline.metrics[rule.name] if baseline else None
+    if rule.is_ratio and reference is not None and reference <= 0:
+        return _no_ratio(rule, f"the baseline's {rule.name} is {number(reference)}")
+    if not math.isfinite(value):
+        return broken(rule, f"{rule.name} is {'NaN' if math.isnan(value) else 'infinite'}")
+    if rule.is_ratio and reference is not None and value < 0:
+        return _no_ratio(rule, f"{rule.name} is {number(value)}")
+    has_limits = rule.max is not None or rule.min is not None
+    compares = rule.tolerance is not None and reference is not None
+    emulated = run.emulated or (compares and baseline is not None and baseline.emulated)
+    if emulated and (has_limits or compares) and _TIMING.search(rule.name):
+        return under_emulation(rule)
+    findings = [_check_limits(rule, value)]
+    if rule.tolerance is not None and reference is not None:
+        findings.append(_check_tolerance(rule, rule.tolerance, value, reference))
+    return gravest(findings)
+
+
+def under_emulation(rule: MetricRule) -> Finding:
+    return left_open(f"{rule.name} cannot be judged under emulation; run it on a native host")
+
+
+def _missing(rule: MetricRule, run: Observation) -> Finding:
+    if (printed := run.unreadable_metrics.get(rule.name)) is not None:
+        problem = f"the last value of {rule.name} is not one number: `{quoted(printed)}`"
+        return untestable(f"{problem}; print it with `float(value)`, and no unit")
+    if rule.pattern is not None:
+        return untestable(f"{rule.name} is missing: its pattern matched no number in the output")
+    return untestable(f"{rule.name} is missing: no line `metric {rule.name}=NUMBER` was printed")
+
+
+def _no_ratio(rule: MetricRule, fact: str) -> Finding:
+    return untestable(f"{fact}, which makes no ratio; give {rule.name} a max, min or tolerance")
+
+
+def _check_limits(rule: MetricRule, value: float) -> Finding:
+    if rule.max is not None and value > rule.max:
+        return broken(rule, f"{rule.name} is {_apart(value, rule.max)} (limit {number(rule.max)})")
+    if rule.min is not None and value < rule.min:
+        shown = _apart(value, rule.min)
+        return broken(rule, f"{rule.name} is {shown} (at least {number(rule.min)})")
+    return PASSED
+
+
+def _check_tolerance(
+    rule: MetricRule, tolerance: Tolerance, value: float, reference: float
+) -> Finding:
+    allowed = tolerance.abs + tolerance.rel * abs(reference)
+    distance = abs(value - reference)
+    # 1.1 - 1.0 exceeds 0.1 in binary. A tolerance of zero still asks for the very same number.
+    rounding = 2 * math.ulp(max(abs(value), abs(reference))) if allowed else 0.0
+    if distance <= allowed + rounding:
+        return PASSED
+    return broken(
+        rule,
+        f"{rule.name} is {_apart(value, reference)}, {number(distance, 3)} away from "
+        f"the baseline's {_apart(reference, value)} (tolerance {number(allowed, 3)})",
+    )
+
+
+def _apart(value: float, other: float) -> str:
+    """`value`, with enough digits to tell it from `other`."""
+    return number(value) if number(value) != number(other) else repr(value)
+
+
+# The verdict table for one run: the first line that applies wins.
+
+
+_SHELL_STATUS_FOR_SIGILL = 132
+
+
+def judge_run(
+    scenario: Scenario, expected: Expectation, run: Observation, baseline: Observation | None = None
+) -> Finding:
+    if run.ending == "fault":
+        return untestable(one_line(run.fault or "the scenario could not be run"))
+    if run.emulated and (run.signal == "SIGILL" or run.exit_code == _SHELL_STATUS_FOR_SIGILL):
+        return untestable("illegal instruction under emulation; run it on a native host")
+    if run.symptom is not None:
+        return Finding("fail", "symptom", f"the symptom appeared: {quoted(run.symptom)}")
+    if run.setup_fault is not None:
+        return untestable(one_line(run.setup_fault))
+    if run.emulated and run.ending == "timeout":
+        ending = _describe_ending(scenario, run)
+        return untestable(f"{ending} under emulation, which is slow; run it on a native host")
+    if not run.exited_cleanly:
+        return _judge_crash(scenario, expected, run.ending, _describe_ending(scenario, run))
+    return gravest(check_rule(rule, run, baseline) for rule in scenario.metrics)
+
+
+def _judge_crash(scenario: Scenario, expected: Expectation, cause: Cause, ending: str) -> Finding:
+    """A scenario that says what its bug looks like is not failed by some other fault."""
+    if expected == "timeout":
+        return Finding("fail", cause, ending)
+    if scenario.symptom is not None:
+        return Finding("error", cause, f"{ending}, without showing the symptom")
+    if scenario.metrics:
+        return Finding("error", cause, f"{ending}, so its metrics do not count")
+    if expected == "fail":
+        return Finding("fail", cause, f"{ending} (taken for the bug, as there is no `symptom`)")
+    return Finding("fail", cause, ending)
+
+
+def _describe_ending(scenario: Scenario, run: Observation) -> str:
+    if run.ending == "timeout":
+        return f"timed out after {number(scenario.timeout)} s"
+    if run.ending == "memory":
+        limit = f" (limit {scenario.memory / 2**20:.0f} MiB)" if scenario.memory else ""
+        return f"ran out of memory{limit}"
+    if run.ending == "signal":
+        return f"was killed by {run.signal or 'a signal'}"
+    if run.failure is None:  # Earlier releases stored none.
+        return f"exited with code {run.exit_code}"
+    summary = quoted(run.failure.summary).rstrip(".")
+    if failed := [test for test in run.tests if test.failed]:
+        share = f"{len(failed):,} of {counted(len(run.tests), 'test')} failed"
+        return ": ".join(filter(None, [share, quoted(failed[0].id), summary]))
+    return summary
+
+
+# A cell's verdict from its runs and its baseline's, and whether more runs would help.
+
 
 Runs = Sequence[Observation]
 

@@ -5,8 +5,7 @@ import pytest
 from harness.actions.gather import gather
 from harness.actions.plan import plan_shards
 from harness.matrix.load import parse_matrix
-from harness.matrix.select import select_cells
-from harness.matrix.shard import shard_cells
+from harness.matrix.select import select_cells, shard_cells
 from harness.results import CellResult, Results, Shard
 
 MATRIX = parse_matrix(

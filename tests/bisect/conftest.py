@@ -9,8 +9,8 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from harness.bisect import bisection
-from harness.bisect.ends import parse_ends
+from harness.bisect import bisect as bisection
+from harness.bisect.timelines import parse_ends
 from harness.errors import BuildError, LockError
 from harness.events import ignore
 from harness.failure import Failure, Frame
@@ -55,7 +55,9 @@ class World:
         bug = matrix.scenarios["bug"]
         ends = parse_ends(matrix, bug, good, bad, None, TODAY)
         options = Options(output=self.root / "results")
-        return bisection.bisect(matrix, bisection.Request(bug, ends, **request), options, ignore)
+        return bisection.bisect(
+            matrix, bisection.SearchRequest(bug, ends, **request), options, ignore
+        )
 
     def __enter__(self):
         self.index = self.engine = self.devices = self.store = self

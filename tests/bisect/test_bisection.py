@@ -5,9 +5,8 @@ from datetime import date
 
 import pytest
 
-from harness.bisect.history import History
-from harness.bisect.table import pin_sentence
-from harness.bisect.write import render_markdown
+from harness.bisect.report import pin_sentence, render_markdown
+from harness.bisect.timelines import History
 from harness.errors import HostError, UsageError
 from harness.failure import Failure, Frame, TestResult
 from harness.run.observation import Observation

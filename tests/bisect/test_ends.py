@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 from packaging.version import Version
 
-from harness.bisect.ends import Dates, Environments, Versions, choose_scenario, parse_ends
+from harness.bisect.timelines import Dates, Environments, Versions, choose_scenario, parse_ends
 from harness.errors import UsageError
 from harness.matrix.model import Environment, Matrix, Scenario
 

@@ -3,10 +3,8 @@ from datetime import date
 
 import pytest
 
-from harness.bisect.candidate import Candidate, Locked
-from harness.bisect.changes import Change
-from harness.bisect.history import History
-from harness.bisect.mixing import Mixer
+from harness.bisect.candidates import Candidate, Change, Locked, Mixer
+from harness.bisect.timelines import History
 from harness.lock.model import CudaStack, Distribution, Lock
 from harness.matrix.model import LATEST, Environment, Index, Requirement
 

@@ -3,7 +3,7 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.bisect.narrow import smallest_set
+from harness.bisect.search import smallest_set
 
 SUSPECTS = tuple(range(12))
 some = st.sets(st.sampled_from(SUSPECTS), min_size=1, max_size=4)

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import betabinom
 
-from harness.bisect.rate import MISS, Rate
+from harness.bisect.oracle import MISS, Rate
 
 
 def test_a_bug_that_always_shows_takes_one_run_a_step_and_four_to_confirm():

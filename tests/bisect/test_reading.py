@@ -1,6 +1,6 @@
 import pytest
 
-from harness.bisect.reading import read_trial, signatures
+from harness.bisect.oracle import read_trial, signatures
 from harness.errors import HostError
 from harness.failure import Failure, TestResult, last_exception
 from harness.matrix.model import Scenario

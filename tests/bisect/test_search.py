@@ -10,9 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.bisect.examiner import FAILED_TESTS, Examiner, FailedTest, Run
-from harness.bisect.rate import PATIENCE
-from harness.bisect.search import Boundary, Refusal, search, sweep
+from harness.bisect.oracle import FAILED_TESTS, PATIENCE, FailedTest, Oracle, Run
+from harness.bisect.search import Boundary, NothingToSearch, search, sweep
 
 RUNS = {
     "G": Run(ending="clean"),
@@ -49,7 +48,7 @@ def examine(history, strategy=search, shows=lambda: True, described=False):
         letter = history[index].replace("X", "S") if described else history[index]
         return RUNS["G" if letter == "B" and not shows() else letter]
 
-    examiner = Examiner(run, described=described)
+    examiner = Oracle(run, described=described)
     return strategy(range(len(history)), examiner), examiner
 
 
@@ -58,7 +57,7 @@ def timed(seconds, limit, unsure=0.0):
         ratio = 1 if baseline is None else seconds[index] / seconds[baseline]
         return RUNS["S" if abs(ratio / limit - 1) < unsure else "B" if ratio > limit else "G"]
 
-    return Examiner(run, relative=True, timed=True)
+    return Oracle(run, relative=True, timed=True)
 
 
 def assert_true_boundary(history, boundary):
@@ -114,7 +113,7 @@ def test_an_undescribed_bug_is_what_the_bad_end_itself_shows(history):
 @given(st.text("GOBTXNS", min_size=1, max_size=30))
 def test_a_suite_is_judged_by_the_test_that_fails_at_the_bad_end(start):
     history = f"{start}B"
-    found = search(range(len(history)), Examiner(lambda index, _: SUITE_RUNS[history[index]]))
+    found = search(range(len(history)), Oracle(lambda index, _: SUITE_RUNS[history[index]]))
     if isinstance(found, Boundary):
         assert history[found.good] in "GO"
         assert history[found.bad] in "BT"
@@ -148,14 +147,14 @@ def test_a_flaky_bug_is_answered_truly_99_times_in_100(rate):
 @pytest.mark.parametrize(
     ("history", "refusal"),
     [
-        ("GGG", Refusal("no bug", 2)),
-        ("GBG", Refusal("no bug", 2)),
-        ("BGB", Refusal("bug at both ends", 0)),
-        ("BGG", Refusal("swapped", 0)),
-        ("GGS", Refusal("unknown bug", 2)),
-        ("XBB", Refusal("bug at both ends", 1)),
-        ("SSB", Refusal("untestable", 0)),
-        ("GXS", Refusal("unknown bug", 2)),
+        ("GGG", NothingToSearch("no bug", 2)),
+        ("GBG", NothingToSearch("no bug", 2)),
+        ("BGB", NothingToSearch("bug at both ends", 0)),
+        ("BGG", NothingToSearch("swapped", 0)),
+        ("GGS", NothingToSearch("unknown bug", 2)),
+        ("XBB", NothingToSearch("bug at both ends", 1)),
+        ("SSB", NothingToSearch("untestable", 0)),
+        ("GXS", NothingToSearch("unknown bug", 2)),
     ],
 )
 def test_ends_that_do_not_differ_are_refused(history, refusal):
@@ -182,7 +181,7 @@ def test_a_failure_that_does_not_come_back_is_not_blamed():
             return RUNS["B"]
         return RUNS["GGGGB"[index]]
 
-    assert search(range(5), Examiner(run)) == Boundary(3, 4)
+    assert search(range(5), Oracle(run)) == Boundary(3, 4)
 
 
 def test_a_good_mark_that_fails_its_confirmation_reopens_the_search():
@@ -194,7 +193,7 @@ def test_a_good_mark_that_fails_its_confirmation_reopens_the_search():
             return RUNS["G"]
         return RUNS["GBBBB"[index]]
 
-    assert search(range(5), Examiner(run)) == Boundary(0, 1)
+    assert search(range(5), Oracle(run)) == Boundary(0, 1)
 
 
 def test_an_accident_at_the_bad_end_does_not_become_part_of_the_bug():
@@ -203,7 +202,7 @@ def test_an_accident_at_the_bad_end_does_not_become_part_of_the_bug():
     def run(index, baseline):
         return RUNS[next(at_the_end, "B") if index == 4 else "GXXB"[index]]
 
-    assert search(range(5), Examiner(run)) == Boundary(0, 3, (1, 2))
+    assert search(range(5), Oracle(run)) == Boundary(0, 3, (1, 2))
 
 
 @given(st.text("GBSX", min_size=2, max_size=25))
@@ -211,7 +210,7 @@ def test_a_sweep_runs_everything_and_finds_every_change(history):
     found, examiner = examine(history, sweep, described=True)
     tested = history.replace("S", "").replace("X", "")
     assert {each.point for each in examiner.findings} == set(range(len(history)))
-    boundaries = [] if isinstance(found, Refusal) else found
+    boundaries = [] if isinstance(found, NothingToSearch) else found
     assert len(boundaries) == tested.count("GB") + tested.count("BG")
     for boundary in boundaries:
         assert_true_boundary(history, boundary)

@@ -2,9 +2,8 @@ from xml.etree import ElementTree
 
 from rich.console import Console
 
-from harness.bisect.answer import Answer, Step
-from harness.bisect.terminal import summary
-from harness.bisect.write import render_markdown, write_answer
+from harness.bisect.report import render_markdown, summary, write_answer
+from harness.bisect.result import Answer, Step
 
 
 def test_a_sweep_is_written_as_markdown_json_and_a_plot(world):

@@ -2,9 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from harness.cuda import cards
-from harness.cuda.absence import explain
-from harness.cuda.cards import Card, find_gpus, parse_cards, pick
+from harness.cuda import gpus as cards
+from harness.cuda.gpus import Gpu, explain, find_gpus, parse_gpus, pick
 from harness.engine.container import Completed, GpuRequest
 from harness.errors import EngineError, UsageError
 
@@ -35,30 +34,30 @@ def found(monkeypatch):
 
 
 def test_reads_cards_with_commas_and_missing_values():
-    host = parse_cards(LISTING)
+    host = parse_gpus(LISTING)
     assert host.driver == "550.54.15"
     assert host.cards == (
-        Card("0", "GPU-aaaa", "NVIDIA GeForce RTX 3090", "8.6", 24576),
-        Card("1", "GPU-bbbb", "Graphics Device, Rev. 2"),
+        Gpu("0", "GPU-aaaa", "NVIDIA GeForce RTX 3090", "8.6", 24576),
+        Gpu("1", "GPU-bbbb", "Graphics Device, Rev. 2"),
     )
 
 
 def test_reads_a_driver_that_knows_no_compute_capability():
     output = 'Field "compute_cap" is not a valid field\n\n0, GPU-a, Tesla K80, 470.82, 11441\n'
-    assert parse_cards(output).cards == (Card("0", "GPU-a", "Tesla K80", None, 11441),)
+    assert parse_gpus(output).cards == (Gpu("0", "GPU-a", "Tesla K80", None, 11441),)
 
 
 def test_a_card_that_is_named_twice_is_picked_once():
-    assert [card.index for card in pick(parse_cards(LISTING), ["GPU-bbbb", "1"]).cards] == ["1"]
+    assert [card.index for card in pick(parse_gpus(LISTING), ["GPU-bbbb", "1"]).cards] == ["1"]
 
 
 def test_an_unknown_card_is_refused_with_the_choices():
     with pytest.raises(UsageError, match=r"(?s)names 2.*GPU 0 \(NVIDIA GeForce RTX 3090\)"):
-        pick(parse_cards(LISTING), ["2"])
+        pick(parse_gpus(LISTING), ["2"])
 
 
 def test_a_request_names_cards_as_its_route_does():
-    host = parse_cards(LISTING)
+    host = parse_gpus(LISTING)
     assert host.request(host.cards[1:]) == GpuRequest(("1",))
     request = replace(host, cdi=True).request(host.cards[1:]).for_docker()
     assert (request["Driver"], request["DeviceIDs"]) == ("cdi", ["nvidia.com/gpu=1"])

@@ -3,14 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.cuda import tables
-from harness.cuda.cards import Card
-from harness.cuda.fit import caveat, misfit
+from harness.cuda.gpus import Gpu, caveat, incompatibility
 
 TENSORFLOW = {"tensorflow": "2.9.2"}
 
 
 def card(capability):
-    return Card("0", "GPU-0", "Test card", capability)
+    return Gpu("0", "GPU-0", "Test card", capability)
 
 
 @pytest.mark.parametrize(
@@ -27,7 +26,7 @@ def card(capability):
     ],
 )
 def test_what_cannot_work_is_explained(cuda, cudnn, versions, capability, driver, said):
-    assert said in misfit(cuda, cudnn, versions, card(capability), driver)
+    assert said in incompatibility(cuda, cudnn, versions, card(capability), driver)
 
 
 @pytest.mark.parametrize(
@@ -42,17 +41,19 @@ def test_what_cannot_work_is_explained(cuda, cudnn, versions, capability, driver
     ],
 )
 def test_what_may_work_is_let_through(cuda, cudnn, versions, capability, driver):
-    assert misfit(cuda, cudnn, versions, card(capability), driver) is None
+    assert incompatibility(cuda, cudnn, versions, card(capability), driver) is None
 
 
 def test_an_old_driver_serves_an_image_without_ptxas():
-    assert misfit("10.1", "7.6", TENSORFLOW, card("7.0"), "418.39", omit=["ptxas"]) is None
+    assert incompatibility("10.1", "7.6", TENSORFLOW, card("7.0"), "418.39", omit=["ptxas"]) is None
 
 
 @given(st.sampled_from(tables.toolkits()), st.integers(380, 700), st.integers(1, 200))
 def test_a_newer_driver_never_makes_things_worse(toolkit, driver, newer_by):
     def fits(number):
-        return not misfit(str(toolkit.series), None, TENSORFLOW, card("7.5"), f"{number}.10")
+        return not incompatibility(
+            str(toolkit.series), None, TENSORFLOW, card("7.5"), f"{number}.10"
+        )
 
     assert fits(driver + newer_by) >= fits(driver)
 

@@ -7,10 +7,9 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from harness.errors import Location, LockError
-from harness.lock.cuda import lock_cuda
+from harness.lock.cuda import RemoteWheel, lock_cuda
 from harness.lock.index import PackageIndex
 from harness.lock.model import CondaPackage, Distribution
-from harness.lock.wheel_metadata import RemoteWheel
 from harness.matrix.model import Environment
 
 HASH = "0" * 64

@@ -9,7 +9,7 @@ import pytest
 import requests
 
 from harness.errors import HostError
-from harness.lock.wheel_metadata import RemoteWheel
+from harness.lock.cuda import RemoteWheel
 
 METADATA = (
     "Name: big\nRequires-Dist: nvidia-cudnn-cu12 (>=9.1) ; extra == 'gpu'\nRequires-Dist: a b\n"

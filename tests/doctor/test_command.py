@@ -4,8 +4,7 @@ import pytest
 from packaging.version import Version
 
 from harness.cuda.frameworks import Framework
-from harness.doctor.survey import take_survey
-from harness.doctor.xla import Xla
+from harness.doctor.image import Xla, take_survey
 from harness.lock.model import CudaStack
 
 MATRIX = """

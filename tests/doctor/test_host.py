@@ -1,8 +1,8 @@
 import pytest
 
-from harness.cuda.cards import parse_cards
+from harness.cuda.gpus import parse_gpus
+from harness.doctor.diagnose import disk_finding, gpu_findings
 from harness.doctor.findings import Diagnosis, problem
-from harness.doctor.host import disk_finding, gpu_findings
 
 
 @pytest.mark.parametrize(("gigabytes", "status"), [(100, "ok"), (6, "warning"), (1, "problem")])
@@ -11,7 +11,7 @@ def test_disk(gigabytes, status):
 
 
 def test_each_card_is_listed():
-    host = parse_cards("0, GPU-a, A100, 550.54, 40960, 8.0\n1, GPU-b, T4, 550.54, 15360, 7.5\n")
+    host = parse_gpus("0, GPU-a, A100, 550.54, 40960, 8.0\n1, GPU-b, T4, 550.54, 15360, 7.5\n")
     assert [finding.detail for finding in gpu_findings(host)][1:] == [
         "550.54",
         "GPU 0 (A100), compute capability 8.0, 40960 MiB",
@@ -20,7 +20,7 @@ def test_each_card_is_listed():
 
 
 def test_a_host_without_a_gpu_is_sound_and_is_told_how_to_get_one():
-    findings = tuple(gpu_findings(parse_cards("No devices were found")))
+    findings = tuple(gpu_findings(parse_gpus("No devices were found")))
     assert [(each.check, each.status) for each in findings] == [
         ("toolkit", "ok"),
         ("cards", "warning"),

@@ -2,8 +2,7 @@ import pytest
 from packaging.version import Version
 
 from harness.cuda.frameworks import Framework
-from harness.doctor.image import importing, libraries, versions
-from harness.doctor.survey import Survey, libraries_opened
+from harness.doctor.image import Survey, importing, libraries, libraries_opened, versions
 from harness.lock.model import CudaStack
 
 STACK = CudaStack(cuda="11.6", cudnn="8.4", provider="conda", omit=("cusolver",))

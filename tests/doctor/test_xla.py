@@ -2,8 +2,7 @@ import pytest
 from packaging.version import Version
 
 from harness.cuda.frameworks import Framework
-from harness.doctor.survey import Ptxas, Survey
-from harness.doctor.xla import Xla
+from harness.doctor.image import Ptxas, Survey, Xla
 from harness.lock.model import CudaStack
 
 OURS = "/usr/local/cuda/bin/ptxas"

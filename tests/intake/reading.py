@@ -3,7 +3,7 @@
 import textwrap
 from datetime import date
 
-from harness.intake.findings import read_report
+from harness.intake.parse import read_report
 from harness.intake.source import Report
 
 TODAY = date(2025, 6, 1)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from packaging.version import Version
 
-from harness.intake.history import History
+from harness.intake.propose import ReleaseLookup
 from harness.lock.index import Release
 
 _TENSORFLOW = {
@@ -37,4 +37,4 @@ def _release(name, version, facts):
 
 
 def history():
-    return History(lambda name: [_release(name, *x) for x in _RELEASES.get(name, {}).items()])
+    return ReleaseLookup(lambda name: [_release(name, *x) for x in _RELEASES.get(name, {}).items()])

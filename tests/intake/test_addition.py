@@ -3,8 +3,8 @@ import difflib
 import pytest
 
 from harness.errors import HostError, UsageError
-from harness.intake import addition
-from harness.intake.proposal import propose
+from harness.intake import write as addition
+from harness.intake.propose import propose
 from harness.matrix.load import load_matrix
 from tests.intake.reading import TODAY, read
 from tests.intake.releases import history

@@ -5,12 +5,10 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.intake.account import Account
-from harness.intake.addition import name_for, prepare
-from harness.intake.findings import read_report
-from harness.intake.history import History
-from harness.intake.proposal import propose
+from harness.intake.parse import read_report
+from harness.intake.propose import ReleaseLookup, propose
 from harness.intake.source import Report
+from harness.intake.write import Summary, name_for, prepare
 from tests.intake.reading import TODAY
 from tests.intake.releases import history
 
@@ -67,7 +65,7 @@ def propose_and_check(text, index):
     proposal = propose(findings, index, TODAY, None)
     name = name_for(findings.title)
     addition = prepare(proposal, Path("absent/matrix.yaml"), name, must_be_so_named=False)
-    account = Account(findings, proposal, addition, is_written=False)
+    account = Summary(findings, proposal, addition, is_written=False)
     assert "fail" in addition.expectations.values()
     assert account.as_text().endswith("Nothing was written.")
     assert all(found["line"] >= 1 for found in account.as_json()["found"])
@@ -76,4 +74,4 @@ def propose_and_check(text, index):
 @settings(max_examples=80)
 @given(st.lists(st.sampled_from(FRAGMENTS), min_size=10, max_size=80), st.booleans())
 def test_any_text_gives_a_valid_matrix(fragments, is_online):
-    propose_and_check("".join(fragments), history() if is_online else History())
+    propose_and_check("".join(fragments), history() if is_online else ReleaseLookup())

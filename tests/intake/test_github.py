@@ -3,8 +3,8 @@ from datetime import date
 import pytest
 
 from harness.errors import HostError, UsageError
-from harness.intake.findings import read_report
-from harness.intake.github import MAX_PAGES, fetch_issue, locate
+from harness.intake.parse import read_report
+from harness.intake.source import MAX_PAGES, fetch_issue, locate
 from tests.intake.reading import TODAY
 
 ISSUE = "/api/v3/repos/acme/nets/issues/7"

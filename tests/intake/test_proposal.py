@@ -3,8 +3,7 @@ from datetime import date
 import pytest
 
 from harness.errors import HostError
-from harness.intake.history import History
-from harness.intake.proposal import propose
+from harness.intake.propose import ReleaseLookup, propose
 from harness.matrix.model import GAP
 from tests.intake.reading import TODAY, read
 from tests.intake.releases import history
@@ -100,7 +99,7 @@ def test_keras_gets_the_backend_that_the_report_speaks_of():
 def test_a_long_listing_is_cut_down_to_what_matters():
     listing = "".join(f"other{n}==1.0.0\n" for n in range(50)) + "tensorflow==2.9.1\ntorch==2.1.0\n"
     code = "```python\nimport torch, other7, tqdm\ntorch.ones(1)\n```"
-    packages = proposed(listing + code, index=History()).environments[0].keys["packages"]
+    packages = proposed(listing + code, index=ReleaseLookup()).environments[0].keys["packages"]
     assert packages == {"torch": "2.1.0", "other7": "1.0.0", "tqdm": "*"}
 
 
@@ -121,7 +120,7 @@ def test_a_dead_index_leaves_the_date_a_gap_and_invents_no_release():
     def dead(name):
         raise HostError("No answer.")
 
-    proposal = proposed("tensorflow 2.9.1 fails.", index=History(dead))
+    proposal = proposed("tensorflow 2.9.1 fails.", index=ReleaseLookup(dead))
     assert [x.keys for x in proposal.environments] == [
         {"as_of": GAP, "packages": {"tensorflow": "2.9.1"}},
         {"as_of": GAP, "packages": {"tensorflow": "<2.9"}},

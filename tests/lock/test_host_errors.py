@@ -8,11 +8,11 @@ from harness.engine.container import Completed
 from harness.errors import HostError, host_error
 from harness.image.steps import explain_failed_step
 from harness.lock.pip import ask_pip
-from harness.lock.question import Question
+from harness.lock.request import ResolveRequest
 from harness.lock.uv import ask_uv
 from harness.matrix.model import Requirement
 
-QUESTION = Question((Requirement("six"),))
+QUESTION = ResolveRequest((Requirement("six"),))
 
 
 def build_step(sandbox, _):

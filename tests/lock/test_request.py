@@ -4,8 +4,7 @@ from datetime import date
 import pytest
 
 from harness.errors import BadFile
-from harness.lock.folder import LockFolder
-from harness.lock.request import request_digest, why_stale
+from harness.lock.lockfile import LockFolder, request_digest, why_stale
 from harness.matrix.model import Environment, Project, Requirement
 from tests.support.locks import lock_of, wheel
 from tests.support.projects import write

@@ -7,7 +7,7 @@ import pytest
 
 from harness import Workshop, load_matrix
 from harness.errors import LockError
-from harness.lock.request import why_stale
+from harness.lock.lockfile import why_stale
 from tests.support.local_index import LocalIndex
 from tests.support.projects import write
 

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from harness.cli import options
 from harness.cli.selection import MatrixSource
 from harness.errors import UsageError
-from harness.matrix.arguments import with_arguments
+from harness.matrix.select import with_arguments
 
 AWKWARD = ("-k", "a and not b", "it's", "$HOME; *", "")
 

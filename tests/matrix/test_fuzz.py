@@ -8,8 +8,8 @@ from pathlib import Path
 
 from harness.errors import BadFile
 from harness.matrix.load import load_matrix
-from harness.matrix.names import is_name
 from harness.matrix.select import select_cells
+from harness.matrix.values import is_name
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))
 SCRAPS = [

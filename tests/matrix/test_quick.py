@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from harness.errors import BadFile
-from harness.matrix.quick import quick_matrix
+from harness.matrix.load import quick_matrix
 
 
 def test_options_make_one_group_and_one_scenario(folder):

@@ -6,10 +6,9 @@ import pytest
 from jsonschema import Draft7Validator
 from ruamel.yaml import YAML
 
-from harness.matrix.environment_keys import GROUP
+from harness.matrix.environments import GROUP
 from harness.matrix.load import MATRIX
-from harness.matrix.metrics import RULE
-from harness.matrix.scenario_keys import SCENARIO
+from harness.matrix.scenarios import RULE, SCENARIO
 from harness.matrix.schema import SCHEMA_FILE, render_schema
 
 ROOT = Path(__file__).parents[2]

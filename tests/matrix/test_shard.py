@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from harness.errors import UsageError
 from harness.matrix.model import Cell, Environment, Matrix, MetricRule, Requirement, Scenario
-from harness.matrix.shard import parse_shard, shard_cells, split_cells, wants_gpu
+from harness.matrix.select import parse_shard, shard_cells, split_cells, wants_gpu
 
 TIMED = (MetricRule("seconds", max_ratio=2),)
 

@@ -9,8 +9,7 @@ import pytest
 from harness.engine.container import ContainerSpec, run_once
 from harness.matrix.load import load_matrix
 from harness.pin.model import Waivers
-from harness.pin.objections import Refusal
-from harness.pin.qualify import qualify_newest
+from harness.pin.qualify import Refusal, qualify_newest
 from harness.pipeline import Options, Workshop
 from harness.run import legacy
 from harness.run.observation import Observation

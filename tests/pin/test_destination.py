@@ -1,7 +1,7 @@
 import pytest
 
 from harness.errors import UsageError
-from harness.pin.destination import Destination, tag_for
+from harness.pin.model import Destination, tag_for
 
 
 @pytest.mark.parametrize(

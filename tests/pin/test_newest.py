@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from harness.errors import UsageError
 from harness.lock.model import CudaStack, Distribution, Lock
-from harness.pin.newest import is_newer, newest
+from harness.pin.qualify import is_newer, newest
 
 
 def lock(python="3.11.9", named=None, cuda=None, **versions):

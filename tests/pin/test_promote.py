@@ -12,12 +12,10 @@ from harness.engine.transfer import Identity, content_of, identify
 from harness.errors import EngineError, HostError, UsageError
 from harness.lock.model import Lock
 from harness.matrix.model import Environment, Matrix
-from harness.pin.archive import check_target
-from harness.pin.destination import Destination
-from harness.pin.model import Evidence, Pin, Waivers
-from harness.pin.promote import promote
+from harness.pin.model import Destination, Evidence, Pin, Waivers
+from harness.pin.publish import check_target, promote
 from harness.pin.qualify import Qualified
-from harness.pin.retrieve import Mismatch, retrieve
+from harness.pin.verify import Mismatch, retrieve
 from harness.pipeline import Workshop
 from harness.results import Results
 

@@ -5,7 +5,7 @@ import pytest
 
 from harness.matrix.load import load_matrix
 from harness.matrix.model import Cell
-from harness.pin.scenarios import focus, portable_digest
+from harness.pin.qualify import focus, portable_digest
 from harness.run import legacy
 
 MATRIX = """

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from harness.lock.request import request_digest
+from harness.lock.lockfile import request_digest
 from harness.matrix.load import load_matrix
 from tests.report.samples import NEW, OLD, lock
 

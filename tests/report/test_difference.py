@@ -4,13 +4,12 @@ from hypothesis import strategies as st
 
 from harness.image.project import Checkout
 from harness.lock.model import CudaStack
-from harness.report.comparison import findings_by_scenario
-from harness.report.difference import Setup, differences
+from harness.report.difference import EnvironmentParts, differences, findings_by_scenario
 from tests.report.samples import NEW, OLD, TRACEBACK, cell, environment, lock, results, scenario
 
 
 def between(before, after, log=""):
-    return differences(Setup.of_lock(before), Setup.of_lock(after), log)
+    return differences(EnvironmentParts.of_lock(before), EnvironmentParts.of_lock(after), log)
 
 
 def test_the_most_suspicious_come_first():
@@ -57,7 +56,7 @@ def test_other_builds_and_odd_versions_are_plain_changes(before, after):
 
 @given(*[st.dictionaries(st.sampled_from("abcde"), st.text("012.", max_size=3))] * 2)
 def test_applying_the_differences_gives_the_other_side(before, after):
-    found = differences(Setup({"package": before}), Setup({"package": after}))
+    found = differences(EnvironmentParts({"package": before}), EnvironmentParts({"package": after}))
     applied = before | {each.name: each.after for each in found}
     assert {name: at for name, at in applied.items() if at is not None} == after
     assert all(each.before == before.get(each.name) != each.after for each in found)
@@ -93,7 +92,9 @@ def test_a_checkout_differs_from_the_release_of_the_same_number():
 
 
 def test_two_projects_differ_though_their_locks_do_not():
-    before, after = (Setup.of_lock(lock(OLD), project=folder) for folder in ("main", "branch"))
+    before, after = (
+        EnvironmentParts.of_lock(lock(OLD), project=folder) for folder in ("main", "branch")
+    )
     assert [(each.name, each.why) for each in differences(before, after)] == [
         ("project", "asked for")
     ]

@@ -9,10 +9,10 @@ import pytest
 from rich.console import Console
 
 from harness.errors import BadFile
-from harness.report.collect import collect
+from harness.report.html import render_page
 from harness.report.junit import render_junit
 from harness.report.markdown import render_markdown
-from harness.report.page import render_page
+from harness.report.merge import collect
 from harness.report.terminal import summary
 from harness.results import Results
 from tests.report.samples import HOSTILE, regression

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.report.grid import MIN_DENSITY, grids
+from harness.report.format import MIN_DENSITY, grids
 from tests.report.samples import cell
 
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from harness.report.logs import copy_log, read_log
+from harness.report.merge import copy_log, read_log
 from tests.report.samples import cell
 
 

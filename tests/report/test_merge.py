@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.matrix.model import Cell
-from harness.report.collect import collect
-from harness.report.merge import merge
+from harness.report.merge import collect, merge
 from harness.results import Shard
 from tests.report.samples import cell, environment, results, scenario
 

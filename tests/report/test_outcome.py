@@ -1,6 +1,6 @@
 import pytest
 
-from harness.report.outcome import headline, label, total
+from harness.report.format import headline, label, total
 from tests.report.samples import cell, results
 
 

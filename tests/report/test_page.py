@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from harness.report.page import ALL_LOG_BYTES, MAX_LOG_BYTES, render_page
+from harness.report.html import ALL_LOG_BYTES, MAX_LOG_BYTES, render_page
 from harness.report.write import write_reports
 from tests.report.samples import HOSTILE, cell, hostile, large, regression, results, save
 

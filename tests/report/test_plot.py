@@ -7,9 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.matrix.model import MetricRule, Tolerance
-from harness.report.axis import Axis
-from harness.report.metric_plots import metric_plot
-from harness.report.plot import Limit, Plot, Point, plot_file
+from harness.report.plot import Axis, Limit, Plot, Point, metric_plot, plot_file
 from tests.report.samples import HOSTILE, cell, metric, regression
 
 

@@ -6,9 +6,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from harness.matrix.model import Cell
-from harness.report.comparison import Finding
+from harness.report.difference import Comparison
 from harness.report.markdown import render_markdown
-from harness.report.reproduction import is_altered, recipe
+from harness.report.reproduce import is_altered, recipe
 from harness.results import Results
 from tests.report.samples import cell, environment, scenario
 
@@ -27,7 +27,7 @@ def test_every_text_reaches_docker_as_it_is(tmp_path):
     record = scenario(
         source=AWKWARD, env={"A": AWKWARD}, command=("python", AWKWARD), attachments=(AWKWARD,)
     )
-    finding = Finding(cell(environment=AWKWARD), environment(dockerfile=AWKWARD), record)
+    finding = Comparison(cell(environment=AWKWARD), environment(dockerfile=AWKWARD), record)
     build, run = calls(recipe([finding]), tmp_path)
     assert build[-1] == run[-1] == AWKWARD
     assert f"--env=A={AWKWARD}" in run
@@ -37,9 +37,9 @@ def test_every_text_reaches_docker_as_it_is(tmp_path):
 
 
 def test_an_input_is_made_first_and_handed_on_in_a_volume(tmp_path):
-    producer = Finding(cell("save", "old"), environment(), scenario())
+    producer = Comparison(cell("save", "old"), environment(), scenario())
     loading = scenario(input=Cell("save", "old"))
-    consumers = [Finding(cell("load", name), environment(), loading) for name in ("old", "new")]
+    consumers = [Comparison(cell("load", name), environment(), loading) for name in ("old", "new")]
     *builds, save, _, load = calls(recipe(consumers, producer), tmp_path)
     assert len(builds) == 2
     assert {"--volume=repro-save:/exchange", "--env=HARNESS_OUTPUT=/exchange"} < set(save)
@@ -47,12 +47,12 @@ def test_an_input_is_made_first_and_handed_on_in_a_volume(tmp_path):
 
 
 def test_a_gpu_cell_asks_for_a_gpu():
-    assert "--gpus=all" in recipe([Finding(cell(device="gpu"), environment(), scenario())])
+    assert "--gpus=all" in recipe([Comparison(cell(device="gpu"), environment(), scenario())])
 
 
 def test_a_masked_script_is_owned_up_to():
     sources = ["a = 1\r\n", "fetch('https://me:secret@data.test')"]
-    findings = [Finding(cell(), environment(), scenario(source=each)) for each in sources]
+    findings = [Comparison(cell(), environment(), scenario(source=each)) for each in sources]
     assert list(map(is_altered, findings)) == [False, True]
 
 

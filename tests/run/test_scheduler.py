@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.cuda.cards import Card
+from harness.cuda.gpus import Gpu
 from harness.engine.ownership import Interrupted
 from harness.run.scheduler import Scheduler, jobs_that_fit
 
@@ -49,9 +49,9 @@ def test_a_timed_cell_has_no_company():
 
 
 def test_a_card_that_another_process_holds_is_not_handed_out():
-    cards = [Card(str(index), secrets.token_hex(), "stand-in") for index in range(2)]
+    cards = [Gpu(str(index), secrets.token_hex(), "stand-in") for index in range(2)]
     hold = f"""
-from harness.cuda.cards import Card
+from harness.cuda.gpus import Card
 from harness.run.scheduler import Scheduler
 with Scheduler(1, 1, print).cards([{cards[0]!r}], 1):
     input("held\\n")

@@ -9,8 +9,8 @@ from harness.failure import Failure, TestResult
 from harness.matrix.model import MetricRule, Scenario, Tolerance
 from harness.run.observation import Observation
 from harness.verdict.judge import judge, wants_more
-from harness.verdict.looks import looks
 from harness.verdict.model import Verdict
+from harness.verdict.ratio import looks
 
 LIMITED = MetricRule("x", max=1)
 RATIO = MetricRule("x", max_ratio=3)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.matrix.model import MetricRule, Scenario
-from harness.verdict.looks import ERROR_BUDGET, looks
+from harness.verdict.ratio import ERROR_BUDGET, looks
 
 
 def test_the_default_looks():

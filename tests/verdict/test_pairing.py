@@ -1,4 +1,4 @@
-from harness.verdict.pairing import baseline_goes_first
+from harness.verdict.ratio import baseline_goes_first
 
 
 def test_each_side_leads_once_in_every_two_pairs():

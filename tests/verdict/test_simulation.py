@@ -9,8 +9,7 @@ from collections import Counter
 from harness.matrix.model import MetricRule, Scenario
 from harness.run.observation import Observation
 from harness.verdict.judge import judge, wants_more
-from harness.verdict.looks import looks
-from harness.verdict.pairing import baseline_goes_first
+from harness.verdict.ratio import baseline_goes_first, looks
 
 TRIALS = 1000
 

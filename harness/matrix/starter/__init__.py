@@ -15,12 +15,12 @@ _IGNORED = ("results/", ".harness/")
 
 
 @dataclass(frozen=True)
-class Change:
+class WrittenFile:
     action: Literal["wrote", "kept", "extended"]
     path: Path
 
 
-def write_starter(matrix_file: Path) -> list[Change]:
+def write_starter(matrix_file: Path) -> list[WrittenFile]:
     """Add what is missing. Beside a matrix that exists, that is the schema and .gitignore."""
     folder = matrix_file.parent
     try:
@@ -34,7 +34,7 @@ def write_starter(matrix_file: Path) -> list[Change]:
         raise HostError(cause, "Check that it is writable.") from error
 
 
-def _example(matrix_file: Path) -> Iterator[Change]:
+def _example(matrix_file: Path) -> Iterator[WrittenFile]:
     if matrix_file.is_dir():
         remedy = f"Name a file, like `--matrix {matrix_file / 'matrix.yaml'}`."
         raise UsageError(f"{matrix_file} is a folder.", remedy)
@@ -51,24 +51,24 @@ def _is_taken(path: Path) -> bool:
     return path.exists() or path.is_symlink()
 
 
-def _add(path: Path, source: Path) -> Change:
+def _add(path: Path, source: Path) -> WrittenFile:
     if _is_taken(path):
-        return Change("kept", path)
+        return WrittenFile("kept", path)
     write_text(path, source.read_text(encoding="utf-8"))
-    return Change("wrote", path)
+    return WrittenFile("wrote", path)
 
 
-def _ignore(path: Path) -> Change:
+def _ignore(path: Path) -> WrittenFile:
     if path.is_symlink():
-        return Change("kept", path)
+        return WrittenFile("kept", path)
     is_new = not path.exists()
     before = b"" if is_new else path.read_bytes()
     present = {line.strip().strip(b"/") for line in before.splitlines()}
     missing = [line.encode() for line in _IGNORED if line.strip("/").encode() not in present]
     if not missing:
-        return Change("kept", path)
+        return WrittenFile("kept", path)
     newline = b"\r\n" if b"\r\n" in before else b"\n"
     opening = newline if before and not before.endswith(b"\n") else b""
     with path.open("ab") as file:
         file.write(opening + newline.join(missing) + newline)
-    return Change("wrote" if is_new else "extended", path)
+    return WrittenFile("wrote" if is_new else "extended", path)

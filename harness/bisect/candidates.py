@@ -1,0 +1,341 @@
+"""The environments that a search tries, and the changes between them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from datetime import date
+from functools import cached_property
+from typing import Literal
+
+from packaging.utils import canonicalize_version
+from packaging.version import InvalidVersion, Version
+
+from harness.lock.model import Lock
+from harness.matrix.model import LATEST, Environment, Index, Requirement
+from harness.matrix.values import name_from
+from harness.stored import Record, digest
+
+# The environments that a search makes up.
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """An environment that is not locked yet. Two are equal if they ask for the same."""
+
+    label: str
+    environment: Environment
+    prefer: Lock | None = field(default=None, repr=False)
+    later_days: tuple[date, ...] = ()
+    """Where `as_of` may move to, in turn, if nothing resolves."""
+    in_matrix: bool = False
+    """Whether the user wrote it, so that its saved lock counts and its image is kept."""
+    forced: tuple[tuple[str, str], ...] = ()
+    """The packages and versions that the step is about. Its lock must hold exactly these."""
+
+    @classmethod
+    def as_written(cls, environment: Environment) -> "Candidate":
+        return cls(environment.name, environment, in_matrix=True)
+
+    @property
+    def named(self) -> Environment:
+        """The environment, under a name that says in progress lines which step it is."""
+        name = self.label if self.in_matrix else name_from(self.label)
+        return replace(self.environment, name=name)
+
+    def mismatch(self, lock: Lock) -> str | None:
+        """Describe a forced package that the lock has at another version, if there is one."""
+        for name, version in self.forced:
+            locked = lock.versions.get(name, version)
+            if canonicalize_version(locked) != canonicalize_version(version):
+                return f"{name} {locked} was locked in place of {version}."
+        return None
+
+    @cached_property
+    def key(self) -> str:
+        preferred = self.prefer and self.prefer.model_dump(mode="json")
+        return digest(asdict(self.environment), preferred, self.later_days)[:24]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Candidate) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+
+@dataclass(frozen=True)
+class Locked:
+    environment: Environment
+    lock: Lock
+
+    @cached_property
+    def contents(self) -> str:
+        """A digest of what an image of it holds, however that was asked for."""
+        lock, environment = self.lock, self.environment
+        installed = lock.model_dump(mode="json", include={"interpreter", "conda", "cuda", "apt"})
+        packages = sorted((each.name, each.version, sorted(each.hashes)) for each in lock.packages)
+        where = environment.base, lock.platform, environment.project
+        return digest(installed, packages, lock.env, where)[:24]
+
+
+# What differs between two locked environments, and which of it could be to blame.
+
+
+Kind = Literal["package", "python", "cuda", "cudnn", "variable", "setting"]
+
+SETTINGS = ("conda", "apt", "base", "platform", "project")
+"""The keys of an environment that can only be moved whole."""
+
+
+class Change(Record):
+    """One thing on the good side and on the bad side. None where it is absent."""
+
+    name: str
+    good: str | None
+    bad: str | None
+    kind: Kind = "package"
+
+    @property
+    def is_fix(self) -> bool:
+        """Whether the good version is the later one."""
+        return self.has_releases and Version(self.good or "") > Version(self.bad or "")
+
+    @property
+    def has_releases(self) -> bool:
+        """Whether other versions may lie between the two."""
+        try:
+            Version(self.good or ""), Version(self.bad or "")
+        except InvalidVersion:
+            return False
+        return self.kind in ("package", "python", "cuda", "cudnn")
+
+    def spell(self, value: str | None) -> str:
+        if value is None:
+            return f"{self.name} unset" if self.kind == "variable" else f"no {self.name}"
+        return f"{self.name}={value}" if self.kind == "variable" else f"{self.name} {value}"
+
+
+def changes(good: Locked, bad: Locked) -> list[Change]:
+    before, after = _values(good), _values(bad)
+    return [
+        Change(kind=kind, name=name, good=before.get((kind, name)), bad=after.get((kind, name)))
+        for kind, name in sorted(before.keys() | after.keys())
+        if before.get((kind, name)) != after.get((kind, name))
+    ]
+
+
+def suspects(good: Locked, bad: Locked) -> tuple[Change, ...]:
+    """The changes that can be made on their own, those that are cheapest to build first."""
+    found = changes(good, bad)
+    changed = {change.name for change in found if change.kind == "package"}
+    sides = good, bad
+    packages = [package for side in sides for package in side.lock.packages]
+    chosen = {name for side in sides for name in (*side.lock.named, *side.environment.omit)}
+    chosen |= {each.name for side in sides for each in side.environment.requirements}
+    brought = {name for each in packages if each.name in changed for name in each.requires}
+    sizes = {package.name: package.size for package in packages}
+
+    def follows(change: Change) -> bool:
+        """A dependency that only one side has comes and goes with whatever requires it."""
+        one_sided = change.kind == "package" and None in (change.good, change.bad)
+        return one_sided and change.name in brought - chosen
+
+    def cost(change: Change) -> tuple[bool, int]:
+        size = sizes[change.name] if change.kind == "package" else 0
+        return change.kind not in ("variable", "package"), size
+
+    return tuple(sorted((change for change in found if not follows(change)), key=cost))
+
+
+def _values(locked: Locked) -> dict[tuple[Kind, str], str | None]:
+    lock, environment = locked.lock, locked.environment
+    values: dict[tuple[Kind, str], str | None] = {("python", "python"): lock.python}
+    values |= {("package", name): version for name, version in lock.versions.items()}
+    values |= {("variable", name): value for name, value in environment.env.items()}
+    values |= {("setting", name): _spelled(getattr(environment, name)) for name in SETTINGS}
+    # Where the framework's wheels bring CUDA, it is among the packages.
+    if lock.cuda and lock.cuda.provider == "framework":
+        values["cuda", "cuda"] = "auto"
+    elif lock.cuda:
+        values["cuda", "cuda"], values["cudnn", "cudnn"] = lock.cuda.cuda, lock.cuda.cudnn
+        values["setting", "omit"] = _spelled(lock.cuda.omit)
+    return values
+
+
+def _spelled(setting: object) -> str | None:
+    if isinstance(setting, tuple):
+        return " ".join(sorted(setting)) or None
+    return None if setting is None else str(getattr(setting, "path", setting))
+
+
+# Environments that lie between a good one and a bad one.
+
+
+Values = Mapping[Change, str | None]
+
+
+class Mixer:
+    def __init__(self, origin: Candidate, good: Locked, bad: Locked) -> None:
+        """`origin` is the candidate that `good` was locked from."""
+        self._origin, self.good, self.bad = origin, good, bad
+        self.suspects = suspects(good, bad)
+
+    def mix(self, moved: Values) -> Candidate:
+        """The good side with `moved` changed. Every suspect is forced, so none drags another."""
+        moved = {change: value for change, value in moved.items() if value != change.good}
+        if not moved:
+            return self._origin
+        later = max(self.good.lock.as_of, self.bad.lock.as_of)
+        environment = replace(held_still(self.good), as_of=later)
+        environment = _with_ties(environment, self.good.lock, self.bad.environment)
+        values = {change: moved.get(change, change.good) for change in self.suspects}
+        for change, value in values.items():
+            source = self._source(change, value)
+            environment = with_value(environment, change, value, source, force=True)
+        spelled = ", ".join(change.spell(value) for change, value in moved.items())
+        label = f"{self._origin.label} + {spelled}"
+        return Candidate(label, environment, self._preferences(moved), forced=_forced(values))
+
+    def pin(self, label: str, bad: Locked, culprits: Iterable[Change], force: bool) -> Candidate:
+        """The bad side, with nothing but the culprits put right."""
+        values = {change: change.good for change in culprits}
+        environment = _with_ties(held_still(bad), bad.lock, self.good.environment)
+        for change, value in values.items():
+            source = self.good.environment
+            if value != self.good.lock.versions.get(change.name):
+                source = self._private_side(change.name) or source
+            environment = with_value(environment, change, value, source, force=force)
+        words = [change.spell(value) for change, value in values.items()]
+        label += f" + {', '.join(words)}" + (", forced" if force else "")
+        return Candidate(
+            label, environment, bad.lock, (self.good.lock.as_of,), forced=_forced(values)
+        )
+
+    def _source(self, change: Change, value: str | None) -> Environment:
+        """The side that a value is taken from."""
+        if value == change.good:
+            return self.good.environment
+        if value == change.bad:
+            return self.bad.environment
+        return self._private_side(change.name) or self.bad.environment
+
+    def _private_side(self, name: str) -> Environment | None:
+        """The side that ties the package to an index: the releases between are listed there."""
+        return side_that_ties(name, (self.bad.environment, self.good.environment))
+
+    def _preferences(self, moved: Values) -> Lock:
+        good, bad = self.good.lock, self.bad.lock
+        arrivals = tuple(each for each in bad.packages if each.name not in good.versions)
+        update: dict[str, object] = {"packages": good.packages + arrivals}
+        if any(change.kind == "python" and to == change.bad for change, to in moved.items()):
+            update |= {"python": bad.python, "interpreter": bad.interpreter}
+        return good.model_copy(update=update)
+
+
+def side_that_ties(name: str, sides: Iterable[Environment]) -> Environment | None:
+    """The first of the environments that takes the package from an index of its own."""
+    for side in sides:
+        if any(name in index.packages for index in side.indexes):
+            return side
+    return None
+
+
+def _with_ties(environment: Environment, lock: Lock, other: Environment) -> Environment:
+    """Add the other side's index for each package that may arrive as a new dependency."""
+    for index in other.indexes:
+        for name in index.packages:
+            if name not in lock.versions and not side_that_ties(name, [environment]):
+                environment = replace(environment, indexes=_indexes(environment, name, other))
+    return environment
+
+
+def _forced(values: Values) -> tuple[tuple[str, str], ...]:
+    return tuple(
+        (change.name, value)
+        for change, value in values.items()
+        if change.kind == "package" and value is not None
+    )
+
+
+def held_still(locked: Locked) -> Environment:
+    """The environment, with all that could drift between two locks written down."""
+    environment, lock = locked.environment, locked.lock
+
+    def settled(requirements: tuple[Requirement, ...]) -> tuple[Requirement, ...]:
+        return tuple(
+            replace(each, specifier=f"=={lock.versions[each.name]}")
+            if each.specifier == LATEST and each.name in lock.versions
+            else each
+            for each in requirements
+        )
+
+    return replace(
+        environment,
+        python=lock.python,
+        as_of=lock.as_of,
+        packages=settled(environment.packages),
+        overrides=settled(environment.overrides),
+    )
+
+
+def with_value(
+    environment: Environment, change: Change, value: str | None, source: Environment, *, force: bool
+) -> Environment:
+    """`source` is the side that the value comes from: it has the extras, index or whole setting."""
+    match change.kind:
+        case "package":
+            return _with_package(environment, change.name, value, source, force=force)
+        case "variable":
+            others = {name: text for name, text in environment.env.items() if name != change.name}
+            return replace(
+                environment, env=others | ({} if value is None else {change.name: value})
+            )
+        case "python":
+            return replace(environment, python=value)
+        case "cuda":
+            return replace(environment, cuda=value, cudnn=environment.cudnn if value else None)
+        case "cudnn":
+            return replace(environment, cudnn=(value or "none") if environment.cuda else None)
+        case "setting" if change.name == "omit":
+            # These are CUDA's parts. Omitted packages are suspects of their own, and stay.
+            parts = f"{change.good or ''} {change.bad or ''}".split()
+            packages = (name for name in environment.omit if name not in parts)
+            return replace(environment, omit=(*packages, *(value or "").split()))
+        case "setting":
+            return replace(environment, **{change.name: getattr(source, change.name)})
+
+
+def _with_package(
+    environment: Environment, name: str, version: str | None, source: Environment, *, force: bool
+) -> Environment:
+    def others(requirements: tuple[Requirement, ...]) -> tuple[Requirement, ...]:
+        return tuple(each for each in requirements if each.name != name)
+
+    asked = (each for each in (*source.packages, *source.requirements) if each.name == name)
+    extras = next((each.extras for each in asked), ())
+    pin = () if version is None else (Requirement(name, f"=={version}", extras),)
+    omitted = tuple(each for each in environment.omit if each != name)
+    return replace(
+        environment,
+        packages=others(environment.packages) + pin,
+        overrides=others(environment.overrides) + (pin if force else ()),
+        requirements=others(environment.requirements),
+        constraints=others(environment.constraints),
+        omit=omitted if pin else (*omitted, name),
+        indexes=_indexes(environment, name, source),
+    )
+
+
+def _indexes(environment: Environment, name: str, source: Environment) -> tuple[Index, ...]:
+    """With `name` coming from wherever `source` takes it from."""
+    indexes = {
+        index.url: replace(index, packages=tuple(each for each in index.packages if each != name))
+        for index in environment.indexes
+    }
+    for index in source.indexes:
+        if name in index.packages:
+            # A lock knows an index by its name, which the two sides may use for different ones.
+            label = index.name
+            while any(each.name == label for each in indexes.values()):
+                label += "-other"
+            shared = indexes.get(index.url, Index(label, index.url, ()))
+            indexes[index.url] = replace(shared, packages=(*shared.packages, name))
+    return tuple(index for index in indexes.values() if index.packages)

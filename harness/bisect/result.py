@@ -1,0 +1,424 @@
+"""The answer of a search, as data and in words."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Literal
+
+from harness.bisect.candidates import Candidate, Change, changes
+from harness.bisect.investigation import Blame, Found, Investigation
+from harness.bisect.oracle import Decision, Mark, Oracle, Purpose, Run
+from harness.bisect.runner import UNRESOLVED, CandidateRunner
+from harness.bisect.search import NothingToSearch
+from harness.matrix.model import MetricRule, Scenario
+from harness.stored import Document, Record
+from harness.text import counted
+
+# What a search found: the JSON that `bisect --json` prints, and all that its reports need.
+
+
+Outcome = Literal["exact", "range", "gradual", "none"]
+
+
+class Culprit(Change):
+    untested: tuple[str, ...] = ()
+    """The releases between `good` and `bad` that could not be judged."""
+    left_out: tuple[str, ...] = ()
+    """The pre-releases between them, and in a search by days the yanked releases."""
+    tests: tuple[str, ...] = ()
+    """The followed tests that fail at `bad`."""
+    moved: tuple[Change, ...] = ()
+    """What else differs between the final pair."""
+    alongside: tuple[str, ...] = ()
+    """What both of the final pair took from the bad side, since the culprit needs it."""
+
+
+class Step(Record):
+    label: str
+    purpose: Purpose
+    verdict: Mark
+    runs: int
+    reason: str = ""
+    seconds: float = 0.0
+    metrics: dict[str, float] = {}
+    ratios: dict[str, float] = {}
+    moved: tuple[Change, ...] = ()
+    """How it differs from where the search started, which is each change's `good`."""
+    excerpt: str = ""
+    log: str | None = None
+    as_of: date | None = None
+    """The date of its lock."""
+
+
+class Workaround(Record):
+    """What avoids the bug. It has been run, in the environment `tested_in`."""
+
+    changes: tuple[Change, ...]
+    tested_in: str
+    forced: bool = False
+    """Whether it goes against what other packages declare, and so belongs under `overrides`."""
+    strict: tuple[str, ...] = ()
+    """The packages to pin with `===`, since `==` would also match a local version."""
+
+
+class Reproduction(Record):
+    """The bad side of the final pair, for someone who has no harness."""
+
+    python: str
+    packages: dict[str, str]
+    env: dict[str, str]
+    apt: tuple[str, ...] = ()
+    conda: tuple[str, ...] = ()
+    cuda: str | None = None
+    command: tuple[str, ...]
+    script: str | None = None
+    source: str | None = None
+    output: str = ""
+
+
+class Answer(Document):
+    scenario: str
+    outcome: Outcome
+    sentence: str
+    culprits: tuple[Culprit, ...] = ()
+    pin: Workaround | None = None
+    notes: tuple[str, ...] = ()
+    tests: tuple[str, ...] = ()
+    """The tests that were followed: they fail at the bad end and pass at the good one."""
+    as_of: date | None = None
+    """The date of the lock of the final bad side, or else of the one that the search began with."""
+    warnings: tuple[str, ...] = ()
+    """Those of the lock that the search began with, and of the final pair's."""
+    steps: tuple[Step, ...] = ()
+    sweep: tuple[Step, ...] = ()
+    """With `--sweep`: one entry a release, oldest first."""
+    rules: tuple[MetricRule, ...] = ()
+    alike: bool = False
+    """Whether `none` means that the ends were tested, and are not one good and one bad."""
+    reproduction: Reproduction | None = None
+    seconds: float = 0.0
+
+    @property
+    def exit_code(self) -> int:
+        return 0 if self.outcome == "exact" else 1 if self.alike else 3
+
+
+# The answer in one sentence.
+
+
+def blame_sentence(outcome: Outcome, culprits: Sequence[Culprit]) -> str:
+    if not culprits:
+        return (
+            "The ends differ, but moving every package, variable and setting from the good one "
+            "to the bad one does not reproduce it."
+        )
+    spans = listed([f"{c.spell(c.good)} and {c.bad}" for c in culprits])
+    if outcome == "gradual":
+        return f"The change is gradual: it crosses the limit between {spans}, by a step within it."
+    if outcome == "range" and not any(culprit.untested for culprit in culprits):
+        return f"The limit is crossed between {spans}, but that step alone may be within it."
+    names = [culprit.name for culprit in culprits]
+    if len(set(names)) < len(names) or len(names) == 1:
+        return "; ".join(map(_about_one, culprits)) + "."
+    together = listed([culprit.spell(culprit.bad) for culprit in culprits])
+    instead = listed([culprit.spell(culprit.good) for culprit in culprits])
+    doubt = ", and the releases between could not be judged" if outcome == "range" else ""
+    return f"{together} bring the bug together: it is absent with {instead}{doubt}."
+
+
+def refusal_sentence(refusal: NothingToSearch[Candidate], runs: int, reason: str) -> str:
+    """`runs` and `reason` are those of the point that the refusal names."""
+    label = refusal.point.label
+    match refusal.why:
+        case "no bug":
+            return f"Nothing to search: {label} does not show the bug in {counted(runs, 'run')}."
+        case "bug at both ends":
+            return f"Nothing to search: {label} is not good ({reason})."
+        case "swapped":
+            return f"The ends look swapped: the bad end is clean, and {label} is not ({reason})."
+        case "untestable":
+            return f"No answer: {label} could not be tested ({reason}), nor anything nearer."
+        case "unknown bug":
+            return (
+                f"No answer: the bad end, {label}, could not be tested ({reason}), "
+                "so nothing says what the bug looks like."
+            )
+        case "no dates":
+            return (
+                f"No answer: the index has no dates for {listed(refusal.packages, most=6)}, "
+                "so a search by days cannot tell their releases apart."
+            )
+
+
+def spell_changes(changes: Sequence[Change], most: int = 6) -> str:
+    """Such as `numpy 1.26.4 -> 2.0.0, +optree 0.11.0, -wrapt`, with changed versions first."""
+    ordered = sorted(changes, key=lambda change: (change.bad is None, change.good is None))
+    words = [_spell_change(change) for change in ordered]
+    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if words[most:] else "")
+
+
+def listed(words: Sequence[str], most: int | None = None) -> str:
+    """Such as `a, b and c`, or `a, b and 7 more`."""
+    if most is not None and len(words) > most:
+        words = [*words[:most], f"{len(words) - most} more"]
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+
+
+def _spell_change(change: Change) -> str:
+    if change.bad is None:
+        return f"-{change.name}"
+    if change.good is None:
+        return f"+{change.spell(change.bad)}"
+    return f"{change.spell(change.good)} -> {change.bad}"
+
+
+def _about_one(culprit: Culprit) -> str:
+    name, good, bad = culprit.name, culprit.good, culprit.bad
+    if not culprit.untested and not (culprit.has_releases and culprit.kind == "package"):
+        return f"The bug comes with {culprit.spell(bad)}, and is absent with {culprit.spell(good)}"
+    if culprit.untested:
+        what, old, new = ("fix", bad, good) if culprit.is_fix else ("bug", good, bad)
+        skipped = counted(len(culprit.untested), "release")
+        return (
+            f"The {what} came after {name} {old} and no later than {new}: "
+            f"{skipped} between them could not be judged"
+        )
+    if culprit.is_fix:
+        return f"{name} {good} fixes the bug: {bad} is the last bad release"
+    return f"{name} {bad} brings the bug: {good} is the last good release"
+
+
+# From what an investigation found to an answer that claims no more than that.
+
+
+_LONGEST_SCRIPT = 20_000
+_NO_PIN = (
+    "There is no pin: the bad side does not work with only this put back. "
+    "To look for a fix, give a later release as --good."
+)
+_YANKED_PIN = "There is no pin: the good releases that were found are yanked."
+_REMEDIES = {
+    "unknown bug": "Give the scenario a `symptom`, or give a --bad end that shows the bug.",
+    "no dates": "Give two releases (NAME==VERSION) or two environments as the ends.",
+}
+_MOST_TESTS = 5
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    scenario: Scenario
+    bench: CandidateRunner
+    examiner: Oracle[Candidate]
+    investigation: Investigation
+
+    def answer(self, found: Found) -> Answer:
+        answer = self._refuse(found) if isinstance(found, NothingToSearch) else self._blame(found)
+        steps = tuple(map(self.step, self.examiner.findings))
+        sweep = tuple(self.step(self._summary(point)) for point in self.investigation.swept)
+        notes = (*answer.notes, *self._notes_on_the_search(steps))
+        if answer.exit_code == 3 and any(step.reason.startswith(UNRESOLVED) for step in steps):
+            notes += ("To force a package against what others declare, name it under `overrides`.",)
+        answer = self._with_locks(answer, found)
+        rest = {"steps": steps, "sweep": sweep, "notes": notes, "rules": self.scenario.metrics}
+        return answer.model_copy(update=rest)
+
+    def step(self, finding: Decision[Candidate]) -> Step:
+        run = self._telling(finding.runs)
+        start, locked = self.investigation.start, self.bench.try_locked(finding.point)
+        return Step(
+            label=finding.point.label,
+            purpose=finding.purpose,
+            verdict=finding.mark,
+            runs=len(finding.runs),
+            reason=self._reason(finding.mark, run),
+            seconds=round(sum(each.seconds for each in finding.runs), 1),
+            metrics=run.metrics,
+            ratios=run.ratios,
+            moved=tuple(changes(start, locked)) if start and locked else (),
+            excerpt="" if run.ending == "clean" else run.excerpt,
+            log=run.log,
+            as_of=locked.lock.as_of if locked else None,
+        )
+
+    def _reason(self, mark: Mark, run: Run) -> str:
+        examiner, reason = self.examiner, run.reason
+        if showing := examiner.showing(run):
+            others = f" (and {len(showing) - 1} more)" if showing[1:] else ""
+            reason = f"{showing[0]}{others}: {run.failed_tests[showing[0]].message}"
+        if mark == "good" and run.ending != "clean":
+            return f"the followed tests pass, beside another failure: {reason}"
+        if mark != "skip":
+            return reason
+        match examiner.read(run):
+            case "bad":
+                return f"failed only once: {reason}"
+            case "good":
+                return "did not fail again"
+        if run.ending == "untested":
+            return reason
+        missing = [test for test in examiner.followed if not run.passes(test)]
+        if missing and missing[0] in run.failed_tests:
+            reason = f"{missing[0]}: {run.failed_tests[missing[0]].message}"
+        elif missing:
+            return f"{missing[0]} did not run" + (f": {reason}" if run.ending == "failed" else "")
+        return f"fails in another way: {reason}"
+
+    def _telling(self, runs: Sequence[Run]) -> Run:
+        """The last run that was not good, or else the last."""
+        return next((run for run in reversed(runs) if self.examiner.read(run) != "good"), runs[-1])
+
+    def _with_locks(self, answer: Answer, found: Found) -> Answer:
+        """Add the date and the warnings of the locks that the answer rests on."""
+        sides = [self.investigation.start]
+        if not isinstance(found, NothingToSearch):
+            for blame in found:
+                sides += map(self.bench.locked, (blame.pair.good, blame.pair.bad))
+        locks = [side.lock for side in sides if side]
+        warnings = tuple(dict.fromkeys(each for lock in locks for each in lock.warnings))
+        as_of = locks[-1].as_of if locks else None
+        return answer.model_copy(update={"as_of": as_of, "warnings": warnings})
+
+    def _refuse(self, refusal: NothingToSearch[Candidate]) -> Answer:
+        runs, reason = 0, ""
+        if refusal.why != "no dates":
+            step = self.step(self._summary(refusal.point))
+            runs, reason = step.runs, step.reason
+        remedy = _REMEDIES.get(refusal.why)
+        if refusal.why == "no bug" and not self.scenario.is_timed:
+            remedy = "If the bug is rarer than that, raise --patience."
+        # An end that could not be tested is not known to be like the other.
+        has_moved = any((f.purpose, f.mark) == ("end", "skip") for f in self.examiner.findings)
+        were_tested = refusal.why in ("no bug", "bug at both ends", "swapped") and not has_moved
+        return Answer(
+            scenario=self.scenario.name,
+            outcome="none",
+            sentence=refusal_sentence(refusal, runs, reason),
+            alike=were_tested,
+            notes=(remedy,) if remedy else (),
+        )
+
+    def _blame(self, blames: Sequence[Blame]) -> Answer:
+        culprits = [self._culprit(blame, change) for blame in blames for change in blame.changes]
+        outcome, pin = self._outcome(blames, culprits), self._pin()
+        notes = [note for culprit in culprits for note in _notes_on(culprit)]
+        if self.investigation.pins and not pin:
+            notes.append(_NO_PIN)
+        elif self.investigation.has_only_yanked_pins and not pin:
+            notes.append(_YANKED_PIN)
+        for culprit in culprits:
+            if self.investigation.history.is_yanked(culprit, culprit.bad):
+                notes.append(f"{culprit.spell(culprit.bad)} is yanked.")
+        notes += self._notes_on_tests(culprits)
+        return Answer(
+            scenario=self.scenario.name,
+            outcome=outcome,
+            sentence=blame_sentence(outcome, culprits),
+            culprits=tuple(culprits),
+            pin=pin,
+            tests=tuple(self.examiner.followed),
+            notes=tuple(dict.fromkeys(notes)),
+            reproduction=self._reproduction(blames[-1].pair.bad) if blames else None,
+        )
+
+    def _outcome(self, blames: Sequence[Blame], culprits: Sequence[Culprit]) -> Outcome:
+        pairs = [blame.pair for blame in blames] if self.examiner.relative else []
+        jumps = {self.examiner.compare(pair.good, pair.bad) for pair in pairs}
+        if jumps == {"good"}:
+            return "gradual"
+        is_certain = blames and jumps <= {"bad"} and not any(c.untested for c in culprits)
+        return "exact" if is_certain else "range"
+
+    def _culprit(self, blame: Blame, change: Change) -> Culprit:
+        history = self.investigation.history
+        differences = changes(*map(self.bench.locked, (blame.pair.good, blame.pair.bad)))
+        blamed = {each.name for each in blame.changes}
+        return Culprit(
+            **change.model_dump(),
+            untested=tuple(history.between(change)),
+            left_out=tuple(history.left_out(change)),
+            tests=self._failing_tests(blame.pair.bad),
+            moved=tuple(each for each in differences if each.name not in blamed),
+            alongside=tuple(each.spell(each.bad) for each in blame.alongside),
+        )
+
+    def _failing_tests(self, point: Candidate) -> tuple[str, ...]:
+        runs = self._summary(point).runs
+        return tuple(dict.fromkeys(test for run in runs for test in self.examiner.showing(run)))
+
+    def _notes_on_tests(self, culprits: Sequence[Culprit]) -> Iterator[str]:
+        followed, others = list(self.examiner.followed), self.examiner.not_followed
+        if followed:
+            names = listed(followed, _MOST_TESTS)
+            yield f"Followed, as failing at the bad end and passing at the good one: {names}."
+        if others:
+            names = listed(others, _MOST_TESTS)
+            yield f"Not followed, as flaky or not passing at the good end: {names}."
+        for culprit in culprits:
+            if rest := [test for test in followed if test not in culprit.tests]:
+                yield (
+                    f"The tests break at different releases: {culprit.spell(culprit.bad)} fails "
+                    f"{listed(culprit.tests, _MOST_TESTS)}, but not {listed(rest, _MOST_TESTS)}. "
+                    "To search for one of those, pick it after `--`, as in `-- -k NAME`."
+                )
+
+    def _pin(self) -> Workaround | None:
+        for candidate, culprits in self.investigation.pins:
+            if self.examiner.mark(candidate, "pin") == "good":
+                overridden = {each.name for each in candidate.environment.overrides}
+                packages = self.bench.locked(candidate).lock.packages
+                ambiguous = {each.name for each in packages if each.has_local_builds}
+                return Workaround(
+                    changes=culprits,
+                    tested_in=candidate.label,
+                    forced=any(culprit.name in overridden for culprit in culprits),
+                    strict=tuple(c.name for c in culprits if c.name in ambiguous),
+                )
+        return None
+
+    def _notes_on_the_search(self, steps: Sequence[Step]) -> Iterator[str]:
+        for days in self.investigation.days:
+            yield f"It is good as of {days.good.label}, and bad as of {days.bad.label}."
+        lost = [step.label for step in steps if (step.purpose, step.verdict) == ("end", "skip")]
+        if lost and any(step.purpose == "end" and step.label not in lost for step in steps):
+            yield f"Passed over at the ends, as they could not be tested: {listed(lost)}."
+        if (rate := self.examiner.rate).is_flaky:
+            yield (
+                f"The bug is flaky: it showed in {rate.sightings} of {rate.runs} runs, "
+                f"so good took {rate.runs_for_step} clean runs, and more to confirm."
+            )
+
+    def _summary(self, point: Candidate) -> Decision[Candidate]:
+        """Every run of a point, under its last mark."""
+        same = self.bench.canonical(point)
+        own = [f for f in self.examiner.findings if f.point == same and f.purpose != "pair"]
+        runs = tuple(run for finding in own for run in finding.runs)
+        return Decision(point, "search", self.examiner.known(point), runs)
+
+    def _reproduction(self, bad: Candidate) -> Reproduction:
+        locked, script = self.bench.locked(bad), self.scenario.script
+        is_short = script and script.source.stat().st_size <= _LONGEST_SCRIPT
+        return Reproduction(
+            python=locked.lock.python,
+            packages=locked.lock.versions,
+            env={**locked.environment.env, **self.scenario.env},
+            apt=locked.lock.apt,
+            conda=locked.environment.conda,
+            cuda=locked.lock.cuda.cuda if locked.lock.cuda else None,
+            command=self.scenario.command,
+            script=script.target if script else None,
+            source=script.source.read_text("utf-8", "replace") if script and is_short else None,
+            output=self._telling(self._summary(bad).runs).excerpt,
+        )
+
+
+def _notes_on(culprit: Culprit) -> Iterator[str]:
+    name = culprit.name
+    if culprit.untested:
+        yield f"Could not be judged: {name} {listed(culprit.untested)}."
+    if culprit.left_out:
+        yield f"Left out between the two: {name} {listed(culprit.left_out)}."
+    if culprit.moved:
+        moved = spell_changes(culprit.moved, most=12)
+        yield f"From good to bad, these had to move with {name}: {moved}."
+    if culprit.alongside:
+        yield f"Both were run with {listed(culprit.alongside)}, which the bad one needs."

@@ -1,0 +1,302 @@
+"""The ends of a search, and the releases that lie between them."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from fnmatch import fnmatchcase
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from harness.bisect.candidates import Change
+from harness.cuda import tables
+from harness.errors import UsageError
+from harness.lock.index import Release
+from harness.matrix.model import Environment, Matrix, Scenario
+from harness.text import nearest
+
+# What `--good` and `--bad` name: two releases, two days or two environments.
+
+
+_RELEASE = re.compile(r"\s*([A-Za-z0-9][\w.-]*)\s*==?\s*(\S+)\s*")
+_DAY = re.compile(r"\d{4}-\d\d?-\d\d?|today")
+_FORMS = "Give two releases (keras==3.4.1), two days (2024-05-01) or two environment names."
+
+
+@dataclass(frozen=True)
+class Versions:
+    environment: Environment
+    name: str
+    good: Version
+    bad: Version
+
+
+@dataclass(frozen=True)
+class Dates:
+    environment: Environment
+    good: date
+    bad: date
+
+
+@dataclass(frozen=True)
+class Environments:
+    good: Environment
+    bad: Environment
+
+
+Ends = Versions | Dates | Environments
+
+
+def choose_scenario(matrix: Matrix, name: str | None) -> Scenario:
+    if name is None and len(matrix.scenarios) == 1:
+        [name] = matrix.scenarios
+    if name is None or name not in matrix.scenarios:
+        cause = f"There is no scenario `{name}`." if name else "Which scenario shows the bug?"
+        raise UsageError(cause, _suggest(name or "", list(matrix.scenarios)))
+    return matrix.scenarios[name]
+
+
+def parse_ends(
+    matrix: Matrix, scenario: Scenario, good: str, bad: str, environment: str | None, today: date
+) -> Ends:
+    kinds = _kind(matrix, "--good", good), _kind(matrix, "--bad", bad)
+    if kinds[0] != kinds[1]:
+        raise UsageError(f"--good is {kinds[0]}, but --bad is {kinds[1]}.", _FORMS)
+    ends: Ends
+    if good in matrix.environments:
+        if environment:
+            raise UsageError("The ends are environments already.", "Leave --environment out.")
+        ends = Environments(matrix.environments[good], matrix.environments[bad])
+    elif _DAY.fullmatch(good):
+        days = _day("--good", good, today), _day("--bad", bad, today)
+        ends = Dates(_choose_environment(matrix, scenario, environment), *days)
+    else:
+        (name, good_version), (other, bad_version) = _release(good), _release(bad)
+        if name != other:
+            cause = f"--good names {name}, but --bad names {other}."
+            raise UsageError(cause, "Give two releases of one package, or two environments.")
+        chosen = _choose_environment(matrix, scenario, environment)
+        ends = Versions(chosen, name, good_version, bad_version)
+    if ends.good == ends.bad:
+        raise UsageError(f"--good and --bad are both {good}.", "Give two different ends.")
+    return ends
+
+
+def _kind(matrix: Matrix, option: str, end: str) -> str:
+    if end in matrix.environments:
+        return "an environment"
+    if _DAY.fullmatch(end):
+        return "a day"
+    if _RELEASE.fullmatch(end):
+        return "a release"
+    close = nearest(end, matrix.environments)
+    remedy = f"Did you mean `{close}`? {_FORMS}" if close else _FORMS
+    raise UsageError(f"{option} `{end}` is not a release, a day or an environment.", remedy)
+
+
+def _day(option: str, text: str, today: date) -> date:
+    try:
+        day = today if text == "today" else date(*map(int, text.split("-")))
+    except ValueError as error:
+        raise UsageError(f"{option} `{text}` is no day: {error}.", "Write YYYY-MM-DD.") from error
+    if day > today:
+        raise UsageError(f"{option} {day} is in the future.", "Give `today`, or an earlier day.")
+    return day
+
+
+def _release(text: str) -> tuple[str, Version]:
+    name, version = re.split("==?", text, maxsplit=1)
+    try:
+        return canonicalize_name(name.strip()), Version(version)
+    except InvalidVersion as error:
+        raise UsageError(f"`{text}` names no single release.", "Write NAME==1.2.3.") from error
+
+
+def _choose_environment(matrix: Matrix, scenario: Scenario, glob: str | None) -> Environment:
+    if glob is None:
+        names = list(scenario.environments or matrix.environments)
+    else:
+        names = [name for name in matrix.environments if fnmatchcase(name, glob)]
+    if not names:
+        remedy = _suggest(glob or "", list(matrix.environments))
+        raise UsageError(f"No environment matches `{glob}`.", remedy)
+    if len(names) > 1:
+        remedy = f"Choose one with --environment: {', '.join(names)}."
+        raise UsageError(f"A search runs in one environment, and {len(names)} would do.", remedy)
+    return matrix.environments[names[0]]
+
+
+def _suggest(name: str, choices: list[str]) -> str:
+    close = nearest(name, choices)
+    return f"Did you mean `{close}`?" if close else f"Choose from: {', '.join(choices)}."
+
+
+# The releases and the days that lie between two ends.
+
+
+_OLDEST_PYTHON_3 = 6
+_FIRST_CUDNN_WHEEL = Version("8.5")
+
+
+@dataclass(frozen=True)
+class History:
+    releases_of: Callable[[str], Sequence[Release]]
+    prereleases: bool = False
+    yanked: bool = False
+    """Whether yanked releases are searched like any other, and not only between the final pair."""
+    until: date = date.max
+    """A search by date knows nothing of what came out after its later end."""
+    nightlies: frozenset[str] = frozenset()
+    """The packages whose pre-releases count in any case, because an end has one."""
+
+    def with_ends(self, versions: Iterable[tuple[str, str | None]]) -> "History":
+        """Count the pre-releases of each package that is at a pre-release in one of the ends."""
+        names = {name for name, version in versions if version and _is_prerelease(version)}
+        return replace(self, nightlies=self.nightlies | names)
+
+    def between(self, change: Change) -> list[str]:
+        """The versions to search, from the good side to the bad side, without either."""
+        if change.kind == "package":
+            inside = self._inside(change)
+            return [str(each.version) for each in inside if not self._left_out(change.name, each)]
+        if not change.has_releases:
+            return []
+        low, high = sorted((Version(change.good or ""), Version(change.bad or "")))
+        versions = self._tool_versions(change.kind, low, high)
+        return versions[::-1] if change.is_fix else versions
+
+    def left_out(self, change: Change) -> list[str]:
+        """The releases that `between` passes over, each with the reason."""
+        reasons = ((r.version, self._left_out(change.name, r)) for r in self._inside(change))
+        return [f"{version} ({reason})" for version, reason in reasons if reason]
+
+    def is_yanked(self, change: Change, version: str | None) -> bool:
+        if change.kind != "package" or version is None:
+            return False
+        releases = self.releases_of(change.name)
+        return any(each.yanked for each in releases if str(each.version) == version)
+
+    def for_pin(self, change: Change) -> Change | None:
+        """The change, with the nearest release beyond a yanked `good` in its place, if any is."""
+        if not self.is_yanked(change, change.good):
+            return change
+        good = Version(change.good or "")
+        offered = [
+            each.version
+            for each in self.releases_of(change.name)
+            if not each.yanked and not self._left_out(change.name, each)
+        ]
+        if change.is_fix:
+            nearest = min((version for version in offered if version > good), default=None)
+        else:
+            nearest = max((version for version in offered if version < good), default=None)
+        return change.model_copy(update={"good": str(nearest)}) if nearest else None
+
+    def undated(self, names: Iterable[str]) -> tuple[str, ...]:
+        """The packages that have a release with no upload date."""
+        return tuple(
+            name
+            for name in sorted(names)
+            if any(each.uploaded is None for each in self.releases_of(name))
+        )
+
+    def released(self, name: str, version: str) -> date | None:
+        days = (
+            _day_history(each)
+            for each in self.releases_of(name)
+            if each.version == Version(version)
+        )
+        return next(days, None)
+
+    def days(self, names: Iterable[str], good: date, bad: date) -> list[date]:
+        """Both ends, and each day between on which one of the packages got a new file."""
+        first, last = sorted((good, bad))
+        uploads = {
+            file.upload_time.date()
+            for name in names
+            for release in self.releases_of(name)
+            if not release.yanked and not self._left_out(name, release)
+            for file in release.files
+            if file.upload_time and first < file.upload_time.date() < last
+        }
+        return sorted({good, bad, *uploads}, reverse=good > bad)
+
+    def steps(self, group: Sequence[Change]) -> list[dict[Change, str | None]]:
+        """The way from good to bad. Changes that only work together advance together, by date."""
+        good = {change: change.good for change in group}
+        bad = {change: change.bad for change in group}
+        inner: list[dict[Change, str | None]] = []
+        if len(group) == 1:
+            inner = [{group[0]: version} for version in self.between(group[0])]
+        elif all(each.kind == "package" and each.has_releases for each in group):
+            inner = self._side_by_side(group) if len({c.is_fix for c in group}) == 1 else []
+        return [good, *(values for values in inner if values not in (good, bad)), bad]
+
+    def _side_by_side(self, group: Sequence[Change]) -> list[dict[Change, str | None]]:
+        is_fix = group[0].is_fix
+        arrivals = sorted(
+            (day, Version(version), number)
+            for number, change in enumerate(group)
+            for version in (*self.between(change), change.good if is_fix else change.bad)
+            if version and (day := self.released(change.name, version))
+        )
+        current = {change: change.bad if is_fix else change.good for change in group}
+        by_day = {}
+        for day, version, number in arrivals:
+            if version > Version(current[group[number]] or ""):
+                by_day[day] = current = current | {group[number]: str(version)}
+        return list(by_day.values())[:: -1 if is_fix else 1]
+
+    def _inside(self, change: Change) -> list[Release]:
+        if change.kind != "package" or not change.has_releases:
+            return []
+        low, high = sorted((Version(change.good or ""), Version(change.bad or "")))
+        inside = [
+            release
+            for release in self.releases_of(change.name)
+            if low < release.version < high and (_day_history(release) or date.min) <= self.until
+        ]
+        return inside[::-1] if change.is_fix else inside
+
+    def _left_out(self, name: str, release: Release) -> str | None:
+        if release.version.is_prerelease and not self.prereleases and name not in self.nightlies:
+            return "pre-release"
+        # No resolver picks a yanked release by itself, so it was on no day's install.
+        by_days = self.until != date.max
+        return "yanked" if release.yanked and by_days and not self.yanked else None
+
+    def _tool_versions(self, kind: str, low: Version, high: Version) -> list[str]:
+        """The series of Python, CUDA or cuDNN between two versions; in one series, its patches."""
+        first, last = tables.series(low), tables.series(high)
+        if first == last:
+            return [f"{first}.{patch}" for patch in range(low.micro + 1, high.micro)]
+        if kind == "python":
+            return _pythons(low, high)
+        known = [row.series for row in tables.toolkits()] if kind == "cuda" else self._cudnns(high)
+        return [str(each) for each in sorted(set(map(tables.series, known))) if first < each < last]
+
+    def _cudnns(self, newest: Version) -> list[Version]:
+        cudas = [row.series for row in tables.toolkits()]
+        known = [cudnn for cuda in cudas for cudnn in tables.conda_cudnns(cuda)]
+        if newest > _FIRST_CUDNN_WHEEL:
+            for major in sorted({cuda.major for cuda in cudas if cuda.major >= 11}):
+                releases = self.releases_of(f"nvidia-cudnn-cu{major}")
+                known += [each.version for each in releases]
+        return known
+
+
+def _is_prerelease(version: str) -> bool:
+    try:
+        return Version(version).is_prerelease
+    except InvalidVersion:  # Locks for old Pythons may hold such versions as pytz 2013d.
+        return False
+
+
+def _day_history(release: Release) -> date | None:
+    return release.uploaded.date() if release.uploaded else None
+
+
+def _pythons(low: Version, high: Version) -> list[str]:
+    first = low.minor + 1 if low.major == high.major else _OLDEST_PYTHON_3
+    return [f"{high.major}.{minor}" for minor in range(first, high.minor)]

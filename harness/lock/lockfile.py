@@ -1,0 +1,201 @@
+"""An environment's lock on disk, and whether it is up to date."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion
+
+from harness.errors import BadFile, Location
+from harness.files import write_text
+from harness.lock.model import Lock
+from harness.lock.project import (
+    applies,
+    metadata_files,
+    parse_requirement,
+    setuptools_requirements,
+    text_digest,
+)
+from harness.matrix.model import LATEST, Environment, Requirement
+from harness.stored import digest
+
+# What an environment asks a lock for, and whether a lock still answers it.
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+def request_digest(environment: Environment) -> str:
+    """Of all that decides the packages. Empty keys are left out, so new keys stale no lock."""
+    project = environment.project
+    metadata = metadata_files(project) if project else {}
+    request = {
+        "python": environment.python,
+        "packages": sorted(map(str, environment.packages)),
+        "requirements": sorted(map(str, environment.requirements)),
+        "constraints": sorted(map(str, environment.constraints)),
+        "overrides": sorted(map(str, environment.overrides)),
+        "project": {name: path.read_bytes().split() for name, path in metadata.items()},
+        "extras": project and sorted(project.extras),
+        "omit": sorted(environment.omit),
+        "as_of": environment.as_of,
+        "cuda": environment.cuda,
+        "cudnn": environment.cudnn,
+        "conda": sorted(environment.conda),
+        "indexes": {index.name: [index.url, *index.packages] for index in environment.indexes},
+        "platform": environment.platform,
+    }
+    return digest({key: value for key, value in request.items() if value})
+
+
+def is_up_to_date(lock: Lock, environment: Environment) -> bool:
+    return why_stale(lock, environment) is None
+
+
+def why_stale(lock: Lock, environment: Environment) -> str | None:
+    """Say why the lock no longer stands for the environment, or return None if it does."""
+    if lock.request != request_digest(environment):
+        return "it has changed since it was locked"
+    if environment.project and lock.project:
+        for name, locked in lock.project.files.items():
+            path = environment.project.path / name
+            if not path.is_file() or text_digest(path) != locked:
+                return f"the project's {name} has changed since it was locked"
+    return next(contradictions(lock, environment), None)
+
+
+def contradictions(lock: Lock, environment: Environment) -> Iterator[str]:
+    """What the lock holds against the environment's wishes, as an edit or a merge can leave it."""
+    pythons = {lock.python, *(p.version for p in lock.interpreter if p.name == "python")}
+    for python in sorted(pythons):
+        if not f"{python}.".startswith(f"{environment.python or lock.python}."):
+            yield f"the lock has Python {python}, not {environment.python or lock.python}"
+    if lock.platform != environment.platform:
+        yield f"the lock is for {lock.platform}, not {environment.platform}"
+    if isinstance(environment.as_of, date) and lock.as_of != environment.as_of:
+        yield f"the lock is as of {lock.as_of}, not {environment.as_of}"
+    if lock.cuda and not environment.cuda:
+        yield "the lock has CUDA, which is not asked for"
+    homes = {name: index.name for index in environment.indexes for name in index.packages}
+    for package in (*lock.packages, *lock.build_tools):
+        if package.index != homes.get(package.name):
+            home = homes.get(package.name, "the default index")
+            yield f"the lock does not take {package.name} from {home}"
+    yield from _package_contradictions(lock, applicable(environment, lock.python))
+
+
+def applicable(environment: Environment, python: str) -> Environment:
+    """The environment without the requirements whose markers do not hold on that Python."""
+
+    def kept(requirements: tuple[Requirement, ...]) -> tuple[Requirement, ...]:
+        holding = (r for r in requirements if applies(r, python, environment.platform))
+        return tuple(replace(r, marker="") for r in holding)
+
+    return replace(
+        environment,
+        packages=kept(environment.packages),
+        requirements=kept(environment.requirements),
+        constraints=kept(environment.constraints),
+        overrides=kept(environment.overrides),
+    )
+
+
+def allows(requirement: Requirement, version: str) -> bool:
+    if requirement.specifier in ("", LATEST):
+        return True
+    try:
+        return SpecifierSet(requirement.specifier).contains(version, prereleases=True)
+    except InvalidVersion:
+        return False
+
+
+def gave_way(bound: Requirement, version: str) -> str:
+    """The warning with which a lock owns up to a loosened requirement."""
+    return f"{bound.name}{bound.specifier} gave way to `packages`: it is now {version}."
+
+
+def _package_contradictions(lock: Lock, environment: Environment) -> Iterator[str]:
+    versions = lock.versions
+    forced = {override.name for override in environment.overrides}
+    firm = [*environment.overrides, *(r for r in environment.packages if r.name not in forced)]
+    inherited = [*environment.requirements, *_project_requirements(lock, environment)]
+    left_out = {*environment.omit, *([lock.project.name] if lock.project else ())}
+    needed = {r.name for r in (*firm, *inherited)}
+    needed |= {name for package in lock.packages for name in package.requires}
+    for name in sorted(needed - versions.keys() - left_out):
+        yield f"the lock lacks {name}"
+    for name in sorted(left_out & versions.keys()):
+        yield f"the lock has {name}, which is to be left out"
+    for bound in (*firm, *inherited, *environment.constraints):
+        version = versions.get(bound.name)
+        if version is None or allows(bound, version):
+            continue
+        if bound in firm or gave_way(bound, version) not in lock.warnings:
+            yield f"the lock has {bound.name} {version}, but {bound} is asked for"
+    # pip reports no dependency graph, and older locks do not say what their project needs.
+    has_graph = any(package.requires for package in lock.packages)
+    if has_graph and (lock.project or not environment.project):
+        for name in sorted(versions.keys() - needed):
+            yield f"the lock has {name}, which nothing asks for"
+
+
+def _project_requirements(lock: Lock, environment: Environment) -> list[Requirement]:
+    if not environment.project:
+        return []
+    if lock.project:
+        return list(map(parse_requirement, lock.project.requires))
+    declared = setuptools_requirements(environment.project)
+    return [r for r in declared if applies(r, lock.python, environment.platform)]
+
+
+def with_settings(lock: Lock, environment: Environment) -> Lock:
+    """`apt` and `env` are recorded, not resolved, so changing them needs no resolver."""
+    settings = {"apt": tuple(sorted(environment.apt)), "env": dict(sorted(environment.env.items()))}
+    return lock.model_copy(update=settings)
+
+
+# `images/<env>/`, where an environment's lock and Dockerfile are kept.
+
+
+def locks_to_share_with(images: Path, environments: Iterable[Environment]) -> list[Lock]:
+    """The current locks whose Python was the newest of its series, not a patch named on purpose."""
+    locks = []
+    for environment in environments:
+        if (environment.python or "").count(".") < 2:
+            with suppress(BadFile):  # its own environment reports it
+                locks.append(LockFolder(images, environment).read_current())
+    return [lock for lock in locks if lock]
+
+
+class LockFolder:
+    def __init__(self, images: Path, environment: Environment) -> None:
+        self.path = images / environment.name
+        self._environment = environment
+        if not self.path.resolve().is_relative_to(images.parent.resolve()):
+            where = Location(str(self.path))
+            raise BadFile.at(where, "This link leads out of the project.", "Remove the link.")
+
+    def read(self) -> Lock | None:
+        file = self.path / "lock.json"
+        return Lock.read(file) if file.exists() else None
+
+    def read_current(self) -> Lock | None:
+        """The lock, unless the environment has changed since it was made."""
+        lock = self.read()
+        return lock if lock and is_up_to_date(lock, self._environment) else None
+
+    def outdated_files(self, lock: Lock, dockerfile: str) -> dict[str, str]:
+        wanted = {"lock.json": lock.to_json(), "Dockerfile": dockerfile}
+        return {name: text for name, text in wanted.items() if not self._holds(name, text)}
+
+    def save(self, lock: Lock, dockerfile: str) -> None:
+        for name, text in self.outdated_files(lock, dockerfile).items():
+            write_text(self.path / name, text)
+
+    def _holds(self, name: str, text: str) -> bool:
+        file = self.path / name
+        return file.is_file() and file.read_text("utf-8", "replace") == text
