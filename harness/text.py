@@ -1,17 +1,33 @@
-"""Text from logs and user files made safe to show, and the phrases that every layer shares."""
+"""Text from logs and users' files: decoding it, and making it safe and short enough to show."""
 
 import difflib
+import json
 import re
 from collections.abc import Iterable
 
+UNDECODABLE = "\ufffd"
+"""What `decode_text` puts in place of bytes that are not valid in the file's encoding."""
+
+# A terminal's colour and cursor codes (CSI), and its titles and links (OSC).
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+# Control characters but tab and newline, marks that reorder text, and what XML cannot hold.
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s]{1,2048}@")
 
 
+def decode_text(content: bytes) -> str:
+    """Decode UTF-8, UTF-16 or UTF-32, with or without a byte order mark.
+
+    Other bytes become `UNDECODABLE`. They are harmless in a comment, so the caller refuses them
+    only in the text that it uses.
+    """
+    return content.decode(json.detect_encoding(content), "replace")
+
+
 def without_colour(text: str) -> str:
+    """Drop terminal escape sequences."""
     return _ESCAPE_SEQUENCE.sub("", text)
 
 
@@ -29,14 +45,16 @@ def without_logins(text: str, secrets: Iterable[str] = ()) -> str:
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
-    """The choice that `word` is most likely a misspelling of."""
+    """Return the choice that `word` is most likely a misspelling of, if any is close."""
     matches = difflib.get_close_matches(word, list(choices), n=1)
     return matches[0] if matches else None
 
 
 def shortened(text: str, limit: int) -> str:
+    """Cut the text to `limit` characters, ending in `...` if any were dropped."""
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as `1 cell` or `2,000 cells`."""
     return f"{count:,} {noun}" + ("" if count == 1 else "s")

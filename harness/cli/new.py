@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +11,6 @@ from typer import Option
 
 from harness.cli.console import say, say_json
 from harness.cli.options import DEFAULT_MATRIX, AsJson, MatrixFile
-from harness.errors import UsageError
 
 if TYPE_CHECKING:
     from harness.intake.source import Report
@@ -30,7 +29,8 @@ def command(
         str | None, Option("--name", metavar="NAME", help="What to call the scenario.")
     ] = None,
     as_of: Annotated[
-        str | None, Option("--as-of", metavar="DATE", help="The day that the report was written.")
+        str | None,
+        Option("--as-of", metavar="DATE", help="The date on which the report was written."),
     ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Only say what was found. Asks no package index.")
@@ -39,13 +39,16 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Write a scenario and its environments from a bug report."""
+    # Imported late, so that other commands start quickly.
+    from harness.matrix.values import parse_past_date
+
     today = datetime.now(UTC).date()
-    day = _day(as_of, today) if as_of else None
+    written = parse_past_date("--as-of", as_of, today) if as_of else None
     report = _report(from_report)
 
     from harness.intake.write import NewRequest, new_from_report
 
-    account = new_from_report(report, NewRequest(matrix, today, name, day, dry_run))
+    account = new_from_report(report, NewRequest(matrix, today, name, written, dry_run))
     if as_json:
         say_json(account.as_json())
     else:
@@ -62,13 +65,3 @@ def _report(origin: str) -> "Report":
 
         return fetch_issue(origin, os.environ)
     return read_file(Path(origin))
-
-
-def _day(text: str, today: date) -> date:
-    try:
-        day = date.fromisoformat(text)
-    except ValueError:
-        raise UsageError(f"--as-of {text} is not a date.", "Write it like 2024-03-20.") from None
-    if day > today:
-        raise UsageError(f"--as-of {text} is in the future.", f"Today is {today}, in UTC.")
-    return day

@@ -354,7 +354,7 @@ _KEYS = {
         single(package_names), one_or_more(STRING), "Dependencies or CUDA parts to leave out."
     ),
     "as_of": Key(
-        axis(scalars.day, "the `as_of` date"),
+        axis(scalars.as_of, "the `as_of` date"),
         one_or_more(TEXT),
         "Resolve PyPI as it stood at the end of this day (2024-03-20), or `today`.",
     ),

@@ -14,7 +14,7 @@ from typing import Literal
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from harness.errors import BadFile
+from harness.errors import BadFile, UsageError
 from harness.matrix import yaml as limits
 from harness.matrix.model import LATEST, Attachment
 from harness.matrix.yaml import (
@@ -23,6 +23,7 @@ from harness.matrix.yaml import (
     YamlScalar,
     each,
     items_of,
+    quoted,
     suggestion,
     text_of,
     word_of,
@@ -42,6 +43,7 @@ _SECONDS = {
 }
 _LONGEST_TIMEOUT = 7 * 86400
 _SMALLEST_MEMORY = 6 << 20  # Docker refuses less.
+_EARLIEST_YEAR = 2000  # PyPI is younger, so an earlier `as_of` is a typing error.
 _DATE_FORMATS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 
 
@@ -95,23 +97,55 @@ def size(node: Node) -> int:
     return int(amount)
 
 
-def day(node: Node) -> date | Literal["today"]:
-    """Only spellings that leave no doubt about which number is the month."""
-    text = word_of(node, "a date")
+def parse_date(text: str) -> date | Literal["today"]:
+    """Read `today`, or a date in any spelling that leaves no doubt about the month.
+
+    Every date that a user types goes through here. Raises `UsageError`.
+    """
+    typed = quoted(text)
+    # Some keyboards type full-width digits, which `strptime` does not read.
+    text = re.sub(r"\d", lambda digit: str(int(digit[0])), text.strip())
     if text.lower() == "today":
         return "today"
-    text = re.sub(r"^([0-9]{4})([0-9]{2})([0-9]{2})$", r"\1 \2 \3", text)
+    with suppress(ValueError):
+        return date.fromisoformat(text)
+    words = re.sub(r"[-/., ]+", " ", text)
     readings = set()
     for spelling in _DATE_FORMATS:
         with suppress(ValueError):
-            readings.add(datetime.strptime(re.sub(r"[-/., ]+", " ", text), spelling).date())
+            readings.add(datetime.strptime(words, spelling).date())
+    if not readings:
+        remedy = "Write year, month and day, like `2024-03-20`, or `today`."
+        raise UsageError(f"{typed} is not a date.", remedy)
     if len(readings) > 1:
         choices = " or ".join(f"`{reading}`" for reading in sorted(readings))
-        raise node.refusal(f"{node} could be either of two days.", f"Write {choices}.")
-    if not readings or min(readings).year < 2000:
-        remedy = "Write year, month and day, like `2024-03-20`, or `today`."
-        raise node.refusal(f"{node} is not a date.", remedy)
+        raise UsageError(f"{typed} could be either of two dates.", f"Write {choices}.")
     return readings.pop()
+
+
+def parse_past_date(option: str, text: str, today: date) -> date:
+    """Read the date given for a command-line option, which may not be in the future."""
+    try:
+        parsed = parse_date(text)
+    except UsageError as error:
+        raise UsageError(f"{option} {error.cause}", error.remedy) from None
+    if parsed == "today":
+        return today
+    if parsed > today:
+        raise UsageError(f"{option} {parsed} is in the future.", f"Today is {today}, in UTC.")
+    return parsed
+
+
+def as_of(node: Node) -> date | Literal["today"]:
+    """Read the date at which an environment is resolved."""
+    text = word_of(node, "a date")
+    try:
+        parsed = parse_date(text)
+    except UsageError as error:
+        raise node.refusal(error.cause, error.remedy) from None
+    if parsed != "today" and parsed.year < _EARLIEST_YEAR:
+        raise node.refusal(f"{node} is before {_EARLIEST_YEAR}.", "Check the year.")
+    return parsed
 
 
 def expression_text(node: Node) -> str:

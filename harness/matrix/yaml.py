@@ -1,6 +1,5 @@
 """Reading YAML into nodes that remember their lines, so that errors can name them."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from ruamel.yaml.events import Event
 from ruamel.yaml.reader import Reader, ReaderError
 
 from harness.errors import BadFile, Location, Problem
-from harness.text import nearest, printable, without_logins
+from harness.text import UNDECODABLE, decode_text, nearest, printable, without_logins
 
 # Bounds far above real use, so that a hostile or mistaken file is refused quickly.
 
@@ -252,7 +251,6 @@ def listed_entries(node: Node, split: Callable[[YamlScalar], Entry]) -> tuple[En
 # Text from a file that a person saved, in whatever encoding their editor chose.
 
 
-UNDECODABLE = "\ufffd"
 # Left in a symptom, these would keep it from ever matching, and the bug would pass.
 _PASTED = str.maketrans("\xa0\u202f", "  ", "\ufeff\u200b\u2060\xad")
 _MARKDOWN_FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
@@ -266,7 +264,7 @@ def read_source(path: Path, limit: int) -> str:
     if len(content) > limit:
         cause = f"The file is larger than the limit of {limit >> 20} MiB."
         raise BadFile.at(Location(str(path)), cause, "Check the path, or split the file.")
-    return tidy(content.decode(json.detect_encoding(content), "replace"))
+    return tidy(decode_text(content))
 
 
 def tidy(text: str) -> str:

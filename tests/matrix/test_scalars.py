@@ -2,6 +2,11 @@ from datetime import date
 
 import pytest
 
+from harness.errors import UsageError
+from harness.matrix.values import parse_past_date
+
+TODAY = date(2025, 1, 1)
+
 
 @pytest.mark.parametrize(
     ("key", "meant", "spellings"),
@@ -39,6 +44,9 @@ def test_refusals(folder, keys):
         "2024-03-20",
         "2024/3/20",
         "20240320",
+        "2024-3-20",
+        "2024-W12-3",
+        "2024-\uff10\uff13-20",
         "20.03.2024",
         "3/20/2024",
         "20 March 2024",
@@ -47,6 +55,7 @@ def test_refusals(folder, keys):
 )
 def test_dates(folder, typed):
     assert folder.environment(f"as_of: {typed}").as_of == date(2024, 3, 20)
+    assert parse_past_date("--as-of", typed, TODAY) == date(2024, 3, 20)
 
 
 @pytest.mark.parametrize(
@@ -60,3 +69,18 @@ def test_dates(folder, typed):
 )
 def test_dates_are_never_guessed(folder, typed, words):
     assert words in folder.problem(folder.with_group(f"as_of: {typed}"))
+    with pytest.raises(UsageError, match=f"--good `{typed}`") as raised:
+        parse_past_date("--good", typed, TODAY)
+    assert words in str(raised.value)
+
+
+def test_an_option_takes_any_date_up_to_today():
+    assert parse_past_date("--bad", "Today", TODAY) == TODAY
+    assert parse_past_date("--bad", "2025-01-01", TODAY) == TODAY
+    assert parse_past_date("--good", "1999-1-1", TODAY) == date(1999, 1, 1)
+    with pytest.raises(UsageError, match="--bad 2025-01-02 is in the future"):
+        parse_past_date("--bad", "2025-01-02", TODAY)
+
+
+def test_an_as_of_before_pypi_is_a_typing_error(folder):
+    assert "before 2000" in folder.problem(folder.with_group("as_of: 1024-03-20"))
