@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from harness.errors import Location, LockError, host_error, index_error
-from harness.lock.index import PackageIndex, Release
+from harness.lock.index import PackageIndex, Release, ReleaseHistory
 from harness.lock.lockfile import allows, applicable, gave_way
 from harness.lock.model import CondaPackage, Distribution, Lock, LockedProject, needs_pip
 from harness.lock.pip import ask_pip
@@ -121,7 +121,7 @@ class Resolver:
                 blamed = set(re.findall(r"[\w.-]*\w", str(failure).lower()))
                 loose = {r.name: r.exact for r in bounds if r.specifier and r.name in blamed - firm}
                 lacks_dates = any(
-                    self._index.has_no_dates(name, self._environment)
+                    self._index.releases(name, self._environment).has_no_dates
                     for name in failure.missing_dates - question.undated
                 )
                 if not loose or not blamed & firm or lacks_dates:
@@ -260,7 +260,7 @@ def explain(
     if isinstance(failure, UnbuildableSource):
         source = re.search("build `([^`]+)`", account)
         name, _, version = (source[1] if source else "A package").partition("==")
-        built = index.release(name, version, environment) if version else None
+        built = index.releases(name, environment).get(version) if version else None
         lack = f"has no wheel for Python {python}"
         if built and not built.has_wheels:
             lack = "is source-only on Linux"
@@ -546,7 +546,7 @@ class Resolution:
         for pin in (*question.requirements, *question.overrides):
             got = answer.versions.get(pin.name, "")
             if pin.exact and "+" in got and "+" not in pin.exact and allows(pin, got):
-                plain = self._index.release(pin.name, pin.exact, self._environment)
+                plain = self._releases(pin.name).get(pin.exact)
                 if plain:
                     strict = question.bounded_by(Requirement(pin.name, f"==={plain.version}"))
                     with suppress(Unsatisfiable):
@@ -571,13 +571,13 @@ class Resolution:
         )
         if package.name not in question.dateless and not is_latest:
             return False
-        release = self._index.release(package.name, package.version, self._environment)
+        release = self._releases(package.name).get(package.version)
         return release is None or release.uploaded is None
 
     def _has_no_dates(self, name: str) -> bool:
-        return self._index.has_no_dates(name, self._environment)
+        return self._index.releases(name, self._environment).has_no_dates
 
-    def _releases(self, name: str) -> list[Release]:
+    def _releases(self, name: str) -> ReleaseHistory:
         return self._index.releases(name, self._environment)
 
 
