@@ -3,28 +3,26 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 from packaging.version import Version
 
-Kind = Literal["tensorflow", "torch", "jax", "theano"]
+from harness.frameworks import GPU_SUPPORT, GpuSupport
 
 OPENED_BY_XLA = ("cudart", "cublas", "cufft", "cusolver", "cusparse")
 LIBRARIES = (*OPENED_BY_XLA, "curand", "nvrtc", "cupti")
 PARTS = ("libdevice", "ptxas", "cudnn", "nccl", *LIBRARIES)
 """What `omit` can take out of an image's CUDA."""
 
-_PACKAGES: dict[Kind, str] = {
-    "tensorflow": r"(tensorflow|tf-nightly)(-gpu|-cpu)?",
-    "torch": r"torch",
-    "jax": r"jax-cuda\d+-plugin|jaxlib",
-    "theano": r"theano(-pymc)?",
-}
+_COMPILER = ("nvcc", "nvvm", "crt", "nvjitlink")
+_COMPONENTS = (*LIBRARIES, *_COMPILER, "cudnn", "nccl", "nvshmem", "nvtx", "cufile", "cusparselt")
 
 
 @dataclass(frozen=True)
 class Framework:
-    kind: Kind
+    """An installed release of one of the frameworks in `frameworks.toml`."""
+
+    kind: str
+    """Its name in that file, which is also the module to import."""
     package: str
     version: Version
 
@@ -32,43 +30,54 @@ class Framework:
         return f"{self.package} {self.version}"
 
     @property
+    def gpu(self) -> GpuSupport:
+        return GPU_SUPPORT[self.kind]
+
+    @property
     def uses_xla(self) -> bool:
-        return self.kind in ("tensorflow", "jax")
+        return self.gpu.kernels == "xla"
 
     @property
     def gpu_build(self) -> str | None:
         """What to install in its place if this build has no CUDA support; None if it has."""
-        local = self.version.local or ""
-        if self.kind == "tensorflow" and not self.package.endswith("-gpu"):
-            if self.version.release < (2, 1):
-                return "tensorflow-gpu"
-            return self.package.removesuffix("-cpu") if self.package.endswith("-cpu") else None
-        if self.kind == "torch" and local.startswith(("cpu", "rocm", "xpu")):
-            return "a CUDA build of torch"
-        if self.package == "jaxlib" and "cuda" not in local:
-            return "jax[cuda12], or jax[cuda12-local] to choose the CUDA version yourself"
+        for rule in self.gpu.cpu_builds:
+            if (
+                re.fullmatch(rule.package, self.package)
+                and re.match(rule.local, self.version.local or "")
+                and (rule.before is None or self.is_older_than(rule.before))
+            ):
+                return rule.instead
         return None
+
+    def is_older_than(self, release: str) -> bool:
+        """Compare with `release`, counting its pre-releases as the release itself."""
+        return self.version.release < Version(release).release
 
 
 def frameworks(versions: Mapping[str, str]) -> list[Framework]:
-    """One of each kind, GPU builds preferred."""
-    found = [
-        Framework(kind, name, Version(version))
-        for kind, pattern in _PACKAGES.items()
-        for name, version in versions.items()
-        if re.fullmatch(pattern, name)
-    ]
-    by_kind = {each.kind: each for each in sorted(found, key=lambda each: not each.gpu_build)}
-    return list(by_kind.values())
+    """Return the frameworks among these packages, one of each kind, preferring GPU builds."""
+    found = []
+    for kind, support in GPU_SUPPORT.items():
+        builds = [
+            Framework(kind, name, Version(version))
+            for name, version in versions.items()
+            if re.fullmatch(support.distributions, name)
+        ]
+        with_cuda = [build for build in builds if not build.gpu_build]
+        if builds:
+            found.append((with_cuda or builds)[-1])
+    return found
 
 
 def gpu_frameworks(versions: Mapping[str, str]) -> list[Framework]:
+    """Return the frameworks among these packages that are built with CUDA."""
     return [each for each in frameworks(versions) if not each.gpu_build]
 
 
 def component(package: str) -> str | None:
-    """The part of CUDA that a wheel holds: `cudart` for `nvidia-cuda-runtime-cu12`."""
+    """Return the part of CUDA that a wheel holds: `cudart` for `nvidia-cuda-runtime-cu12`."""
     match = re.fullmatch(r"nvidia-(?:cuda-)?([a-z]+)(?:-cu\d+)?", package)
-    name = match[1].replace("runtime", "cudart") if match else None
-    others = ("cudnn", "nccl", "nvshmem", "nvcc", "nvvm", "crt", "nvjitlink", "nvtx", "cufile")
-    return name if name in (*LIBRARIES, *others, "cusparselt") else None
+    if not match:
+        return None
+    name = match[1].replace("runtime", "cudart")
+    return name if name in _COMPONENTS else None
