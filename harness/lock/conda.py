@@ -1,4 +1,4 @@
-"""Solving conda-forge. It runs no package's code, so it is safe on the host."""
+"""Resolving conda-forge packages. This runs no package's code, so it needs no sandbox."""
 
 import asyncio
 import threading
@@ -11,18 +11,22 @@ from harness.network import HostNetwork
 from harness.text import without_logins
 
 _SUBDIRS = {"amd64": "linux-64", "arm64": "linux-aarch64"}
-# What Debian 12 offers, whatever the host runs. The real driver is checked at run time.
+# conda's virtual packages, which describe the system: Debian 12, whatever the host runs.
 _SYSTEM = {"__glibc": "2.36", "__linux": "5", "__unix": "0"}
+# A driver new enough for any CUDA. The real one is checked when a scenario runs.
 _DRIVER = {"__cuda": "13.9"}
 
 
 class CondaSolver:
+    """Solves conda specs, one set at a time, and remembers the results."""
+
     def __init__(self, network: HostNetwork) -> None:
         self._network = network
         self._solved: dict[tuple[str, ...], tuple[CondaPackage, ...]] = {}
         self._solving = threading.Lock()
 
     def solve(self, specs: Sequence[str], environment: Environment) -> tuple[CondaPackage, ...]:
+        """Return the packages that satisfy `specs` on the environment's platform."""
         subdir = _SUBDIRS[environment.platform.split("/")[1]]
         system = _SYSTEM | (_DRIVER if environment.cuda else {})
         with self._solving:
@@ -34,19 +38,20 @@ class CondaSolver:
     def add(
         self, installed: Sequence[CondaPackage], specs: Sequence[str], environment: Environment
     ) -> tuple[CondaPackage, ...]:
-        """What `specs` add to `installed`, or must replace in it. Python itself never moves."""
+        """Return what `specs` add to `installed` or replace in it. Python's version is kept."""
         if not specs:
             return ()
         current = {package.name: package for package in installed}
         try:
-            solved = self.solve([*map(_exactly, current.values()), *specs], environment)
-        except LockError:
+            solved = self.solve([*map(_exact_spec, current.values()), *specs], environment)
+        except LockError:  # something installed is in the way, so free all but Python
             solved = self.solve([f"python=={current['python'].version}", *specs], environment)
         return tuple(package for package in solved if package != current.get(package.name))
 
     def _solve(
         self, specs: Sequence[str], subdir: str, system: dict[str, str]
     ) -> tuple[CondaPackage, ...]:
+        # Imported late: it is slow to load, and an up-to-date lock never needs it.
         import rattler
         from rattler import exceptions
 
@@ -59,7 +64,7 @@ class CondaSolver:
         try:
             records = asyncio.run(
                 rattler.solve(
-                    [self._channel()],
+                    [self._network.conda_mirror or "conda-forge"],
                     specs,
                     gateway=rattler.Gateway(client=rattler.Client.default_client()),
                     platforms=[rattler.Subdir(subdir), rattler.Subdir("noarch")],
@@ -85,10 +90,8 @@ class CondaSolver:
         )
         return tuple(sorted(packages, key=lambda package: package.name))
 
-    def _channel(self) -> str:
-        return self._network.conda_mirror or "conda-forge"
 
-
-def _exactly(package: CondaPackage) -> str:
+def _exact_spec(package: CondaPackage) -> str:
+    """Return the spec of this very build. Its file is named NAME-VERSION-BUILD.conda."""
     build = package.file.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")[2]
     return f"{package.name} {package.version} {build}"

@@ -22,15 +22,67 @@ from harness.lock.project import (
 from harness.matrix.model import LATEST, Environment, Requirement
 from harness.stored import digest
 
-# What an environment asks a lock for, and whether a lock still answers it.
+
+class LockFolder:
+    """The folder `images/<env>/`, where an environment's lock is saved beside its recipe."""
+
+    def __init__(self, images: Path, environment: Environment) -> None:
+        self.path = images / environment.name
+        self._environment = environment
+        if not self.path.resolve().is_relative_to(images.parent.resolve()):
+            where = Location(str(self.path))
+            raise BadFile.at(where, "This link leads out of the project.", "Remove the link.")
+
+    def read(self) -> Lock | None:
+        file = self.path / "lock.json"
+        return Lock.read(file) if file.exists() else None
+
+    def read_current(self) -> Lock | None:
+        """Return the saved lock, if there is one and it is up to date."""
+        lock = self.read()
+        return lock if lock and is_up_to_date(lock, self._environment) else None
+
+    def outdated_files(self, lock: Lock, dockerfile: str) -> dict[str, str]:
+        """Return the name and right text of each file that is missing or differs."""
+        wanted = {"lock.json": lock.to_json(), "Dockerfile": dockerfile}
+        return {name: text for name, text in wanted.items() if not self._holds(name, text)}
+
+    def save(self, lock: Lock, dockerfile: str) -> None:
+        for name, text in self.outdated_files(lock, dockerfile).items():
+            write_text(self.path / name, text)
+
+    def _holds(self, name: str, text: str) -> bool:
+        file = self.path / name
+        return file.is_file() and file.read_text("utf-8", "replace") == text
+
+
+def locks_to_share_with(images: Path, environments: Iterable[Environment]) -> list[Lock]:
+    """Return the saved, up-to-date locks whose Python build a new lock may reuse."""
+    locks = []
+    for environment in environments:
+        names_a_patch = (environment.python or "").count(".") >= 2
+        if names_a_patch:  # it may be old on purpose, and `3.11` should not inherit that
+            continue
+        with suppress(BadFile):  # reported when its own environment is locked
+            lock = LockFolder(images, environment).read_current()
+            if lock:
+                locks.append(lock)
+    return locks
+
+
+# Whether a lock is up to date.
 
 
 def today() -> date:
+    """Return the date in UTC, which is what `as_of` and upload dates are in."""
     return datetime.now(UTC).date()
 
 
 def request_digest(environment: Environment) -> str:
-    """Of all that decides the packages. Empty keys are left out, so new keys stale no lock."""
+    """Return a digest of everything that decides the environment's packages.
+
+    Empty keys are left out, so that adding a key to the format makes no existing lock stale.
+    """
     project = environment.project
     metadata = metadata_files(project) if project else {}
     request = {
@@ -57,7 +109,7 @@ def is_up_to_date(lock: Lock, environment: Environment) -> bool:
 
 
 def why_stale(lock: Lock, environment: Environment) -> str | None:
-    """Say why the lock no longer stands for the environment, or return None if it does."""
+    """Return why the lock is out of date, or None if it is up to date."""
     if lock.request != request_digest(environment):
         return "it has changed since it was locked"
     if environment.project and lock.project:
@@ -69,11 +121,12 @@ def why_stale(lock: Lock, environment: Environment) -> str | None:
 
 
 def contradictions(lock: Lock, environment: Environment) -> Iterator[str]:
-    """What the lock holds against the environment's wishes, as an edit or a merge can leave it."""
+    """Yield each way in which the lock contradicts the environment, as after an edit or merge."""
     pythons = {lock.python, *(p.version for p in lock.interpreter if p.name == "python")}
+    wanted = environment.python or lock.python
     for python in sorted(pythons):
-        if not f"{python}.".startswith(f"{environment.python or lock.python}."):
-            yield f"the lock has Python {python}, not {environment.python or lock.python}"
+        if not is_in_series(python, wanted):
+            yield f"the lock has Python {python}, not {wanted}"
     if lock.platform != environment.platform:
         yield f"the lock is for {lock.platform}, not {environment.platform}"
     if isinstance(environment.as_of, date) and lock.as_of != environment.as_of:
@@ -89,7 +142,7 @@ def contradictions(lock: Lock, environment: Environment) -> Iterator[str]:
 
 
 def applicable(environment: Environment, python: str) -> Environment:
-    """The environment without the requirements whose markers do not hold on that Python."""
+    """Return the environment without the requirements whose markers exclude that Python."""
 
     def kept(requirements: tuple[Requirement, ...]) -> tuple[Requirement, ...]:
         holding = (r for r in requirements if applies(r, python, environment.platform))
@@ -104,7 +157,13 @@ def applicable(environment: Environment, python: str) -> Environment:
     )
 
 
+def is_in_series(version: str, series: str) -> bool:
+    """Return whether `version` is or starts with `series`: 3.1.4 is in 3.1, and 3.11 is not."""
+    return f"{version}.".startswith(f"{series}.")
+
+
 def allows(requirement: Requirement, version: str) -> bool:
+    """Return whether the version meets the requirement, counting pre-releases."""
     if requirement.specifier in ("", LATEST):
         return True
     try:
@@ -114,31 +173,38 @@ def allows(requirement: Requirement, version: str) -> bool:
 
 
 def gave_way(bound: Requirement, version: str) -> str:
-    """The warning with which a lock owns up to a loosened requirement."""
+    """Return the warning that a requirement was loosened.
+
+    Keep its wording: in a saved lock, it is the only record that the mismatch is deliberate.
+    """
     return f"{bound.name}{bound.specifier} gave way to `packages`: it is now {version}."
 
 
 def _package_contradictions(lock: Lock, environment: Environment) -> Iterator[str]:
     versions = lock.versions
     forced = {override.name for override in environment.overrides}
-    firm = [*environment.overrides, *(r for r in environment.packages if r.name not in forced)]
+    named = [*environment.overrides, *(r for r in environment.packages if r.name not in forced)]
     inherited = [*environment.requirements, *_project_requirements(lock, environment)]
-    left_out = {*environment.omit, *([lock.project.name] if lock.project else ())}
-    needed = {r.name for r in (*firm, *inherited)}
-    needed |= {name for package in lock.packages for name in package.requires}
+    left_out = set(environment.omit)
+    if lock.project:
+        left_out.add(lock.project.name)
+    needed = {r.name for r in (*named, *inherited)}
+    for package in lock.packages:
+        needed.update(package.requires)
     for name in sorted(needed - versions.keys() - left_out):
         yield f"the lock lacks {name}"
     for name in sorted(left_out & versions.keys()):
         yield f"the lock has {name}, which is to be left out"
-    for bound in (*firm, *inherited, *environment.constraints):
+    for bound in (*named, *inherited, *environment.constraints):
         version = versions.get(bound.name)
         if version is None or allows(bound, version):
             continue
-        if bound in firm or gave_way(bound, version) not in lock.warnings:
+        if bound in named or gave_way(bound, version) not in lock.warnings:
             yield f"the lock has {bound.name} {version}, but {bound} is asked for"
     # pip reports no dependency graph, and older locks do not say what their project needs.
     has_graph = any(package.requires for package in lock.packages)
-    if has_graph and (lock.project or not environment.project):
+    knows_the_project = lock.project or not environment.project
+    if has_graph and knows_the_project:
         for name in sorted(versions.keys() - needed):
             yield f"the lock has {name}, which nothing asks for"
 
@@ -148,54 +214,12 @@ def _project_requirements(lock: Lock, environment: Environment) -> list[Requirem
         return []
     if lock.project:
         return list(map(parse_requirement, lock.project.requires))
+    # An older lock does not record them, so read what can be read without a build.
     declared = setuptools_requirements(environment.project)
     return [r for r in declared if applies(r, lock.python, environment.platform)]
 
 
 def with_settings(lock: Lock, environment: Environment) -> Lock:
-    """`apt` and `env` are recorded, not resolved, so changing them needs no resolver."""
+    """Return the lock with the environment's `apt` and `env`, which need no resolving."""
     settings = {"apt": tuple(sorted(environment.apt)), "env": dict(sorted(environment.env.items()))}
     return lock.model_copy(update=settings)
-
-
-# `images/<env>/`, where an environment's lock and Dockerfile are kept.
-
-
-def locks_to_share_with(images: Path, environments: Iterable[Environment]) -> list[Lock]:
-    """The current locks whose Python was the newest of its series, not a patch named on purpose."""
-    locks = []
-    for environment in environments:
-        if (environment.python or "").count(".") < 2:
-            with suppress(BadFile):  # its own environment reports it
-                locks.append(LockFolder(images, environment).read_current())
-    return [lock for lock in locks if lock]
-
-
-class LockFolder:
-    def __init__(self, images: Path, environment: Environment) -> None:
-        self.path = images / environment.name
-        self._environment = environment
-        if not self.path.resolve().is_relative_to(images.parent.resolve()):
-            where = Location(str(self.path))
-            raise BadFile.at(where, "This link leads out of the project.", "Remove the link.")
-
-    def read(self) -> Lock | None:
-        file = self.path / "lock.json"
-        return Lock.read(file) if file.exists() else None
-
-    def read_current(self) -> Lock | None:
-        """The lock, unless the environment has changed since it was made."""
-        lock = self.read()
-        return lock if lock and is_up_to_date(lock, self._environment) else None
-
-    def outdated_files(self, lock: Lock, dockerfile: str) -> dict[str, str]:
-        wanted = {"lock.json": lock.to_json(), "Dockerfile": dockerfile}
-        return {name: text for name, text in wanted.items() if not self._holds(name, text)}
-
-    def save(self, lock: Lock, dockerfile: str) -> None:
-        for name, text in self.outdated_files(lock, dockerfile).items():
-            write_text(self.path / name, text)
-
-    def _holds(self, name: str, text: str) -> bool:
-        file = self.path / name
-        return file.is_file() and file.read_text("utf-8", "replace") == text

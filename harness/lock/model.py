@@ -1,4 +1,7 @@
-"""A lock: every package of an environment, by name, version and hash, and no address."""
+"""What a lock holds: the name, version and hash of every package in an environment.
+
+It holds no URL, so the same lock works behind any mirror.
+"""
 
 from datetime import date
 from typing import Annotated, ClassVar, Literal
@@ -7,9 +10,11 @@ from pydantic import Field, StringConstraints
 
 from harness.stored import Document, Record
 
-# Locks are committed and shared, and these values reach a Dockerfile.
+# Locks are shared, and their values end up in build commands, so no shell syntax may get in.
 Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9._+!=:~-]*$")]
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+
+_OLDEST_PYTHON_FOR_UV = (3, 6)
 
 
 def _is_unset(value: object) -> bool:
@@ -18,6 +23,8 @@ def _is_unset(value: object) -> bool:
 
 
 class CondaPackage(Record):
+    """One build of a package on conda-forge."""
+
     name: Word
     version: Word
     subdir: Word
@@ -43,7 +50,8 @@ class Distribution(Record):
     @property
     def pin(self) -> str:
         """The requirement that installs this release and no other."""
-        return f"{self.name}{'===' if self.has_local_builds else '=='}{self.version}"
+        operator = "===" if self.has_local_builds else "=="
+        return f"{self.name}{operator}{self.version}"
 
 
 class LockedProject(Record):
@@ -56,6 +64,8 @@ class LockedProject(Record):
 
 
 class CudaStack(Record):
+    """The CUDA and cuDNN of an environment, and the packages that provide them."""
+
     cuda: Word
     cudnn: Word | None
     provider: Literal["conda", "wheels", "framework"]
@@ -68,6 +78,8 @@ class CudaStack(Record):
 
 
 class Lock(Document):
+    """The content of `images/<env>/lock.json`."""
+
     REMEDY: ClassVar[str] = "Restore it from version control, or run `harness lock --upgrade`."
 
     request: str
@@ -76,6 +88,7 @@ class Lock(Document):
     platform: str
     python: Word
     interpreter: tuple[CondaPackage, ...]
+    """Python itself, and the libraries that it needs."""
     conda: tuple[CondaPackage, ...] = ()
     """What the `conda` key adds to the interpreter."""
     cuda: CudaStack | None = None
@@ -97,5 +110,5 @@ class Lock(Document):
 
 
 def needs_pip(python: str) -> bool:
-    """Whether this Python is older than uv can serve."""
-    return tuple(map(int, python.split(".")[:2])) < (3, 6)
+    """Return whether this Python is too old for uv."""
+    return tuple(map(int, python.split(".")[:2])) < _OLDEST_PYTHON_FOR_UV

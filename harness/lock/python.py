@@ -1,7 +1,7 @@
 """Which Python an environment gets when it names none."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import date
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -10,53 +10,79 @@ from pypi_simple import DistributionPackage
 from harness.lock.index import Release
 
 Minor = tuple[int, int]
+"""A series of Python, such as (3, 11)."""
 
 MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
+# Since 3.8 in 2019, a new Python has come out every October.
+_FIRST_YEARLY_MINOR, _FIRST_YEARLY_RELEASE = 8, 2019
+_HALF_A_YEAR_AFTER_OCTOBER = 5
+# When each Python from before the yearly schedule was half a year old.
+_ESTABLISHED_ON = {(2, 7): date.min, (3, 6): date(2017, 7, 1), (3, 7): date(2019, 1, 1)}
 
 
 def newest_python(releases: Sequence[Release], day: date, platform: str) -> str | None:
-    """The newest that all of `releases` have wheels for. None where they have none in common."""
-    settled = _settled_by(day)
-    built_for = [pythons for r in releases if (pythons := wheel_pythons(r, platform))]
-    # With no compiled wheel to go by, a Python so new that dependencies lag is a poor guess.
-    candidates = set.intersection(*built_for) if built_for else settled
-    allowed = [python for python in candidates if all(_admits(r, python) for r in releases)]
-    if not allowed and not built_for:
-        later = sorted(_settled_by(date.today()) - settled)
-        allowed = [python for python in later if all(_admits(r, python) for r in releases)][:1]
-    # Projects publish wheels for a Python before its release.
-    released = [python for python in allowed if python <= (3, date.today().year - 2012)]
-    return "{}.{}".format(*max(released or allowed)) if allowed else None
+    """Return the newest Python that all of `releases` support, or None if they share none."""
+
+    def supported(pythons: set[Minor]) -> list[Minor]:
+        return sorted(p for p in pythons if all(_supports(release, p) for release in releases))
+
+    built_for = [wheel_pythons(release, platform) for release in releases]
+    compiled = [pythons for pythons in built_for if pythons]
+    if compiled:
+        candidates = supported(set.intersection(*compiled))
+    else:
+        # With no compiled wheel to go by, a Python so new that dependencies lag is a poor guess.
+        candidates = supported(_established_by(day))
+        if not candidates:
+            # An exact version can be newer than the date. Take the oldest Python that it allows.
+            candidates = supported(_established_by(date.today()))[:1]
+    if not candidates:
+        return None
+    # Projects publish wheels for a Python before that Python is released.
+    last_year = date.today().year - 1
+    released = [python for python in candidates if python <= (3, _minor_released_in(last_year))]
+    major, minor = max(released or candidates)
+    return f"{major}.{minor}"
 
 
 def wheel_pythons(release: Release, platform: str) -> set[Minor]:
-    """The Pythons that it has compiled wheels for. Empty if its wheels suit any."""
-    machine = MACHINES[platform.split("/")[1]]
-    tag = re.compile(rf"-cp(\d)(\d+)-cp\d+m?u?-(many)?linux[\w.]*{machine}[\w.]*\.whl$")
+    """Return the Pythons that a release has compiled wheels for. Empty if it is pure Python."""
+    # As in numpy-1.16.6-cp27-cp27mu-manylinux1_x86_64.whl. An abi3 wheel does not match.
+    tag = re.compile(rf"-cp(\d)(\d+)-cp\d+m?u?-(many)?linux[\w.]*{machine(platform)}[\w.]*\.whl$")
     matches = (tag.search(file.filename) for file in release.files)
     return {(int(match[1]), int(match[2])) for match in matches if match}
 
 
-def _settled_by(day: date) -> set[Minor]:
-    """The Pythons that were half a year old on that day. Since 3.8, one comes each October."""
-    newest = day.year - 2012 - (day.month < 5)
-    if newest < 8:
-        newest = 7 if day >= date(2019, 1, 1) else 6 if day >= date(2017, 7, 1) else 5
-    return {(2, 7), *((3, minor) for minor in range(6, newest + 1))}
+def machine(platform: str) -> str:
+    """Return Python's name for a platform's processor: `x86_64` for `linux/amd64`."""
+    return MACHINES[platform.split("/")[1]]
 
 
-def _admits(release: Release, python: Minor) -> bool:
-    return any(_file_admits(file, python) for file in _installable(release.files))
+def _minor_released_in(year: int) -> int:
+    return _FIRST_YEARLY_MINOR + year - _FIRST_YEARLY_RELEASE
 
 
-def _installable(files: Iterable[DistributionPackage]) -> list[DistributionPackage]:
-    return [file for file in files if file.package_type in ("wheel", "sdist")]
+def _established_by(day: date) -> set[Minor]:
+    """Return the Pythons that were at least half a year old on that day."""
+    pythons = {python for python, since in _ESTABLISHED_ON.items() if since <= day}
+    newest = _minor_released_in(day.year - 1)
+    if day.month < _HALF_A_YEAR_AFTER_OCTOBER:
+        newest -= 1
+    return pythons | {(3, minor) for minor in range(_FIRST_YEARLY_MINOR, newest + 1)}
 
 
-def _file_admits(file: DistributionPackage, python: Minor) -> bool:
-    if re.search(rf"-py{5 - python[0]}-none-", file.filename):
+def _supports(release: Release, python: Minor) -> bool:
+    files = [file for file in release.files if file.package_type in ("wheel", "sdist")]
+    return any(_file_supports(file, python) for file in files)
+
+
+def _file_supports(file: DistributionPackage, python: Minor) -> bool:
+    major, minor = python
+    only_for_the_other_major = "-py3-none-" if major == 2 else "-py2-none-"
+    if only_for_the_other_major in file.filename:
         return False
     try:
-        return SpecifierSet(file.requires_python or "").contains("{}.{}.99".format(*python))
+        # The series stands for its newest patch, so that `>=3.8.1` allows 3.8.
+        return SpecifierSet(file.requires_python or "").contains(f"{major}.{minor}.99")
     except InvalidSpecifier:
         return True
