@@ -1,4 +1,4 @@
-"""Pieces of JSON Schema. They describe a value as an editor's YAML parser sees it."""
+"""Tables of keys. One table drives both the reader and the JSON Schema, so they cannot differ."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -6,18 +6,85 @@ from typing import Any
 
 from harness.matrix.yaml import Node, Problems, YamlScalar, entries_of, listed, suggestion, text_of
 
-# Pieces of JSON Schema. They describe a value as an editor's YAML parser sees it.
-
-
 Shape = Mapping[str, object]
-
+"""A piece of JSON Schema: a value as an editor's YAML parser sees it."""
 STRING: Shape = {"type": "string"}
 TEXT: Shape = {"type": ["string", "number"]}
 ANY_SCALAR: Shape = {"type": ["string", "number", "boolean", "null"]}
 
 
+@dataclass(frozen=True)
+class Key:
+    """One key of the file: how to read its value, its JSON Schema, and its help in an editor."""
+
+    read: Callable[[Node], Any]
+    shape: Shape
+    help: str
+    may_be_empty: bool = False
+    """For a collection, whose lines may all be commented out."""
+
+
+@dataclass(frozen=True)
+class Section:
+    """A mapping with fixed keys."""
+
+    title: str
+    example: str
+    keys: Mapping[str, Key]
+    hints: Mapping[str, str] | None = None
+    """Remedies for wrong keys that are not misspellings."""
+
+    def key(self, name: YamlScalar) -> Key:
+        if name.text not in self.keys:
+            raise name.error(
+                f"{name} is not a key of {self.title}.", self._unknown_key_remedy(name)
+            )
+        return self.keys[name.text]
+
+    def values(self, node: Node, problems: Problems) -> dict[str, Any]:
+        """Return the values that could be read. A key that is `null` counts as left out."""
+        values = {}
+        for name, value in entries_of(node, self.example):
+            with problems.collect():
+                key = self.key(name)
+                if not value.is_null:
+                    values[name.text] = key.read(value)
+                elif not text_of(value, "null") and not key.may_be_empty:
+                    remedy = "Fill it in or remove it. A value that starts with `#` needs quotes."
+                    raise name.error(f"{name} has no value.", remedy)
+        return values
+
+    def read(self, node: Node, required: tuple[str, ...] = ()) -> dict[str, Any]:
+        """Return every value, or raise all of the section's problems together."""
+        problems = Problems()
+        values = self.values(node, problems)
+        problems.raise_any()
+        if missing := [f"`{key}`" for key in required if key not in values]:
+            cause = f"{self.title.capitalize()} needs {listed(missing)}."
+            raise node.error(cause, f"Write it like `{self.example}`.")
+        return values
+
+    def shape(self, required: tuple[str, ...] = ()) -> Shape:
+        properties = {}
+        for name, key in self.keys.items():
+            key_shape = key.shape if name in required else optional(key.shape)
+            properties[name] = {"description": key.help, **key_shape}
+        shape = {"type": "object", "properties": properties, "additionalProperties": False}
+        return {**shape, "required": list(required)} if required else shape
+
+    def _unknown_key_remedy(self, key: YamlScalar) -> str:
+        if self.hints and key.text.lower() in self.hints:
+            return self.hints[key.text.lower()]
+        if key.text.partition(":")[0] in self.keys:
+            return "Put a space after the colon."
+        return suggestion(key.text, self.keys, most=len(self.keys))
+
+
+# Building shapes.
+
+
 def either(*shapes: Shape) -> Shape:
-    """Keywords of different types do not interfere, so such alternatives make one flat shape."""
+    """Allow any of the shapes. Those of different types merge into one, with no `anyOf`."""
     types = [name for shape in shapes for name in _types(shape)]
     if all(map(_types, shapes)) and len(types) == len(set(types)):
         return {key: value for shape in shapes for key, value in shape.items()} | {"type": types}
@@ -47,71 +114,3 @@ def mapping_of(shape: Shape) -> Shape:
 
 def defined(name: str) -> Shape:
     return {"$ref": f"#/definitions/{name}"}
-
-
-# Tables of keys. One table drives both the reader and the JSON Schema, so they cannot differ.
-
-
-@dataclass(frozen=True)
-class Key:
-    read: Callable[[Node], Any]
-    shape: Shape
-    help: str
-    may_be_empty: bool = False
-    """For a collection, whose lines may all be commented out."""
-
-
-@dataclass(frozen=True)
-class Section:
-    """A mapping with fixed keys."""
-
-    title: str
-    example: str
-    keys: Mapping[str, Key]
-    hints: Mapping[str, str] | None = None
-    """Remedies for wrong keys that are not misspellings."""
-
-    def key(self, name: YamlScalar) -> Key:
-        if name.text not in self.keys:
-            raise name.refusal(f"{name} is not a key of {self.title}.", self._fix(name))
-        return self.keys[name.text]
-
-    def values(self, node: Node, problems: Problems) -> dict[str, Any]:
-        """The values that could be read. A key that is `null` counts as left out."""
-        values = {}
-        for name, value in entries_of(node, self.example):
-            with problems.noting():
-                key = self.key(name)
-                if not value.is_null:
-                    values[name.text] = key.read(value)
-                elif not text_of(value, "null") and not key.may_be_empty:
-                    remedy = "Fill it in or remove it. A value that starts with `#` needs quotes."
-                    raise name.refusal(f"{name} has no value.", remedy)
-        return values
-
-    def read(self, node: Node, required: tuple[str, ...] = ()) -> dict[str, Any]:
-        problems = Problems()
-        values = self.values(node, problems)
-        problems.raise_any()
-        if missing := [f"`{key}`" for key in required if key not in values]:
-            cause = f"{self.title.capitalize()} needs {listed(missing)}."
-            raise node.refusal(cause, f"Write it like `{self.example}`.")
-        return values
-
-    def shape(self, required: tuple[str, ...] = ()) -> Shape:
-        properties = {
-            name: {
-                "description": key.help,
-                **(key.shape if name in required else optional(key.shape)),
-            }
-            for name, key in self.keys.items()
-        }
-        shape = {"type": "object", "properties": properties, "additionalProperties": False}
-        return {**shape, "required": list(required)} if required else shape
-
-    def _fix(self, key: YamlScalar) -> str:
-        if self.hints and key.text.lower() in self.hints:
-            return self.hints[key.text.lower()]
-        if key.text.partition(":")[0] in self.keys:
-            return "Put a space after the colon."
-        return suggestion(key.text, self.keys, most=len(self.keys))

@@ -2,48 +2,113 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from harness.errors import BadFile, Location
-from harness.matrix import yaml as limits
-from harness.matrix import yaml as nodes
 from harness.matrix.environments import GROUP, Expansion, Layer, LayerReader
 from harness.matrix.keys import Key, Section, Shape, defined, mapping_of, optional
 from harness.matrix.model import Matrix, Scenario
 from harness.matrix.scenarios import SCENARIO, KnownEnvironments, ScenarioReader, check_inputs
 from harness.matrix.values import NAME_PATTERN, absolute, name_from, read_name, split_assignment
 from harness.matrix.yaml import (
-    Abandoned,
+    FILE_BYTES,
     Budget,
     Entry,
     Node,
     Problems,
+    StopReading,
+    YamlList,
     YamlMapping,
     YamlScalar,
-    each,
     entries_of,
     parse_document,
+    read_each,
     read_source,
     tidy,
     word_of,
 )
 
-# From a matrix file to a `Matrix`, or to every problem that it has.
-
-
 FORMAT = 1
+MAX_CELLS = 100_000
 ANCHOR_PREFIXES = ("x-", ".")
 """Top-level keys that start with these are ignored, as a place for anchors."""
 
 
-def _format(node: Node) -> int:
+def load_matrix(path: Path) -> Matrix:
+    """Read a matrix file. Raises `BadFile` with every problem that it has."""
+    try:
+        text = read_source(path, FILE_BYTES)
+    except OSError as error:
+        remedy = "Name the file with `--matrix FILE`, or start one with `harness init`."
+        if isinstance(error, FileNotFoundError) and (other := path.with_suffix(".yml")).is_file():
+            remedy = f"Did you mean `--matrix {other}`?"
+        raise BadFile.at(Location(str(path)), f"{error.strerror}.", remedy) from error
+    return parse_matrix(text, path)
+
+
+def parse_matrix(text: str, path: Path) -> Matrix:
+    """Read a matrix from text. `path` names it in messages, and paths start from its folder."""
+    problems = Problems()
+    return _read_matrix(parse_document(text, path, problems), path, problems)
+
+
+def _read_matrix(document: Node, path: Path | None, problems: Problems) -> Matrix:
+    entries = [
+        (key, value)
+        for key, value in entries_of(document, MATRIX.example)
+        if not key.text.startswith(ANCHOR_PREFIXES)
+    ]
+    # The version comes first: after a newer one, complaints about keys would only be noise.
+    entries.sort(key=lambda entry: entry[0].text != "version")
+    values = MATRIX.values(YamlMapping(document.where, document.folder, tuple(entries)), problems)
+    known = _read_environments(values, problems)
+    if not known.environments and not problems.count:
+        cause = "The matrix has no environments."
+        problems.add(document.error(cause, f"Add some, like `{MATRIX.example}`."))
+    scenarios = _read_scenarios(values.get("scenarios", ()), known, problems)
+    problems.raise_any()
+    return Matrix(absolute(document.folder), known.environments, scenarios, path)
+
+
+def _read_environments(values: dict[str, Any], problems: Problems) -> KnownEnvironments:
+    layers = LayerReader(problems)
+    defaults = layers.read(values["defaults"], GROUP) if "defaults" in values else Layer()
+    if not values.get("environments"):
+        return KnownEnvironments({}, unknown_groups=[""])  # Every name starts with "".
+    first = next(key for key in values if key in ("defaults", "environments"))
+    expansion = Expansion(defaults, problems, defaults_first=first == "defaults")
+    for name, node in values["environments"]:
+        expansion.add(name, layers.read(node, GROUP))
+    expansion.check_exclusions()
+    return KnownEnvironments(expansion.environments, expansion.unknown_groups)
+
+
+def _read_scenarios(
+    entries: tuple[Entry, ...], known: KnownEnvironments, problems: Problems
+) -> dict[str, Scenario]:
+    cells = Budget(MAX_CELLS, "cells")
+    scenarios, inputs = {}, {}
+    for name, node in entries:
+        reader = ScenarioReader(name, node, known, problems)
+        scenarios[name.text] = scenario = reader.read()
+        if reader.input:
+            inputs[name.text] = reader.input
+        with problems.collect():
+            cells.spend(len(scenario.environments), name.where)
+            read_name(name)
+    check_inputs(inputs, scenarios, known, problems)
+    return scenarios
+
+
+def _format_version(node: Node) -> int:
     number = re.fullmatch(r"v?([1-9][0-9]{0,8})(\.0)?", word_of(node, "a format version"))
     if not number:
-        raise node.refusal(f"{node} is not a format version.", f"Write `version: {FORMAT}`.")
+        raise node.error(f"{node} is not a format version.", f"Write `version: {FORMAT}`.")
     if int(number[1]) > FORMAT:
         cause = f"Format version {number[1]} is newer than this harness reads ({FORMAT})."
-        raise Abandoned.at(node.where, cause, "Upgrade the harness.")
+        raise StopReading.at(node.where, cause, "Upgrade the harness.")
     return FORMAT
 
 
@@ -55,7 +120,7 @@ MATRIX = Section(
     "the matrix",
     "environments: {numpy: {packages: {numpy: [1.26, 2.0]}}}",
     {
-        "version": Key(_format, {"const": FORMAT}, "The version of this file format."),
+        "version": Key(_format_version, {"const": FORMAT}, "The version of this file format."),
         "defaults": Key(
             lambda node: node, defined("group"), "Keys for every environment.", may_be_empty=True
         ),
@@ -81,72 +146,7 @@ MATRIX = Section(
 )
 
 
-def load_matrix(path: Path) -> Matrix:
-    try:
-        text = read_source(path, limits.FILE_BYTES)
-    except OSError as error:
-        remedy = "Name the file with `--matrix FILE`, or start one with `harness init`."
-        if isinstance(error, FileNotFoundError) and (other := path.with_suffix(".yml")).is_file():
-            remedy = f"Did you mean `--matrix {other}`?"
-        raise BadFile.at(Location(str(path)), f"{error.strerror}.", remedy) from error
-    return parse_matrix(text, path)
-
-
-def parse_matrix(text: str, path: Path) -> Matrix:
-    """`path` names the file in messages, and its folder is what paths are relative to."""
-    problems = Problems()
-    return read_matrix(parse_document(text, path, problems), path, problems)
-
-
-def read_matrix(document: Node, path: Path | None, problems: Problems) -> Matrix:
-    entries = [
-        (key, value)
-        for key, value in entries_of(document, MATRIX.example)
-        if not key.text.startswith(ANCHOR_PREFIXES)
-    ]
-    # The version comes first: after a newer one, complaints about keys would only be noise.
-    entries.sort(key=lambda entry: entry[0].text != "version")
-    values = MATRIX.values(YamlMapping(document.where, document.folder, tuple(entries)), problems)
-    catalogue = _read_environments(values, problems)
-    if not catalogue.environments and not problems.reports:
-        cause = "The matrix has no environments."
-        problems.add(document.refusal(cause, f"Add some, like `{MATRIX.example}`."))
-    scenarios = _read_scenarios(values.get("scenarios", ()), catalogue, problems)
-    problems.raise_any()
-    return Matrix(absolute(document.folder), catalogue.environments, scenarios, path)
-
-
-def _read_environments(values: dict[str, Any], problems: Problems) -> KnownEnvironments:
-    layers = LayerReader(problems)
-    defaults = layers.read(values["defaults"]) if "defaults" in values else Layer()
-    if not values.get("environments"):
-        return KnownEnvironments({}, unknown_groups=[""])
-    first = next(key for key in values if key in ("defaults", "environments"))
-    expansion = Expansion(defaults, problems, defaults_first=first == "defaults")
-    for name, node in values["environments"]:
-        expansion.add(name, layers.read(node))
-    expansion.check_exclusions()
-    return KnownEnvironments(expansion.environments, expansion.unknown_groups)
-
-
-def _read_scenarios(
-    entries: tuple[Entry, ...], catalogue: KnownEnvironments, problems: Problems
-) -> dict[str, Scenario]:
-    cells = Budget(limits.CELLS, "cells")
-    scenarios, inputs = {}, {}
-    for name, node in entries:
-        reader = ScenarioReader(name, node, catalogue, problems)
-        scenarios[name.text] = scenario = reader.read()
-        if reader.input:
-            inputs[name.text] = reader.input
-        with problems.noting():
-            cells.spend(len(scenario.environments), name.where)
-            read_name(name)
-    check_inputs(inputs, scenarios, catalogue, problems)
-    return scenarios
-
-
-# A matrix from command-line options. They become a document, and pass the file's checks.
+# A matrix from command-line options. They become a document, and pass the same checks as a file.
 
 
 def quick_matrix(
@@ -158,20 +158,21 @@ def quick_matrix(
     variables: Sequence[str] | None = (),
     symptom: str | None = None,
 ) -> Matrix:
-    """One scenario in one group, rooted in the current folder.
+    """Make a matrix of one scenario and one group, rooted in the current folder.
 
     Commas make an axis of a package (`numpy=1.26,2.0`), `python` or `as_of`. A variable's value
     may hold commas, so it becomes an axis by being given twice.
     """
-    wanted = _joined(entry for text in packages or () for entry in _package(text))
+    wanted = _repeats_as_axes(chain.from_iterable(map(_package, packages or ())))
+    # Packages with several versions come first, so that the group is named after one.
     wanted.sort(key=lambda entry: isinstance(entry[1], YamlScalar))
-    assignments = each(split_assignment, (_option("--env", text) for text in variables or ()))
+    assignments = read_each(split_assignment, (_option("--env", text) for text in variables or ()))
     group = _mapping(
         "--package",
-        packages=nodes.YamlMapping(Location("--package"), Path(), tuple(wanted)),
+        packages=YamlMapping(Location("--package"), Path(), tuple(wanted)),
         python=_axis("--python", python),
         as_of=_axis("--as-of", as_of),
-        env=nodes.YamlMapping(Location("--env"), Path(), tuple(_joined(assignments))),
+        env=YamlMapping(Location("--env"), Path(), tuple(_repeats_as_axes(assignments))),
     )
     scenario = _mapping(
         "--script",
@@ -183,7 +184,7 @@ def quick_matrix(
         environments=_mapping("--package", **{_group_name(wanted, python): group}),
         scenarios=_mapping("--script", **{name_from(script.stem): scenario}),
     )
-    return read_matrix(document, None, Problems())
+    return _read_matrix(document, None, Problems())
 
 
 def _option(option: str, text: str) -> YamlScalar:
@@ -192,12 +193,12 @@ def _option(option: str, text: str) -> YamlScalar:
 
 def _mapping(option: str, /, **values: Node | None) -> Node:
     entries = tuple((_option(option, key), value) for key, value in values.items() if value)
-    return nodes.YamlMapping(Location(option), Path(), entries)
+    return YamlMapping(Location(option), Path(), entries)
 
 
 def _one_or_list(values: Sequence[Node]) -> Node:
     first = values[0]
-    return first if len(values) == 1 else nodes.YamlList(first.where, first.folder, tuple(values))
+    return first if len(values) == 1 else YamlList(first.where, first.folder, tuple(values))
 
 
 def _axis(option: str, text: str | None) -> Node | None:
@@ -207,30 +208,30 @@ def _axis(option: str, text: str | None) -> Node | None:
 
 
 def _package(text: str) -> list[Entry]:
-    """One entry for each version. The commas of `numpy>=1.24,<2` belong to its specifier."""
+    """Return an entry for each version. The commas of `numpy>=1.24,<2` belong to its specifier."""
     match = re.fullmatch(r"([^=<>!~]+)=(=?)([^;]*[^;, ])[, ]*", text)
     if not match:
-        return [
-            (_option("--package", text), YamlScalar(Location("--package"), Path(), "", plain=True))
-        ]
+        null = YamlScalar(Location("--package"), Path(), "", plain=True)
+        return [(_option("--package", text), null)]
     name, exact, versions = match.groups()
-    if re.search("[<>!~=]", versions):
-        values = [f"=={versions}" if exact else versions]
-    else:
-        values = [f"=={each}" if exact else each for each in re.findall(r"[^, ]+", versions)]
-    return [(_option("--package", name.strip()), _option("--package", each)) for each in values]
+    is_specifier = re.search("[<>!~=]", versions)
+    choices = [versions] if is_specifier else re.findall(r"[^, ]+", versions)
+    key = _option("--package", name.strip())
+    operator = "==" if exact else ""
+    return [(key, key.with_text(operator + choice)) for choice in choices]
 
 
-def _joined(entries: Iterable[Entry]) -> list[Entry]:
-    """A name that is given several times becomes an axis."""
-    by_name: dict[str, list[Entry]] = {}
-    for entry in entries:
-        by_name.setdefault(entry[0].text, []).append(entry)
-    return [(same[0][0], _one_or_list([value for _, value in same])) for same in by_name.values()]
+def _repeats_as_axes(entries: Iterable[Entry]) -> list[Entry]:
+    """Join the values of a name that is given several times into a list."""
+    by_name: dict[str, tuple[YamlScalar, list[Node]]] = {}
+    for key, value in entries:
+        _, values = by_name.setdefault(key.text, (key, []))
+        values.append(value)
+    return [(key, _one_or_list(values)) for key, values in by_name.values()]
 
 
 def _group_name(packages: Sequence[Entry], python: str | None) -> str:
-    """What the first version in the names is a version of."""
+    """Name the group after what varies: the first package, or else Python."""
     if not packages or (isinstance(packages[0][1], YamlScalar) and "," in (python or "")):
         return "python"
     return name_from(re.split(r"[^\w.-]", packages[0][0].text.strip())[0])

@@ -8,20 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, cast, get_args
 
-from harness.matrix import values as scalars
-from harness.matrix import yaml as limits
-from harness.matrix.keys import (
-    ANY_SCALAR,
-    STRING,
-    TEXT,
-    Key,
-    Section,
-    either,
-    list_of,
-    mapping_of,
-    one_or_more,
-    optional,
-)
+from harness.matrix import keys, values
+from harness.matrix.keys import ANY_SCALAR, STRING, TEXT, Key, Section, either, one_or_more
 from harness.matrix.model import (
     GAP,
     SHELL,
@@ -33,17 +21,9 @@ from harness.matrix.model import (
     Scenario,
     Tolerance,
 )
-from harness.matrix.values import (
-    Names,
-    attachment,
-    attachments,
-    existing_file,
-    is_glob,
-    split_assignment,
-    unreadable,
-    variables,
-)
+from harness.matrix.values import Names, is_glob
 from harness.matrix.yaml import (
+    COMMAND_CHARACTERS,
     Budget,
     Entry,
     Node,
@@ -51,11 +31,10 @@ from harness.matrix.yaml import (
     YamlList,
     YamlMapping,
     YamlScalar,
-    each,
     entries_of,
     listed,
-    listed_entries,
     quoted,
+    read_each,
     suggestion,
     text_of,
     word_of,
@@ -63,17 +42,30 @@ from harness.matrix.yaml import (
 )
 from harness.text import nearest
 
-# The environments that scenarios refer to, by name or by glob.
+SCRIPT_BYTES = 1 << 20  # How much of a script is searched for a placeholder.
+GLOB_COMPARISONS = 5_000_000
+EXPECTATIONS: tuple[str, ...] = get_args(Expectation)
+# Keys whose values go into a `Scenario` just as they were read.
+_COPIED_KEYS = (
+    *("files", "data", "gpus", "timeout", "memory", "network", "env", "symptom", "metrics"),
+    *("repeat", "max_pairs"),
+)
+ExpectRule = tuple[YamlScalar, Expectation]
 
 
 class KnownEnvironments:
+    """The environments that scenarios may refer to, by name or by glob.
+
+    A reference to one of `unknown_groups`, whose names a problem has hidden, is not reported again.
+    """
+
     def __init__(
         self, environments: Mapping[str, Environment], unknown_groups: Iterable[str]
     ) -> None:
         self.environments = environments
         self.names = Names(environments)
         self._unknown_groups = tuple(group.lower() for group in unknown_groups)
-        self._comparisons = Budget(limits.GLOB_COMPARISONS, "comparisons of a glob with a name")
+        self._comparisons = Budget(GLOB_COMPARISONS, "comparisons of a glob with a name")
 
     def matching(self, glob: YamlScalar) -> tuple[str, ...]:
         if is_glob(glob.text):
@@ -81,60 +73,366 @@ class KnownEnvironments:
         names = self.names.matching(glob.text)
         if not names and not self.is_uncertain(glob):
             verb = "matches" if is_glob(glob.text) else "is named"
-            raise glob.refusal(f"No environment {verb} {glob}.", self.names.remedy(glob.text))
+            raise glob.error(f"No environment {verb} {glob}.", self.names.remedy(glob.text))
         return names
 
     def one(self, name: YamlScalar) -> str | None:
-        """None where it cannot be told whether the environment exists."""
+        """Return the environment's name, or None if it may belong to an unknown group."""
         if is_glob(name.text):
             remedy = f"Name one of: {listed(self.names.matching(name.text) or self.environments)}."
-            raise name.refusal(f"{name} is a glob, where one environment belongs.", remedy)
+            raise name.error(f"{name} is a glob, where one environment belongs.", remedy)
         return next(iter(self.matching(name)), None)
 
     def is_uncertain(self, glob: YamlScalar) -> bool:
-        """Whether it may mean a group with a problem of its own, whose names are unknown."""
+        """Tell whether the glob may refer to one of the unknown groups."""
         start = re.split(r"[*?\[]", glob.text.lower())[0]
-        return start.startswith(self._unknown_groups) or (
-            is_glob(glob.text) and any(group.startswith(start) for group in self._unknown_groups)
+        if start.startswith(self._unknown_groups):
+            return True
+        return is_glob(glob.text) and any(group.startswith(start) for group in self._unknown_groups)
+
+
+class ScenarioReader:
+    """Reads one scenario, and checks its keys against each other and the environments.
+
+    It carries on after a problem, so the result is valid only if `problems` stays empty.
+    """
+
+    def __init__(
+        self, name: YamlScalar, node: Node, known: KnownEnvironments, problems: Problems
+    ) -> None:
+        self._name = name
+        self._known = known
+        self._problems = problems
+        self._values: dict[str, Any] = {}
+        with problems.collect():
+            self._values = SCENARIO.values(node, problems)
+        entries = node.entries if isinstance(node, YamlMapping) else ()
+        self._keys = {key.text: key for key, value in entries if not value.is_null}
+        self._is_mapping = isinstance(node, YamlMapping) or node.is_null
+        self.input: dict[str, YamlScalar] | None = self._values.get("input")
+
+    def read(self) -> Scenario:
+        copied = {key: self._values[key] for key in _COPIED_KEYS if key in self._values}
+        scenario = Scenario(self._name.text, (), where=self._name.where, **copied)
+        scenario = self._with_environments(self._with_command(scenario))
+        expect = _resolve_expectations(
+            self._values.get("expect", ()), scenario.environments, self._known, self._problems
         )
+        self._check_baseline(scenario)
+        self._check_gpus(scenario)
+        self._check_targets(scenario)
+        source = None
+        if self.input:
+            source = Cell(self.input["scenario"].text, self.input["environment"].text)
+        return replace(scenario, expect=expect, input=source)
+
+    def _report(self, key: str, cause: str, remedy: str) -> None:
+        self._problems.add(self._keys.get(key, self._name).error(cause, remedy))
+
+    def _lacks(self, key: str) -> bool:
+        """Tell whether a key is missing, and not just misspelt, which is reported already."""
+        unknown = self._keys.keys() - SCENARIO.keys.keys()
+        return self._is_mapping and key not in self._keys and not nearest(key, unknown)
+
+    def _with_command(self, scenario: Scenario) -> Scenario:
+        if "command" in self._keys:
+            for key in sorted(self._keys.keys() & {"script", "args"}):
+                remedy = "Keep `script` with `args`, or a whole `command` with its `files`."
+                self._report(key, f"`{key}` and `command` cannot be used together.", remedy)
+        elif self._lacks("script"):
+            self._report("", f"{self._name} has nothing to run.", "Add `script` or `command`.")
+        if script := self._values.get("script"):
+            target = script.file.target if script.file else GAP
+            path = f"./{target}" if target.startswith("-") else target  # Not an option of Python.
+            command = ("python", path, *self._values.get("args", ()))
+            return replace(scenario, command=command, script=script.file, gaps=script.gaps)
+        command = self._values.get("command", ())
+        if any(GAP in word for word in command):
+            message = f"{self._keys['command'].where}: the command still holds {GAP}."
+            return replace(scenario, command=command, gaps=(message,))
+        return replace(scenario, command=command)
+
+    def _with_environments(self, scenario: Scenario) -> Scenario:
+        """Add the environments and baseline. If any is in doubt add none, to skip later checks."""
+        known, baseline = self._known, None
+        before = self._problems.count
+        globs = self._values.get("environments", ())
+        names = set() if "environments" in self._keys else set(known.environments)
+        for glob in globs:
+            with self._problems.collect():
+                names.update(known.matching(glob))
+        if "baseline" in self._values:
+            with self._problems.collect():
+                baseline = known.one(self._values["baseline"])
+        if not names or self._problems.count > before:
+            return scenario
+        ordered = known.names.in_order(names | {baseline} if baseline else names)
+        return replace(scenario, environments=ordered, baseline=baseline)
+
+    def _check_baseline(self, scenario: Scenario) -> None:
+        if scenario.needs_baseline and self._lacks("baseline"):
+            metrics = listed(f"`{rule.name}`" for rule in scenario.metrics if rule.needs_baseline)
+            cause = f"A ratio or a tolerance ({metrics}) needs a `baseline`."
+            example = next(iter(scenario.environments), "NAME")
+            self._report(
+                "metrics", cause, f"Name the good environment, like `baseline: {example}`."
+            )
+
+    def _check_gpus(self, scenario: Scenario) -> None:
+        if not scenario.gpus:
+            return
+        environments = (self._known.environments[name] for name in scenario.environments)
+        no_cuda = [each.name for each in environments if not each.cuda and not each.gaps]
+        if no_cuda:
+            cause = f"{self._name} needs a GPU, but there is no `cuda` in {listed(no_cuda)}."
+            self._report("gpus", cause, "Add `cuda: auto` there, or list others in `environments`.")
+
+    def _check_targets(self, scenario: Scenario) -> None:
+        """Check that the script, files and data do not collide in the container."""
+        copied = (scenario.script, *scenario.files) if scenario.script else scenario.files
+        sources: dict[str, Path] = {}
+        for attached in (*copied, *scenario.data):
+            if sources.setdefault(attached.target, attached.source) != attached.source:
+                cause = f"Two paths would both be {quoted(attached.target)} in the container."
+                remedy = "What lies outside the matrix's folder goes by its base name: rename one."
+                self._report("data" if attached in scenario.data else "files", cause, remedy)
+        mounted = {PurePosixPath(attached.target) for attached in scenario.data}
+        for target in (PurePosixPath(attached.target) for attached in copied):
+            if mounted.intersection((target, *target.parents)):
+                cause = f"{quoted(str(target))} would be copied into `data`, which is read-only."
+                self._report("data", cause, "Mount only the data itself, or put it under `files`.")
+                return
+        if PurePosixPath() in mounted:
+            self._report(
+                "data", "`data` cannot be the whole working folder.", "Name folders in it."
+            )
 
 
-# A scenario's rules on the numbers that it prints.
+# Expectations and inputs, which refer to environments and other scenarios.
+
+
+def _resolve_expectations(
+    rules: Sequence[ExpectRule],
+    environments: Sequence[str],
+    known: KnownEnvironments,
+    problems: Problems,
+) -> dict[str, Expectation]:
+    """Return each environment's expectation. Names beat globs, and globs may not disagree."""
+    own = set(environments)
+    named = {glob.text for glob, _ in rules if not is_glob(glob.text)}
+    winners: dict[str, ExpectRule] = {}
+    for rule in rules:
+        with problems.collect():
+            for name in _covered(rule[0], own, known):
+                if name == rule[0].text or name not in named:
+                    _check_agreement(name, winners.setdefault(name, rule), rule)
+    return {name: winners[name][1] for name in environments if name in winners}
+
+
+def _covered(glob: YamlScalar, own: set[str], known: KnownEnvironments) -> list[str]:
+    covered = [name for name in known.matching(glob) if name in own]
+    if own and not covered and not known.is_uncertain(glob):
+        cause = f"The scenario does not run in {glob}."
+        raise glob.error(cause, "Add it to the scenario's `environments`, or remove this line.")
+    return covered
+
+
+def _check_agreement(name: str, earlier: ExpectRule, later: ExpectRule) -> None:
+    if earlier[1] != later[1]:
+        cause = f"{earlier[0]} expects `{earlier[1]}` of {name}, and {later[0]} `{later[1]}`."
+        raise later[0].error(cause, f"Narrow one of them, or add `{name}` itself: names win.")
+
+
+def check_inputs(
+    inputs: Mapping[str, Mapping[str, YamlScalar]],
+    scenarios: Mapping[str, Scenario],
+    known: KnownEnvironments,
+    problems: Problems,
+) -> None:
+    """Check that each `input` is a cell that exists, and that none waits for itself."""
+    for source in inputs.values():
+        with problems.collect():
+            _check_cell(source["scenario"], source["environment"], scenarios, known)
+    sources = {name: source["scenario"] for name, source in inputs.items()}
+    visited: set[str] = set()
+    for start in sources:
+        with problems.collect():
+            _check_chain(start, sources, visited)
+
+
+def _check_cell(
+    name: YamlScalar,
+    environment: YamlScalar,
+    scenarios: Mapping[str, Scenario],
+    known: KnownEnvironments,
+) -> None:
+    if name.text not in scenarios:
+        raise name.error(f"No scenario is named {name}.", suggestion(name.text, scenarios))
+    runs_in = scenarios[name.text].environments
+    if known.one(environment) and runs_in and environment.text not in runs_in:
+        remedy = f"Add it to the `environments` of {name}, or name one of those."
+        raise environment.error(f"{name} does not run in {environment}.", remedy)
+
+
+def _check_chain(name: str, sources: Mapping[str, YamlScalar], visited: set[str]) -> None:
+    chain = []
+    while name in sources and name not in visited:
+        visited.add(name)
+        chain.append(name)
+        name = sources[name].text
+    if name in chain:
+        cycle = " needs ".join([*chain[chain.index(name) :], name])
+        cause = f"Inputs go in a circle: {cycle}."
+        raise sources[name].error(cause, "Let the scenario that writes first have no `input`.")
+
+
+# Reading each key.
+
+
+@dataclass(frozen=True)
+class ScriptKey:
+    """The value of `script`: its file, and a message if it still holds a placeholder."""
+
+    file: Attachment | None
+    gaps: tuple[str, ...]
+
+
+def _script(node: Node) -> ScriptKey:
+    if word_of(node, "a path") == GAP:
+        return ScriptKey(None, (f"{node.where}: the script is still {GAP}.",))
+    path = values.existing_file(node)
+    try:
+        with path.open("rb") as file:
+            before, placeholder, _ = file.read(SCRIPT_BYTES).partition(GAP.encode())
+    except OSError as error:
+        raise values.unreadable(node, error) from error
+    line = before.count(b"\n") + 1
+    gaps = (f"{path}:{line}: the script still holds {GAP}.",) if placeholder else ()
+    return ScriptKey(values.attachment(node, path), gaps)
+
+
+def _argument(node: Node) -> str:
+    text = text_of(node, "an argument", COMMAND_CHARACTERS)
+    if "\0" in text:
+        raise node.error("A command cannot hold a NUL character.", "Use single quotes.")
+    return text
+
+
+def _args(node: Node) -> tuple[str, ...]:
+    if isinstance(node, YamlList):
+        return read_each(_argument, node.items)
+    try:
+        return tuple(shlex.split(_argument(node)))
+    except ValueError as error:
+        cause = f"{node} cannot be split into arguments: {str(error).lower()}."
+        raise node.error(cause, "Write a list, like `[--epochs, 2]`.") from error
+
+
+def _command(node: Node) -> tuple[str, ...]:
+    """Read a list as the arguments themselves, and text as a line for the shell."""
+    is_list = isinstance(node, YamlList)
+    words = _args(node) if is_list else (_argument(node).strip(),)
+    if not words or not words[0]:
+        raise node.error("The command is empty.", "Write it like `pytest -x test_model.py`.")
+    return words if is_list else (*SHELL, *words)
+
+
+def _symptom(node: Node) -> str:
+    """Read a regular expression, or pasted text that is not one and so matches only itself."""
+    text = values.expression_text(node)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            matches_anything = re.search(text, "") is not None
+    except (re.error, OverflowError, RecursionError, ValueError):
+        return text
+    if matches_anything:
+        cause = f"The symptom {node} matches empty output, so every run would fail."
+        raise node.error(cause, "Look for a stray `|`, `*` or `?`.")
+    return text
+
+
+def _globs(node: Node) -> tuple[YamlScalar, ...]:
+    if globs := words_of(node, "a name or a glob"):
+        return globs
+    raise node.error("`environments` is empty.", "Name some, or remove the key to run in all.")
+
+
+def _name(node: Node) -> YamlScalar:
+    return node.with_text(word_of(node, "a name").lower())
+
+
+def _expect(node: Node) -> tuple[tuple[YamlScalar, Expectation], ...]:
+    if isinstance(node, YamlScalar) and ":" not in node.text:
+        return (_expectation((node.with_text("*"), node)),)
+    return read_each(_expectation, entries_of(node, "tf-2.16.1: fail"))
+
+
+def _expectation(entry: Entry) -> tuple[YamlScalar, Expectation]:
+    glob, node = entry
+    word = word_of(node, "pass, fail, timeout or any").lower()
+    if word not in EXPECTATIONS:
+        raise node.error(f"{node} cannot be expected.", suggestion(word, EXPECTATIONS))
+    return _name(glob), cast(Expectation, word)
+
+
+def _count(least: int, most: int, help: str) -> Key:
+    shape = {"type": "integer", "minimum": least, "maximum": most}
+    return Key(lambda node: values.count(node, least, most), shape, help)
+
+
+def _metrics(node: Node) -> tuple[MetricRule, ...]:
+    return read_each(_metric_rule, entries_of(node, "retraces: {max: 0}"))
+
+
+def _metric_rule(entry: Entry) -> MetricRule:
+    name, node = entry
+    if not re.fullmatch(r"\w[\w./-]{0,99}", name.text, re.ASCII):
+        remedy = "Use up to 100 letters, digits, `_`, `.`, `/` and `-`, as in `step_seconds`."
+        raise name.error(f"{name} cannot be a metric's name.", remedy)
+    bounds = RULE.read(node)
+    for low, high in (("min", "max"), ("min_ratio", "max_ratio")):
+        if low in bounds and high in bounds and bounds[low] > bounds[high]:
+            raise name.error(f"`{low}` is above `{high}`, so {name} cannot pass.", "Swap them.")
+    return MetricRule(name.text, **bounds)
 
 
 def _ratio(node: Node) -> float:
-    ratio = scalars.number(node.holding(word_of(node, "a ratio").rstrip("xX\u00d7")))
+    ratio = values.number(
+        node.with_text(word_of(node, "a ratio").rstrip("xX\N{MULTIPLICATION SIGN}"))
+    )
     if ratio <= 0:
-        raise node.refusal(f"{node} is not above zero.", "`1.5` is 1.5 times the baseline.")
+        raise node.error(f"{node} is not above zero.", "`1.5` is 1.5 times the baseline.")
     return ratio
 
 
 def _margin(node: Node) -> float:
-    margin = scalars.number(node)
+    margin = values.number(node)
     if margin < 0:
-        raise node.refusal(f"{node} is negative.", "A tolerance holds both ways: drop the sign.")
+        raise node.error(f"{node} is negative.", "A tolerance holds both ways: drop the sign.")
     return margin
 
 
-def _share(node: Node) -> float:
+def _fraction(node: Node) -> float:
     text = word_of(node, "a number")
-    return _margin(node.holding(text[:-1])) / 100 if text.endswith("%") else _margin(node)
+    return _margin(node.with_text(text[:-1])) / 100 if text.endswith("%") else _margin(node)
 
 
 def _pattern(node: Node) -> str:
-    pattern = scalars.expression(node)
+    pattern = values.expression(node)
     if not pattern.groups:
         remedy = r"Put brackets around the number, like `'took ([\d.]+)s'`."
-        raise node.refusal(f"The pattern {node} has no group.", remedy)
+        raise node.error(f"The pattern {node} has no group.", remedy)
     return pattern.pattern
 
+
+# The tables of keys. They come last because they name the readers above.
 
 TOLERANCE = Section(
     "a tolerance",
     "{abs: 1e-6, rel: 0.01}",
     {
         "abs": Key(_margin, TEXT, "In the metric's own unit."),
-        "rel": Key(_share, TEXT, "As a share of the baseline's value: 0.01 or 1%."),
+        "rel": Key(_fraction, TEXT, "As a share of the baseline's value: 0.01 or 1%."),
     },
     {"atol": "Did you mean `abs`?", "rtol": "Did you mean `rel`?"},
 )
@@ -142,8 +440,8 @@ RULE = Section(
     "a metric's rule",
     "{max: 0}",
     {
-        "max": Key(scalars.number, TEXT, "The highest value that passes."),
-        "min": Key(scalars.number, TEXT, "The lowest value that passes."),
+        "max": Key(values.number, TEXT, "The highest value that passes."),
+        "min": Key(values.number, TEXT, "The lowest value that passes."),
         "max_ratio": Key(_ratio, TEXT, "The highest ratio to the baseline that passes."),
         "min_ratio": Key(_ratio, TEXT, "The lowest ratio to the baseline that passes."),
         "tolerance": Key(
@@ -158,200 +456,6 @@ RULE = Section(
         ),
     },
 )
-
-
-def read_metrics(node: Node) -> tuple[MetricRule, ...]:
-    return each(_rule, entries_of(node, "retraces: {max: 0}"))
-
-
-def _rule(entry: Entry) -> MetricRule:
-    name, node = entry
-    if not re.fullmatch(r"\w[\w./-]{0,99}", name.text, re.ASCII):
-        remedy = "Use up to 100 letters, digits, `_`, `.`, `/` and `-`, as in `step_seconds`."
-        raise name.refusal(f"{name} cannot be a metric's name.", remedy)
-    limits = RULE.read(node)
-    for low, high in (("min", "max"), ("min_ratio", "max_ratio")):
-        if low in limits and high in limits and limits[low] > limits[high]:
-            raise name.refusal(f"`{low}` is above `{high}`, so {name} cannot pass.", "Swap them.")
-    return MetricRule(name.text, **limits)
-
-
-# From `expect`'s names and globs to one expectation for each environment.
-
-
-Rule = tuple[YamlScalar, Expectation]
-
-
-def resolve_expectations(
-    rules: Sequence[Rule],
-    environments: Sequence[str],
-    catalogue: KnownEnvironments,
-    problems: Problems,
-) -> dict[str, Expectation]:
-    """Names beat globs. Globs that disagree are a problem, unless a name settles it."""
-    own = set(environments)
-    named = {glob.text for glob, _ in rules if not is_glob(glob.text)}
-    winners: dict[str, Rule] = {}
-    for rule in rules:
-        with problems.noting():
-            for name in _covered(rule[0], own, catalogue):
-                if name == rule[0].text or name not in named:
-                    _check_agreement(name, winners.setdefault(name, rule), rule)
-    return {name: winners[name][1] for name in environments if name in winners}
-
-
-def _covered(glob: YamlScalar, own: set[str], catalogue: KnownEnvironments) -> list[str]:
-    covered = [name for name in catalogue.matching(glob) if name in own]
-    if own and not covered and not catalogue.is_uncertain(glob):
-        cause = f"The scenario does not run in {glob}."
-        raise glob.refusal(cause, "Add it to the scenario's `environments`, or remove this line.")
-    return covered
-
-
-def _check_agreement(name: str, earlier: Rule, later: Rule) -> None:
-    if earlier[1] != later[1]:
-        cause = f"{earlier[0]} expects `{earlier[1]}` of {name}, and {later[0]} `{later[1]}`."
-        raise later[0].refusal(cause, f"Narrow one of them, or add `{name}` itself: names win.")
-
-
-# Checks that each `input` is a cell that exists, and that none waits for itself.
-
-
-def check_inputs(
-    inputs: Mapping[str, Mapping[str, YamlScalar]],
-    scenarios: Mapping[str, Scenario],
-    catalogue: KnownEnvironments,
-    problems: Problems,
-) -> None:
-    for source in inputs.values():
-        with problems.noting():
-            _check_cell(source["scenario"], source["environment"], scenarios, catalogue)
-    sources = {name: source["scenario"] for name, source in inputs.items()}
-    visited: set[str] = set()
-    for start in sources:
-        with problems.noting():
-            _check_chain(start, sources, visited)
-
-
-def _check_cell(
-    name: YamlScalar,
-    environment: YamlScalar,
-    scenarios: Mapping[str, Scenario],
-    catalogue: KnownEnvironments,
-) -> None:
-    if name.text not in scenarios:
-        raise name.refusal(f"No scenario is named {name}.", suggestion(name.text, scenarios))
-    runs_in = scenarios[name.text].environments
-    if catalogue.one(environment) and runs_in and environment.text not in runs_in:
-        remedy = f"Add it to the `environments` of {name}, or name one of those."
-        raise environment.refusal(f"{name} does not run in {environment}.", remedy)
-
-
-def _check_chain(name: str, sources: Mapping[str, YamlScalar], visited: set[str]) -> None:
-    chain = []
-    while name in sources and name not in visited:
-        visited.add(name)
-        chain.append(name)
-        name = sources[name].text
-    if name in chain:
-        circle = " needs ".join([*chain[chain.index(name) :], name])
-        cause = f"Inputs go in a circle: {circle}."
-        raise sources[name].refusal(cause, "Let the scenario that writes first have no `input`.")
-
-
-# The scenario keys, each read alone. `scenario` checks them against each other.
-
-
-EXPECTATIONS: tuple[str, ...] = get_args(Expectation)
-
-
-@dataclass(frozen=True)
-class ScriptKey:
-    file: Attachment | None
-    gaps: tuple[str, ...]
-
-
-def _script(node: Node) -> ScriptKey:
-    if word_of(node, "a path") == GAP:
-        return ScriptKey(None, (f"{node.where}: the script is still {GAP}.",))
-    path = existing_file(node)
-    try:
-        with path.open("rb") as file:
-            before, gap, _ = file.read(limits.SCRIPT_BYTES).partition(GAP.encode())
-    except OSError as error:
-        raise unreadable(node, error) from error
-    line = before.count(b"\n") + 1
-    gaps = (f"{path}:{line}: the script still holds {GAP}.",) if gap else ()
-    return ScriptKey(attachment(node, path), gaps)
-
-
-def _argument(node: Node) -> str:
-    text = text_of(node, "an argument", limits.COMMAND_CHARACTERS)
-    if "\0" in text:
-        raise node.refusal("A command cannot hold a NUL character.", "Use single quotes.")
-    return text
-
-
-def _args(node: Node) -> tuple[str, ...]:
-    if isinstance(node, YamlList):
-        return each(_argument, node.items)
-    try:
-        return tuple(shlex.split(_argument(node)))
-    except ValueError as error:
-        cause = f"{node} cannot be split into arguments: {str(error).lower()}."
-        raise node.refusal(cause, "Write a list, like `[--epochs, 2]`.") from error
-
-
-def _command(node: Node) -> tuple[str, ...]:
-    words = _args(node) if isinstance(node, YamlList) else (_argument(node).strip(),)
-    if not words or not words[0]:
-        raise node.refusal("The command is empty.", "Write it like `pytest -x test_model.py`.")
-    return words if isinstance(node, YamlList) else (*SHELL, *words)
-
-
-def _symptom(node: Node) -> str:
-    """A regular expression, or pasted text that is none and so matches only itself."""
-    text = scalars.expression_text(node)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            matches_anything = re.search(text, "") is not None
-    except (re.error, OverflowError, RecursionError, ValueError):
-        return text
-    if matches_anything:
-        cause = f"The symptom {node} matches empty output, so every run would fail."
-        raise node.refusal(cause, "Look for a stray `|`, `*` or `?`.")
-    return text
-
-
-def _globs(node: Node) -> tuple[YamlScalar, ...]:
-    if globs := words_of(node, "a name or a glob"):
-        return globs
-    raise node.refusal("`environments` is empty.", "Name some, or remove the key to run in all.")
-
-
-def _name(node: Node) -> YamlScalar:
-    return node.holding(word_of(node, "a name").lower())
-
-
-def _expect(node: Node) -> tuple[tuple[YamlScalar, Expectation], ...]:
-    if isinstance(node, YamlScalar) and ":" not in node.text:
-        return (_expectation((node.holding("*"), node)),)
-    return each(_expectation, entries_of(node, "tf-2.16.1: fail"))
-
-
-def _expectation(entry: Entry) -> tuple[YamlScalar, Expectation]:
-    glob, node = entry
-    word = word_of(node, "pass, fail, timeout or any").lower()
-    if word not in EXPECTATIONS:
-        raise node.refusal(f"{node} cannot be expected.", suggestion(word, EXPECTATIONS))
-    return _name(glob), cast(Expectation, word)
-
-
-def _count(least: int, most: int, help: str) -> Key:
-    shape = {"type": "integer", "minimum": least, "maximum": most}
-    return Key(lambda node: scalars.count(node, least, most), shape, help)
-
-
 INPUT = Section(
     "an input",
     "{scenario: save, environment: tf-2.15.1}",
@@ -360,8 +464,8 @@ INPUT = Section(
         "environment": Key(_name, TEXT, "The one environment in which it does so."),
     },
 )
-_BOTH = ("scenario", "environment")
-_ARGUMENTS = either(TEXT, list_of(ANY_SCALAR))
+_INPUT_KEYS = ("scenario", "environment")
+_ARGUMENTS = either(TEXT, keys.list_of(ANY_SCALAR))
 _EXPECTATION = {"enum": list(EXPECTATIONS)}
 SCENARIO = Section(
     "a scenario",
@@ -371,31 +475,34 @@ SCENARIO = Section(
         "args": Key(_args, _ARGUMENTS, "The script's arguments.", may_be_empty=True),
         "command": Key(_command, _ARGUMENTS, "In place of `script`: a shell line, or a list."),
         "files": Key(
-            attachments, one_or_more(TEXT), "Files and folders to copy in.", may_be_empty=True
+            values.attachments,
+            one_or_more(TEXT),
+            "Files and folders to copy in.",
+            may_be_empty=True,
         ),
         "data": Key(
-            attachments,
+            values.attachments,
             one_or_more(TEXT),
             "Big files and folders, mounted read-only.",
             may_be_empty=True,
         ),
         "environments": Key(_globs, one_or_more(TEXT), "Names or globs. By default, all."),
-        "gpus": _count(0, 64, "How many cards it needs. Its environments must have `cuda`."),
-        "timeout": Key(scalars.duration, TEXT, "For each run: 90s, 10m (the default) or 1h30m."),
-        "memory": Key(scalars.size, TEXT, "For each run: 512m or 2GiB."),
+        "gpus": _count(0, 64, "How many GPUs it needs. Its environments must have `cuda`."),
+        "timeout": Key(values.duration, TEXT, "For each run: 90s, 10m (the default) or 1h30m."),
+        "memory": Key(values.size, TEXT, "For each run: 512m or 2GiB."),
         "network": Key(
-            scalars.boolean, {"type": ["boolean", "string"]}, "Whether it may use the network."
+            values.boolean, {"type": ["boolean", "string"]}, "Whether it may use the network."
         ),
         "env": Key(
-            lambda node: variables(listed_entries(node, split_assignment)),
-            either(mapping_of(ANY_SCALAR), one_or_more(STRING)),
+            values.variables,
+            either(keys.mapping_of(ANY_SCALAR), one_or_more(STRING)),
             "Environment variables for its runs.",
             may_be_empty=True,
         ),
         "symptom": Key(_symptom, TEXT, "What the bug prints: text, or a regular expression."),
         "metrics": Key(
-            read_metrics,
-            mapping_of(optional(RULE.shape())),
+            _metrics,
+            keys.mapping_of(keys.optional(RULE.shape())),
             "Metric name to rule.",
             may_be_empty=True,
         ),
@@ -405,13 +512,13 @@ SCENARIO = Section(
             3, 1000, "Pairs of runs before a ratio is inconclusive. By default 30."
         ),
         "input": Key(
-            lambda node: INPUT.read(node, required=_BOTH),
-            INPUT.shape(required=_BOTH),
+            lambda node: INPUT.read(node, required=_INPUT_KEYS),
+            INPUT.shape(required=_INPUT_KEYS),
             "The cell whose output folder this scenario finds at $HARNESS_INPUT.",
         ),
         "expect": Key(
             _expect,
-            either(_EXPECTATION, mapping_of(_EXPECTATION)),
+            either(_EXPECTATION, keys.mapping_of(_EXPECTATION)),
             "Environment name or glob to pass (the default), fail, timeout or any.",
             may_be_empty=True,
         ),
@@ -422,119 +529,3 @@ SCENARIO = Section(
         "envs": "Did you mean `environments`, or `env` for variables?",
     },
 )
-
-
-# One scenario: its keys, checked against each other and against the environments.
-
-
-_AS_READ = (
-    *("files", "data", "gpus", "timeout", "memory", "network", "env", "symptom", "metrics"),
-    *("repeat", "max_pairs"),
-)
-
-
-class ScenarioReader:
-    """Reads as much as it can. What it returns means nothing once a problem is noted."""
-
-    def __init__(
-        self, name: YamlScalar, node: Node, catalogue: KnownEnvironments, problems: Problems
-    ) -> None:
-        self._name = name
-        self._catalogue = catalogue
-        self._problems = problems
-        self._values: dict[str, Any] = {}
-        with problems.noting():
-            self._values = SCENARIO.values(node, problems)
-        entries = node.entries if isinstance(node, YamlMapping) else ()
-        self._keys = {key.text: key for key, value in entries if not value.is_null}
-        self._is_mapping = isinstance(node, YamlMapping) or node.is_null
-        self.input: dict[str, YamlScalar] | None = self._values.get("input")
-
-    def read(self) -> Scenario:
-        values = self._values
-        as_read = {key: values[key] for key in _AS_READ if key in values}
-        scenario = Scenario(self._name.text, (), where=self._name.where, **as_read)
-        scenario = self._with_environments(self._with_command(scenario))
-        expect = resolve_expectations(
-            values.get("expect", ()), scenario.environments, self._catalogue, self._problems
-        )
-        self._check_baseline(scenario)
-        self._check_gpus(scenario)
-        self._check_targets(scenario)
-        source = (
-            Cell(**{key: name.text for key, name in self.input.items()}) if self.input else None
-        )
-        return replace(scenario, expect=expect, input=source)
-
-    def _note(self, key: str, cause: str, remedy: str) -> None:
-        self._problems.add(self._keys.get(key, self._name).refusal(cause, remedy))
-
-    def _lacks(self, key: str) -> bool:
-        """A misspelt key has been reported already, and may be this one."""
-        strangers = self._keys.keys() - SCENARIO.keys.keys()
-        return self._is_mapping and key not in self._keys and not nearest(key, strangers)
-
-    def _with_command(self, scenario: Scenario) -> Scenario:
-        if "command" in self._keys:
-            for key in sorted(self._keys.keys() & {"script", "args"}):
-                remedy = "Keep `script` with `args`, or a whole `command` with its `files`."
-                self._note(key, f"`{key}` and `command` cannot be used together.", remedy)
-        elif self._lacks("script"):
-            self._note("", f"{self._name} has nothing to run.", "Add `script` or `command`.")
-        if script := self._values.get("script"):
-            target = script.file.target if script.file else GAP
-            path = f"./{target}" if target.startswith("-") else target
-            command = ("python", path, *self._values.get("args", ()))
-            return replace(scenario, command=command, script=script.file, gaps=script.gaps)
-        command = self._values.get("command", ())
-        if any(GAP in word for word in command):
-            gap = f"{self._keys['command'].where}: the command still holds {GAP}."
-            return replace(scenario, command=command, gaps=(gap,))
-        return replace(scenario, command=command)
-
-    def _with_environments(self, scenario: Scenario) -> Scenario:
-        """With no environments at all where they are in doubt, which silences later checks."""
-        catalogue, baseline = self._catalogue, None
-        reports = self._problems.reports
-        globs = self._values.get("environments", ())
-        names = set() if "environments" in self._keys else set(catalogue.environments)
-        for glob in globs:
-            with self._problems.noting():
-                names.update(catalogue.matching(glob))
-        if "baseline" in self._values:
-            with self._problems.noting():
-                baseline = catalogue.one(self._values["baseline"])
-        if not names or self._problems.reports > reports:
-            return scenario
-        ordered = catalogue.names.in_order(names | {baseline} if baseline else names)
-        return replace(scenario, environments=ordered, baseline=baseline)
-
-    def _check_baseline(self, scenario: Scenario) -> None:
-        if scenario.needs_baseline and self._lacks("baseline"):
-            metrics = listed(f"`{rule.name}`" for rule in scenario.metrics if rule.needs_baseline)
-            cause = f"A ratio or a tolerance ({metrics}) needs a `baseline`."
-            example = next(iter(scenario.environments), "NAME")
-            self._note("metrics", cause, f"Name the good environment, like `baseline: {example}`.")
-
-    def _check_gpus(self, scenario: Scenario) -> None:
-        environments = (self._catalogue.environments[name] for name in scenario.environments)
-        if scenario.gpus and (bare := [e.name for e in environments if not e.cuda and not e.gaps]):
-            cause = f"{self._name} needs a GPU, but there is no `cuda` in {listed(bare)}."
-            self._note("gpus", cause, "Add `cuda: auto` there, or list others in `environments`.")
-
-    def _check_targets(self, scenario: Scenario) -> None:
-        copied = [*filter(None, [scenario.script]), *scenario.files]
-        sources: dict[str, Path] = {}
-        for attached in (*copied, *scenario.data):
-            if sources.setdefault(attached.target, attached.source) != attached.source:
-                cause = f"Two paths would both be {quoted(attached.target)} in the container."
-                remedy = "What lies outside the matrix's folder goes by its base name: rename one."
-                self._note("data" if attached in scenario.data else "files", cause, remedy)
-        mounted = {PurePosixPath(attached.target) for attached in scenario.data}
-        for target in (PurePosixPath(attached.target) for attached in copied):
-            if mounted.intersection((target, *target.parents)):
-                cause = f"{quoted(str(target))} would be copied into `data`, which is read-only."
-                self._note("data", cause, "Mount only the data itself, or put it under `files`.")
-                return
-        if PurePosixPath() in mounted:
-            self._note("data", "`data` cannot be the whole working folder.", "Name folders in it.")

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -15,26 +16,26 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from harness.errors import BadFile, UsageError
-from harness.matrix import yaml as limits
 from harness.matrix.model import LATEST, Attachment
 from harness.matrix.yaml import (
+    COMMAND_CHARACTERS,
     Entry,
     Node,
     YamlScalar,
-    each,
     items_of,
+    listed_entries,
     quoted,
+    read_each,
     suggestion,
     text_of,
     word_of,
 )
 from harness.text import nearest
 
-# Numbers, durations, sizes, dates and regular expressions, as people type them.
-
-
+NAME_CHARACTERS = 100
+NAME_PATTERN = r"^(?!.*\.\.)[a-z0-9](?:[a-z0-9._-]*[a-z0-9])?$"
 _DECIMAL = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
-_SECONDS = {
+_SECONDS_PER_UNIT = {
     **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 0.001),
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
@@ -42,15 +43,38 @@ _SECONDS = {
     **dict.fromkeys(("d", "day", "days"), 86400),
 }
 _LONGEST_TIMEOUT = 7 * 86400
+_BYTES_PER_UNIT = {"b": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 _SMALLEST_MEMORY = 6 << 20  # Docker refuses less.
+_LARGEST_MEMORY = 1 << 50
 _EARLIEST_YEAR = 2000  # PyPI is younger, so an earlier `as_of` is a typing error.
 _DATE_FORMATS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
+# `2` or `2.15`, or any release that ends in `.x` or `.*`.
+_SERIES = re.compile(r"v?([0-9]+(?:\.[0-9]+)?)|(?:==? *)?v?([0-9]+(?:\.[0-9]+)*)(?:\.[x*])+")
+# `===` allows any text, and a specifier ends up in build commands.
+_SAFE_SPECIFIER = re.compile(r"[a-z0-9.*+!<>=~,_-]*")
+_AVAILABLE_PYTHON = re.compile(r"(2\.7|3\.([4-9]|[1-9][0-9]))(\.|$)|[23]$")  # 2.7, or 3.4 and up.
+_SET_BY_THE_HARNESS = ("the harness sets it for each run", "Read it in the script instead.")
+_RESERVED_VARIABLES = {
+    "CUDA_VERSION": (
+        "NVIDIA's container hook would hand the image every GPU, and demand a newer driver",
+        "Choose CUDA with the `cuda` key, and give your variable another name.",
+    ),
+    "NVIDIA_VISIBLE_DEVICES": (
+        "the container could take GPUs that other cells are using",
+        "Ask for GPUs with the scenario's `gpus` key, and choose them with `--gpus`.",
+    ),
+    "HARNESS_OUTPUT": _SET_BY_THE_HARNESS,
+    "HARNESS_INPUT": _SET_BY_THE_HARNESS,
+}
+
+
+# Numbers, dates and regular expressions.
 
 
 def boolean(node: Node) -> bool:
     word = word_of(node, "true or false").lower()
     if word not in ("true", "yes", "on", "false", "no", "off", "none"):
-        raise node.refusal(f"{node} is neither true nor false.", "Write `true` or `false`.")
+        raise node.error(f"{node} is neither true nor false.", "Write `true` or `false`.")
     return word in ("true", "yes", "on")
 
 
@@ -58,42 +82,44 @@ def count(node: Node, least: int, most: int) -> int:
     digits = re.fullmatch(r"([0-9]{1,9})(?:\.0*)?", word_of(node, "a whole number"))
     if not digits or not least <= int(digits[1]) <= most:
         remedy = f"Write a whole number from {least} to {most:,}."
-        raise node.refusal(f"{node} is not a count that fits here.", remedy)
+        raise node.error(f"{node} is not a count that fits here.", remedy)
     return int(digits[1])
 
 
 def number(node: Node) -> float:
     with suppress(ValueError):
-        if math.isfinite(value := float(word_of(node, "a number").replace("\u2212", "-"))):
+        value = float(word_of(node, "a number").replace("\N{MINUS SIGN}", "-"))
+        if math.isfinite(value):
             return value
     remedy = "Write it like `0.5`, `1000` or `1e-6`, with no unit and no comma."
-    raise node.refusal(f"{node} is not a finite number.", remedy)
+    raise node.error(f"{node} is not a finite number.", remedy)
 
 
 def duration(node: Node) -> float:
-    """Seconds."""
+    """Read a duration such as `90s` or `1h30m`, in seconds."""
     text = word_of(node, "a duration").lower()
-    text += "s" if re.fullmatch(_DECIMAL, text) else ""
+    if re.fullmatch(_DECIMAL, text):
+        text += "s"
     part = re.compile(rf"({_DECIMAL}) *([a-z]+) *")
     parts = part.findall(text)
-    if part.sub("", text) or any(unit not in _SECONDS for _, unit in parts):
+    if part.sub("", text) or any(unit not in _SECONDS_PER_UNIT for _, unit in parts):
         remedy = "Write it like `90s`, `10m` or `1h30m`. A bare number is seconds."
-        raise node.refusal(f"{node} is not a duration.", remedy)
-    seconds: float = sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
+        raise node.error(f"{node} is not a duration.", remedy)
+    seconds: float = sum(float(amount) * _SECONDS_PER_UNIT[unit] for amount, unit in parts)
     if not 0 < seconds <= _LONGEST_TIMEOUT:
-        raise node.refusal(f"{node} is out of range.", "Give more than 0s, and at most 7d.")
+        raise node.error(f"{node} is out of range.", "Give more than 0s, and at most 7d.")
     return seconds
 
 
 def size(node: Node) -> int:
-    """Bytes. Units are powers of 1024 however they are spelt, as in Docker."""
+    """Read a memory size, in bytes. Units are powers of 1024 however spelt, as in Docker."""
     match = re.fullmatch(rf"({_DECIMAL}) *(?:([kmgt])i?)?b?", word_of(node, "a size").lower())
     if not match:
-        raise node.refusal(f"{node} is not a size.", "Write it like `512m` or `2GiB`.")
-    amount = float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")
-    if not _SMALLEST_MEMORY <= amount <= 1 << 50:
+        raise node.error(f"{node} is not a size.", "Write it like `512m` or `2GiB`.")
+    amount = float(match[1]) * _BYTES_PER_UNIT[match[2] or "b"]
+    if not _SMALLEST_MEMORY <= amount <= _LARGEST_MEMORY:
         remedy = "Give 6m to 1024t, with its unit: a bare number is bytes."
-        raise node.refusal(f"{node} is out of range for a container's memory.", remedy)
+        raise node.error(f"{node} is out of range for a container's memory.", remedy)
     return int(amount)
 
 
@@ -142,17 +168,17 @@ def as_of(node: Node) -> date | Literal["today"]:
     try:
         parsed = parse_date(text)
     except UsageError as error:
-        raise node.refusal(error.cause, error.remedy) from None
+        raise node.error(error.cause, error.remedy) from None
     if parsed != "today" and parsed.year < _EARLIEST_YEAR:
-        raise node.refusal(f"{node} is before {_EARLIEST_YEAR}.", "Check the year.")
+        raise node.error(f"{node} is before {_EARLIEST_YEAR}.", "Check the year.")
     return parsed
 
 
 def expression_text(node: Node) -> str:
-    text = text_of(node, "a regular expression", limits.COMMAND_CHARACTERS).rstrip("\n")
+    text = text_of(node, "a regular expression", COMMAND_CHARACTERS).rstrip("\n")
     if "\b" in text:
         cause = "Between double quotes, YAML reads `\\b` as a backspace."
-        raise node.refusal(cause, "Use single quotes.")
+        raise node.error(cause, "Use single quotes.")
     return text
 
 
@@ -163,29 +189,109 @@ def expression(node: Node) -> re.Pattern[str]:
             return re.compile(text)
     except (re.error, OverflowError, RecursionError, ValueError) as error:
         remedy = "Put a backslash before each of `()[]*+?` that stands for itself."
-        raise node.refusal(f"{node} is not a regular expression: {error}.", remedy) from error
+        raise node.error(f"{node} is not a regular expression: {error}.", remedy) from error
+
+
+# Versions.
+
+
+def specifier(node: Node) -> str:
+    """Read a version as a PEP 440 specifier, as `LATEST`, or as "" for any version."""
+    text = "*" if node.is_null else word_of(node, "a version").lower()
+    if text in ("*", "any"):
+        return ""
+    if text == LATEST:
+        return LATEST
+    text = re.sub(r"^=(?!=) *", "", text)
+    if series := _SERIES.fullmatch(text):
+        return f"=={series[1] or series[2]}.*"
+    try:
+        return canonical(SpecifierSet(text if text.startswith(tuple("<>=!~")) else f"=={text}"))
+    except (InvalidSpecifier, InvalidVersion):
+        raise node.error(f"{node} is not a version.", _version_remedy(text)) from None
+
+
+def canonical(specifiers: SpecifierSet) -> str:
+    """Return a specifier's normal spelling, so that retyping it does not make a lock stale."""
+    parts = []
+    for part in specifiers:
+        version = part.version
+        if part.operator != "===":
+            release = version.removesuffix(".*")
+            version = str(Version(release)) + version.removeprefix(release)
+        parts.append(part.operator + version)
+    text = ",".join(sorted(parts))
+    if not _SAFE_SPECIFIER.fullmatch(text.lower()):
+        raise InvalidSpecifier(text)
+    return text
+
+
+def _version_remedy(text: str) -> str:
+    if re.fullmatch(r"[0-9]+(,[0-9]+)+", text):
+        return f"Did you mean `{text.replace(',', '.')}`?"
+    if re.match(r"v?[0-9][\w.]*[, ]+v?[0-9]", text):
+        return f"Put several versions in a list: `[{', '.join(text.replace(',', ' ').split())}]`."
+    if "://" in text or text.startswith((".", "/")):
+        return "Name a release. Use `project` for a folder, and `indexes` for another index."
+    return 'Write it like `2.15.1`, `2.15` (the newest 2.15.x), `"<2"`, `"*"` or `latest`.'
+
+
+def label(specifier: str) -> str:
+    """Return a specifier as it appears in an environment's name."""
+    return specifier.removeprefix("==").removesuffix(".*") or "*"
+
+
+def python_version(node: Node) -> str | None:
+    """Read a Python version, or None to leave the choice to the resolver."""
+    text = word_of(node, "a Python version").lower()
+    if text in ("*", "any", "auto"):
+        return None
+    version = _release(re.sub(r"^c?python[ -]*", "", text), most_parts=3)
+    if not version:
+        remedy = "Write it like `3.11` or `3.11.7`, or leave it out for the newest that fits."
+        raise node.error(f"{node} is not a Python version.", remedy)
+    if not _AVAILABLE_PYTHON.match(version):
+        remedy = "Did you mean `3.10`?" if version == "3.1" else "Use 2.7, or 3.4 or later."
+        raise node.error(f"conda-forge has no Python {version}.", remedy)
+    return version
+
+
+def cuda_version(node: Node) -> str:
+    """Read a version of CUDA or cuDNN, `auto` or `none`."""
+    text = word_of(node, "a version, `auto` or `none`").lower()
+    if text in ("none", "false", "no", "off"):
+        return "none"
+    version = text if text == "auto" else _release(text, most_parts=4)
+    if not version:
+        remedy = "Write it like `12.2`, `auto` (what the framework was built for) or `none`."
+        raise node.error(f"{node} is not a CUDA or cuDNN version.", remedy)
+    return version
+
+
+def _release(text: str, most_parts: int) -> str | None:
+    """Return the numbers of a version such as `v3.11.x`, or None if it is no version."""
+    number = "[0-9]{1,4}"
+    match = re.fullmatch(rf"=*v?({number}(?:\.{number}){{0,{most_parts - 1}}})(?:\.[x*])*", text)
+    return match[1] if match else None
 
 
 # Names of environments and scenarios, which become folder names and image tags.
 
 
-NAME_PATTERN = r"^(?!.*\.\.)[a-z0-9](?:[a-z0-9._-]*[a-z0-9])?$"
-
-
 def is_name(text: str) -> bool:
-    return len(text) <= limits.NAME_CHARACTERS and bool(re.fullmatch(NAME_PATTERN, text))
+    return len(text) <= NAME_CHARACTERS and bool(re.fullmatch(NAME_PATTERN, text))
 
 
 def name_from(text: str) -> str:
-    """The nearest thing to `text` that is a name."""
-    name = re.sub(r"[^a-z0-9._-]+|\.{2,}", "-", text.lower())[: limits.NAME_CHARACTERS // 2]
+    """Turn any text into a valid name."""
+    name = re.sub(r"[^a-z0-9._-]+|\.{2,}", "-", text.lower())[: NAME_CHARACTERS // 2]
     return name.strip("._-") or "unnamed"
 
 
 def read_name(key: YamlScalar) -> str:
     if not is_name(key.text):
-        raise key.refusal(
-            f"{key} cannot be a name: names hold up to {limits.NAME_CHARACTERS} of a-z, 0-9, "
+        raise key.error(
+            f"{key} cannot be a name: names hold up to {NAME_CHARACTERS} of a-z, 0-9, "
             "`.`, `_` and `-`, with a letter or digit at each end and no `..`.",
             f"Call it `{name_from(key.text)}`.",
         )
@@ -215,7 +321,7 @@ class Names:
         return tuple(sorted(set(names), key=self._places.__getitem__))
 
     def remedy(self, pattern: str) -> str:
-        """What to say about a pattern that matches nothing."""
+        """Return the remedy for a pattern that matches nothing."""
         group = pattern.lower().removesuffix("-*")
         if group in self._places:
             return f"Did you mean `{group}`?"
@@ -224,40 +330,31 @@ class Names:
         return suggestion(pattern, self._places)
 
 
-# Environment variables, for an image or for a scenario.
+# Environment variables.
 
 
-_SET_BY_THE_HARNESS = ("the harness sets it for each run", "Read it in the script instead.")
-_RESERVED = {
-    "CUDA_VERSION": (
-        "NVIDIA's container hook would hand the image every GPU, and demand a newer driver",
-        "Choose CUDA with the `cuda` key, and give your variable another name.",
-    ),
-    "NVIDIA_VISIBLE_DEVICES": (
-        "the container could take cards that other cells are using",
-        "Ask for cards with the scenario's `gpus` key, and choose them with `--gpus`.",
-    ),
-    "HARNESS_OUTPUT": _SET_BY_THE_HARNESS,
-    "HARNESS_INPUT": _SET_BY_THE_HARNESS,
-}
+def variables(node: Node) -> dict[str, str]:
+    """Read variables from a mapping, or from a list of `NAME=value`."""
+    entries = listed_entries(node, split_assignment)
+    return dict(read_each(lambda pair: (variable_name(pair[0]), variable_value(pair[1])), entries))
 
 
 def variable_name(node: Node) -> str:
     name = word_of(node, "a variable's name")
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         remedy = "Write `NAME: value`. Names hold letters, digits and `_`, and start with no digit."
-        raise node.refusal(f"{node} is not a variable's name.", remedy)
-    if name in _RESERVED:
-        reason, remedy = _RESERVED[name]
-        raise node.refusal(f"{node} cannot be set: {reason}.", remedy)
+        raise node.error(f"{node} is not a variable's name.", remedy)
+    if name in _RESERVED_VARIABLES:
+        reason, remedy = _RESERVED_VARIABLES[name]
+        raise node.error(f"{node} cannot be set: {reason}.", remedy)
     return name
 
 
 def variable_value(node: Node) -> str:
-    value = text_of(node, "a variable's value", limits.COMMAND_CHARACTERS)
+    value = text_of(node, "a variable's value", COMMAND_CHARACTERS)
     if not value.isprintable():
         cause = "A variable's value cannot hold a line break or an invisible character."
-        raise node.refusal(cause, "Keep it on one line. To wrap a long one, start it with `>-`.")
+        raise node.error(cause, "Keep it on one line. To wrap a long one, start it with `>-`.")
     return value
 
 
@@ -265,64 +362,29 @@ def split_assignment(item: YamlScalar) -> Entry:
     name, sign, value = item.text.partition("=")
     if not sign:
         remedy = "Write `NAME=value`. The host's own variables are never passed on."
-        raise item.refusal(f"{item} has no value.", remedy)
-    return item.holding(name), item.holding(value)
+        raise item.error(f"{item} has no value.", remedy)
+    return item.with_text(name), item.with_text(value)
 
 
-def variables(entries: tuple[Entry, ...]) -> dict[str, str]:
-    return dict(each(lambda entry: (variable_name(entry[0]), variable_value(entry[1])), entries))
-
-
-# Files and folders that a matrix names, and their places in a container's working folder.
-
-
-def existing(node: Node) -> Path:
-    """A readable file or folder. A path typed on Windows works too."""
-    text = word_of(node, "a path")
-    try:
-        for spelling in (text, text.replace("\\", "/")):
-            path = Path(os.path.normpath(node.folder / Path(spelling).expanduser()))
-            if path.is_file() or path.is_dir():
-                if not os.access(path, os.R_OK):
-                    raise node.refusal(f"{node} cannot be read.", "Check its permissions.")
-                return path
-    except (OSError, RuntimeError) as error:
-        raise unreadable(node, error) from error
-    raise node.refusal(f"There is no file or folder {node}.", _remedy(node, Path(spelling)))
-
-
-def existing_file(node: Node) -> Path:
-    path = existing(node)
-    if not path.is_file():
-        raise node.refusal(f"{node} is a folder, where a file belongs.", "Name a file in it.")
-    return path
-
-
-def unreadable(node: Node, error: Exception) -> BadFile:
-    reason = str(getattr(error, "strerror", error)).rstrip(".")
-    return node.refusal(f"{node} cannot be read: {reason}.", "Check the path and its permissions.")
-
-
-def absolute(path: Path) -> Path:
-    """With no `..`, and with links left alone, so that a linked file keeps its own name."""
-    return Path(os.path.normpath(path.absolute()))
-
-
-def attachment(node: Node, path: Path) -> Attachment:
-    """What lies outside the matrix's folder goes by its base name."""
-    source, folder = absolute(path), absolute(node.folder)
-    target = source.relative_to(folder).as_posix() if source.is_relative_to(folder) else source.name
-    if not target:
-        raise node.refusal(f"{node} is the whole file system.", "Name the files that are needed.")
-    return Attachment(source, target)
+# Files and folders.
 
 
 def attachments(node: Node) -> tuple[Attachment, ...]:
-    found = (attachment(node, path) for paths in each(_expand, items_of(node)) for path in paths)
-    return tuple(dict.fromkeys(found))
+    """Read a list of files, folders and globs, without repeats."""
+    paths = chain.from_iterable(read_each(_matching_paths, items_of(node)))
+    return tuple(dict.fromkeys(attachment(node, path) for path in paths))
 
 
-def _expand(node: Node) -> list[Path]:
+def attachment(node: Node, path: Path) -> Attachment:
+    """Place a path in the container: by its base name if it is outside the matrix's folder."""
+    source, folder = absolute(path), absolute(node.folder)
+    target = source.relative_to(folder).as_posix() if source.is_relative_to(folder) else source.name
+    if not target:
+        raise node.error(f"{node} is the whole file system.", "Name the files that are needed.")
+    return Attachment(source, target)
+
+
+def _matching_paths(node: Node) -> list[Path]:
     try:
         return [existing(node)]
     except BadFile:
@@ -333,7 +395,31 @@ def _expand(node: Node) -> list[Path]:
         raise
 
 
-def _remedy(node: Node, typed: Path) -> str:
+def existing(node: Node) -> Path:
+    """Return the path of a readable file or folder. Windows backslashes work too."""
+    text = word_of(node, "a path")
+    try:
+        for spelling in (text, text.replace("\\", "/")):
+            path = Path(os.path.normpath(node.folder / Path(spelling).expanduser()))
+            if path.is_file() or path.is_dir():
+                if not os.access(path, os.R_OK):
+                    raise node.error(f"{node} cannot be read.", "Check its permissions.")
+                return path
+    except (OSError, RuntimeError) as error:
+        raise unreadable(node, error) from error
+    raise node.error(
+        f"There is no file or folder {node}.", _missing_path_remedy(node, Path(spelling))
+    )
+
+
+def existing_file(node: Node) -> Path:
+    path = existing(node)
+    if not path.is_file():
+        raise node.error(f"{node} is a folder, where a file belongs.", "Name a file in it.")
+    return path
+
+
+def _missing_path_remedy(node: Node, typed: Path) -> str:
     with suppress(OSError):
         neighbours = [path.name for path in (node.folder / typed).parent.iterdir()]
         if (match := nearest(typed.name, neighbours)) and match != typed.name:
@@ -341,89 +427,11 @@ def _remedy(node: Node, typed: Path) -> str:
     return f"Check the path. It is relative to {absolute(node.folder)}."
 
 
-# Versions as people type them: exact, a series, a specifier, `*` or `latest`.
+def unreadable(node: Node, error: Exception) -> BadFile:
+    reason = str(getattr(error, "strerror", error)).rstrip(".")
+    return node.error(f"{node} cannot be read: {reason}.", "Check the path and its permissions.")
 
 
-_SERIES = re.compile(r"v?([0-9]+(?:\.[0-9]+)?)|(?:==? *)?v?([0-9]+(?:\.[0-9]+)*)(?:\.[x*])+")
-_SAFE_SPECIFIER = re.compile(r"[a-z0-9.*+!<>=~,_-]*")
-
-
-def specifier(node: Node) -> str:
-    """A PEP 440 specifier, empty for any version, or `LATEST`."""
-    text = "*" if node.is_null else word_of(node, "a version").lower()
-    if text in ("*", "any"):
-        return ""
-    if text == LATEST:
-        return LATEST
-    text = re.sub(r"^=(?!=) *", "", text)
-    if series := _SERIES.fullmatch(text):
-        return f"=={series[1] or series[2]}.*"
-    try:
-        return canonical(SpecifierSet(text if text.startswith(tuple("<>=!~")) else f"=={text}"))
-    except (InvalidSpecifier, InvalidVersion):
-        raise node.refusal(f"{node} is not a version.", _remedy_versions(text)) from None
-
-
-def canonical(specifiers: SpecifierSet) -> str:
-    """One spelling for each meaning, so that retyping a version does not make a lock stale."""
-    text = ",".join(
-        sorted(
-            part.operator + (_normal(part.version) if part.operator != "===" else part.version)
-            for part in specifiers
-        )
-    )
-    if not _SAFE_SPECIFIER.fullmatch(text.lower()):
-        raise InvalidSpecifier(text)
-    return text
-
-
-def _normal(version: str) -> str:
-    release = version.removesuffix(".*")
-    return str(Version(release)) + version[len(release) :]
-
-
-def _remedy_versions(text: str) -> str:
-    if re.fullmatch(r"[0-9]+(,[0-9]+)+", text):
-        return f"Did you mean `{text.replace(',', '.')}`?"
-    if re.match(r"v?[0-9][\w.]*[, ]+v?[0-9]", text):
-        return f"Put several versions in a list: `[{', '.join(text.replace(',', ' ').split())}]`."
-    if "://" in text or text.startswith((".", "/")):
-        return "Name a release. Use `project` for a folder, and `indexes` for another index."
-    return 'Write it like `2.15.1`, `2.15` (the newest 2.15.x), `"<2"`, `"*"` or `latest`.'
-
-
-def label(specifier: str) -> str:
-    """How a version stands in an environment's name."""
-    return specifier.removeprefix("==").removesuffix(".*") or "*"
-
-
-def python_version(node: Node) -> str | None:
-    text = word_of(node, "a Python version").lower()
-    if text in ("*", "any", "auto"):
-        return None
-    version = _release(re.sub(r"^c?python[ -]*", "", text), most_parts=3)
-    if not version:
-        remedy = "Write it like `3.11` or `3.11.7`, or leave it out for the newest that fits."
-        raise node.refusal(f"{node} is not a Python version.", remedy)
-    if not re.match(r"(2\.7|3\.([4-9]|[1-9][0-9]))(\.|$)|[23]$", version):
-        remedy = "Did you mean `3.10`?" if version == "3.1" else "Use 2.7, or 3.4 or later."
-        raise node.refusal(f"conda-forge has no Python {version}.", remedy)
-    return version
-
-
-def cuda_version(node: Node) -> str:
-    """A version of CUDA or cuDNN, `auto` or `none`."""
-    text = word_of(node, "a version, `auto` or `none`").lower()
-    if text in ("none", "false", "no", "off"):
-        return "none"
-    version = text if text == "auto" else _release(text, most_parts=4)
-    if not version:
-        remedy = "Write it like `12.2`, `auto` (what the framework was built for) or `none`."
-        raise node.refusal(f"{node} is not a CUDA or cuDNN version.", remedy)
-    return version
-
-
-def _release(text: str, most_parts: int) -> str | None:
-    number = "[0-9]{1,4}"
-    match = re.fullmatch(rf"=*v?({number}(?:\.{number}){{0,{most_parts - 1}}})(?:\.[x*])*", text)
-    return match[1] if match else None
+def absolute(path: Path) -> Path:
+    """Make a path absolute without following links, so that a linked file keeps its name."""
+    return Path(os.path.normpath(path.absolute()))
