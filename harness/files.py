@@ -1,4 +1,4 @@
-"""Writing files so that a reader, or a crash, never meets half of one."""
+"""Writing files atomically, so that nobody reads half of one, even after a crash."""
 
 import fcntl
 import os
@@ -12,6 +12,7 @@ from typing import BinaryIO
 from harness.errors import HostError
 
 _DRAFT = ".harness-draft"
+_SECONDS_TO_LOCK = 60
 
 
 @contextmanager
@@ -39,6 +40,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Replace the file atomically with the text, as UTF-8."""
     with replacing(path) as file:
         file.write(text.encode("utf-8", "replace"))
 
@@ -49,6 +51,6 @@ def _remove_abandoned_drafts(folder: Path) -> None:
         with suppress(OSError), draft.open("r+b") as file:
             status = draft.stat()
             # A draft that is empty and new may be about to get its lock.
-            if status.st_size or time.time() - status.st_mtime > 60:
+            if status.st_size or time.time() - status.st_mtime > _SECONDS_TO_LOCK:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 draft.unlink()

@@ -27,6 +27,7 @@ class Document(Record):
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        """Load the file. Raises `BadFile` if it is missing, damaged or in a newer format."""
         where = Location(str(path))
         try:
             content = json.loads(path.read_bytes())
@@ -45,8 +46,8 @@ class Document(Record):
             return cls.model_validate(content)
         except ValidationError as error:
             raise BadFile(
-                Problem(where, f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}.", cls.REMEDY)
-                for fault in error.errors()[:10]
+                Problem(where, f"{'.'.join(map(str, detail['loc']))}: {detail['msg']}.", cls.REMEDY)
+                for detail in error.errors()[:10]
             ) from error
 
     def to_json(self) -> str:
@@ -57,5 +58,5 @@ class Document(Record):
 
 
 def digest(*parts: object) -> str:
-    """A SHA-256 of JSON-like values that is the same on every machine."""
+    """Return a SHA-256 of JSON-like values that is the same on every machine."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()

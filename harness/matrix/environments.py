@@ -125,6 +125,8 @@ class LayerReader:
         return layer
 
     def _add(self, layer: Layer, key: YamlScalar, value: Node, section: Section) -> None:
+        if key.text not in section.keys and _is_known_package(key.text.lower()):
+            raise key.error(f"{key} is not a key of {section.title}.", "Put it under `packages`.")
         found = section.key(key).read(value)
         if key.text == "variants":
             layer.variants_after = len(layer.settings)
@@ -139,6 +141,12 @@ class LayerReader:
             for setting in found:
                 with self._problems.collect():
                     _add_setting(layer, key.text, setting)
+
+
+def _is_known_package(name: str) -> bool:
+    from harness.frameworks import catalogue  # Imports pydantic, which would slow every `plan`.
+
+    return name not in _HINTS and name in catalogue()
 
 
 def _add_setting(layer: Layer, key: str, setting: Setting) -> None:
@@ -653,10 +661,6 @@ _KEYS = {
 }
 _HINTS = {
     **dict.fromkeys(("pip", "deps", "dependencies"), "Did you mean `packages`?"),
-    **dict.fromkeys(
-        ("tensorflow", "tensorflow-cpu", "keras", "torch", "jax", "numpy", "theano"),
-        "Put it under `packages`.",
-    ),
     **dict.fromkeys(("script", "command", "expect", "timeout", "gpus"), "Put it in a scenario."),
     "date": "Did you mean `as_of`?",
     "image": "Did you mean `base`?",

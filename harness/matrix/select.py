@@ -9,12 +9,19 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from harness.errors import UsageError
-from harness.matrix.model import SHELL, Cell, Environment, Expectation, Matrix, Scenario
+from harness.matrix.model import (
+    SHELL,
+    Cell,
+    Environment,
+    Expectation,
+    Matrix,
+    Requirement,
+    Scenario,
+)
 from harness.matrix.values import Names
 from harness.matrix.yaml import listed, quoted
 
 _FEWEST_TIMED_RUNS = 6
-_FRAMEWORKS = re.compile(r"tensorflow|tf-nightly|torch(?!\w)|jax|mxnet|paddlepaddle|cntk")
 # An escaped character, a quoted string or `$(...)`: the shell splits no command inside these.
 _SHELL_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|\$\([^()]*\)""", re.DOTALL)
 # Group 1 keeps escapes and double-quoted strings, in which a `'` opens nothing.
@@ -273,20 +280,22 @@ def _tied_environments(matrix: Matrix, cells: Sequence[Cell]) -> set[tuple[str, 
     return {tuple(sorted(group)) for group in groups.values()}
 
 
-def _pins(environment: Environment) -> set[str]:
-    return {str(pin) for pin in (*environment.packages, *environment.overrides)}
+def _pins(environment: Environment) -> set[Requirement]:
+    return {*environment.packages, *environment.overrides}
 
 
-def _layers(environment: Environment, popularity: Counter[str]) -> tuple[str, ...]:
+def _layers(environment: Environment, popularity: Counter[Requirement]) -> tuple[str, ...]:
     """Return an image's layers from the bottom up, as far as they are known without a lock."""
+    from harness.frameworks import is_large  # Imports pydantic, which would slow every `plan`.
+
     # Frameworks go lowest, and then the packages that most environments share.
     pins = sorted(
-        _pins(environment), key=lambda pin: (not _FRAMEWORKS.match(pin), -popularity[pin], pin)
+        _pins(environment), key=lambda pin: (not is_large(pin.name), -popularity[pin], str(pin))
     )
     return (
         f"{environment.base} {environment.platform} {environment.python}",
         f"{environment.conda} {environment.apt} {environment.cuda} {environment.cudnn}",
-        *pins,
+        *map(str, pins),
         str(environment.as_of),
         environment.name,
     )

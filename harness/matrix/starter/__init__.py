@@ -21,20 +21,20 @@ class WrittenFile:
 
 
 def write_starter(matrix_file: Path) -> list[WrittenFile]:
-    """Add what is missing. Beside a matrix that exists, that is the schema and .gitignore."""
+    """Write the missing files. A matrix that exists gets only the schema and .gitignore."""
     folder = matrix_file.parent
     try:
         return [
-            *_example(matrix_file),
-            _add(folder / SCHEMA_FILE.name, SCHEMA_FILE),
-            _ignore(folder / ".gitignore"),
+            *_write_example(matrix_file),
+            _copy_if_missing(folder / SCHEMA_FILE.name, SCHEMA_FILE),
+            _extend_gitignore(folder / ".gitignore"),
         ]
     except OSError as error:
         cause = f"Could not write {error.filename or folder}: {error.strerror}."
         raise HostError(cause, "Check that it is writable.") from error
 
 
-def _example(matrix_file: Path) -> Iterator[WrittenFile]:
+def _write_example(matrix_file: Path) -> Iterator[WrittenFile]:
     if matrix_file.is_dir():
         remedy = f"Name a file, like `--matrix {matrix_file / 'matrix.yaml'}`."
         raise UsageError(f"{matrix_file} is a folder.", remedy)
@@ -43,22 +43,22 @@ def _example(matrix_file: Path) -> Iterator[WrittenFile]:
         if _is_taken(script) and script.read_bytes() != source.read_bytes():
             cause = f"{script} exists, and is not the starter's script."
             raise UsageError(cause, "Rename it, or run `harness init` in another folder.")
-        yield _add(script, source)
-    yield _add(matrix_file, _HERE / "matrix.yaml")
+        yield _copy_if_missing(script, source)
+    yield _copy_if_missing(matrix_file, _HERE / "matrix.yaml")
 
 
 def _is_taken(path: Path) -> bool:
     return path.exists() or path.is_symlink()
 
 
-def _add(path: Path, source: Path) -> WrittenFile:
+def _copy_if_missing(path: Path, source: Path) -> WrittenFile:
     if _is_taken(path):
         return WrittenFile("kept", path)
     write_text(path, source.read_text(encoding="utf-8"))
     return WrittenFile("wrote", path)
 
 
-def _ignore(path: Path) -> WrittenFile:
+def _extend_gitignore(path: Path) -> WrittenFile:
     if path.is_symlink():
         return WrittenFile("kept", path)
     is_new = not path.exists()
