@@ -1,10 +1,14 @@
+import os
+import random
+import re
+from collections import Counter
 from datetime import date
 from pathlib import Path
 
 import pytest
 
 from harness.errors import BadFile
-from harness.matrix.load import load_matrix
+from harness.matrix.load import load_matrix, quick_matrix
 from harness.matrix.model import (
     Attachment,
     Cell,
@@ -16,6 +20,8 @@ from harness.matrix.model import (
     Scenario,
     Tolerance,
 )
+from harness.matrix.select import select_cells
+from harness.matrix.values import is_name
 
 
 def test_every_environment_key(folder, full_matrix):
@@ -165,7 +171,7 @@ def test_paths_are_relative_to_the_file(folder):
     assert matrix.scenarios["s"].script == Attachment(folder.path / "deep/a.py", "a.py")
 
 
-def test_gaps_are_recorded_and_not_refused(folder):
+def test_placeholders_are_recorded_and_not_refused(folder):
     folder.write("draft.py", "import os\n# FILL-ME: the code\n")
     matrix = folder.load("""\
         environments:
@@ -185,3 +191,134 @@ def test_gaps_are_recorded_and_not_refused(folder):
         "matrix.yaml:6: the version of keras is still FILL-ME.",
     )
     assert matrix.scenarios["draft"].gaps == ("draft.py:2: the script still holds FILL-ME.",)
+
+
+def test_options_make_one_group_and_one_scenario(folder):
+    script = folder.write("../My Repro.py", "")
+    matrix = quick_matrix(
+        script, ["six", "Keras=2.15,3.0.2"], as_of="2024-03-20", variables=["A=1,2"], symptom="boom"
+    )
+    assert (matrix.root, matrix.path) == (folder.path, None)
+    scenario, environment = matrix.scenarios["my-repro"], matrix.environments["keras-2.15"]
+    assert scenario.environments == ("keras-2.15", "keras-3.0.2")
+    assert (scenario.command, scenario.symptom) == (("python", "My Repro.py"), "boom")
+    assert list(map(str, environment.packages)) == ["keras==2.15.*", "six"]
+    assert (environment.as_of, environment.env) == (date(2024, 3, 20), {"A": "1,2"})
+
+
+@pytest.mark.parametrize(
+    ("packages", "options", "meant"),
+    [
+        (["a==1.0, 2.0,"], {}, {"a-1.0": "a==1.0", "a-2.0": "a==2.0"}),
+        (["a=1", "a=latest"], {}, {"a-1": "a==1.*", "a-latest": "a (latest)"}),
+        (["a[x]>=1,<2"], {}, {"a": "a[x]<2,>=1"}),
+        (["a=<2"], {}, {"a": "a<2"}),
+        (["a"], {"python": "3.9,3.10"}, {"python-3.9": "a", "python-3.10": "a"}),
+        (["a"], {"variables": ["B=jax", "B=torch"]}, {"a-jax": "a", "a-torch": "a"}),
+    ],
+)
+def test_axes(folder, packages, options, meant):
+    environments = quick_matrix(Path("repro.py"), packages, **options).environments
+    assert {name: str(each.packages[0]) for name, each in environments.items()} == meant
+
+
+def test_problems_name_their_option(folder):
+    with pytest.raises(BadFile) as raised:
+        quick_matrix(Path("no.py"), ["a=x"], python="3.1", as_of="soon", symptom="a|")
+    places = [str(problem.where) for problem in raised.value.problems]
+    assert places == ["--as-of", "--package", "--python", "--script", "--symptom"]
+
+
+TEN = "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]"
+
+
+def _axes(count):
+    return "environments:\n  e:\n    env:\n" + "".join(f"      V{n}: {TEN}\n" for n in range(count))
+
+
+def _aliases(first):
+    levels = (f"x-{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))
+    return f"x-0: &a0 {first}\n" + "".join(levels)
+
+
+HOSTILE = {
+    "1 MiB": "#" * (2 << 20),
+    "nested more than 32": "a:\n" + "- " * 10_000,
+    "200,000 values": _aliases("a"),
+    "4,000,000 characters": _aliases("a" * 1000),
+    "10,000 environments": _axes(40),
+    "1,000,000 settings": _axes(4) + "".join(f"      W{n}: 1\n" for n in range(100)),
+    "100,000 cells": _axes(3)
+    + "scenarios:\n"
+    + "".join(f"  s{n}: {{command: x}}\n" for n in range(101)),
+    "longer than 1,000": f"environments: {{e: {{python: {'1' * 5000}}}}}",
+    "Reading stopped": "".join(f"key{n}: 1\n" for n in range(500)),
+}
+
+
+@pytest.mark.parametrize("words", HOSTILE)
+def test_a_file_past_a_limit_is_refused(folder, words):
+    problems = folder.problems(HOSTILE[words])
+    assert any(words in problem.cause for problem in problems)
+    assert len(problems) <= 101
+
+
+def test_two_thousand_cells_are_well_within_them(folder):
+    matrix = folder.load(_axes(3) + "scenarios: {a: {command: x}, b: {command: y}}")
+    assert sum(len(scenario.environments) for scenario in matrix.scenarios.values()) == 2000
+
+
+# Whatever a file holds, the reader gives a matrix or a list of problems, never a traceback.
+
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))
+SCRAPS = [
+    *"[]{}:,-*&!|>'\"#%@`?\\\t\n\0 ~.=/;",
+    *("[]", "{}", "null", "''", "[[]]", "{a: b}", "[a, {b: c}]", "<<", "&a x", "*a", "!!binary"),
+    *("---", "%YAML 9.9", "? ", "..", "~nobody", "1e999", "-1", "0", "9" * 400, "\u0663", "\xb2"),
+    *('"\\0"', '"\\ud800"', '"\\x85"', "FILL-ME", "latest", "none", "'*'", "'['", "'**a'", "'/*'"),
+    *("-r ", "-c ", "--hash=", "===", "; os_name == '\\x'", "a" * 300),
+]
+_TOKEN = re.compile(r"([^\s\[\]{},:]+)")
+
+
+def _mutated(text, chance):
+    for _ in range(chance.randint(1, 3)):
+        parts = text.splitlines(keepends=True) if chance.random() < 0.2 else _TOKEN.split(text)
+        place = chance.randrange(len(parts))
+        scrap = chance.choice(SCRAPS)
+        parts[place] = chance.choice(["", scrap, parts[place] + scrap, chance.choice(parts)])
+        text = "".join(parts) or "\n"
+    return text
+
+
+def _outcome():
+    try:
+        matrix = load_matrix(Path("matrix.yaml"))
+    except BadFile as error:
+        problems = error.problems
+    else:
+        assert all(map(is_name, (*matrix.environments, *matrix.scenarios)))
+        assert all(cell.environment in matrix.environments for cell in select_cells(matrix, (), ()))
+        return "read"
+    assert all(problem.where.line and problem.cause and problem.remedy for problem in problems)
+    return "refused"
+
+
+def _fuzz(folder, name, text):
+    outcomes = Counter()
+    for seed in range(ROUNDS):
+        folder.write(name, _mutated(text, random.Random(seed)).encode())
+        outcomes[_outcome()] += 1
+    assert outcomes["read"] > 0
+    assert outcomes["refused"] > 0
+
+
+def test_matrix_files(folder, full_matrix):
+    _fuzz(folder, "matrix.yaml", full_matrix)
+
+
+def test_requirements_files(folder):
+    folder.write("matrix.yaml", "environments: {e: {requirements: r.txt}}")
+    folder.write("c.txt", "idna<4")
+    text = "a[x]>=1,<2 ; os_name == 'posix'\nb==1.0 \\\n  --hash=sha256:00\n-c c.txt  # why\n"
+    _fuzz(folder, "r.txt", text)

@@ -15,11 +15,11 @@ ROOT = Path(__file__).parents[2]
 KEYS = [key for section in (MATRIX, GROUP, SCENARIO, RULE) for key in section.keys]
 
 
-def _faults(text):
+def _schema_errors(text):
     # An editor's parser leaves dates as strings.
     document = json.loads(json.dumps(YAML(typ="safe").load(text), default=str))
     validator = Draft7Validator(json.loads(SCHEMA_FILE.read_text()))
-    return [fault.message for fault in validator.iter_errors(document)]
+    return [error.message for error in validator.iter_errors(document)]
 
 
 def test_the_shipped_schema_is_the_reader_s():
@@ -37,7 +37,7 @@ def test_the_sample_and_the_reference_have_every_key(full_matrix):
     "path", ["tests/matrix/every_key.yaml", "harness/matrix/starter/matrix.yaml", "matrix.yaml"]
 )
 def test_it_accepts_real_files(path):
-    assert _faults((ROOT / path).read_text()) == []
+    assert _schema_errors((ROOT / path).read_text()) == []
 
 
 def test_it_accepts_the_short_forms(folder):
@@ -47,7 +47,7 @@ def test_it_accepts_the_short_forms(folder):
     scenarios: {s: {script: repro.py, args: -v, environments: a, expect: fail, metrics: {m: }}}
     """
     assert list(folder.load(text).environments) == ["a", "b"]
-    assert _faults(text) == []
+    assert _schema_errors(text) == []
 
 
 @pytest.mark.parametrize(
@@ -67,4 +67,4 @@ def test_it_accepts_the_short_forms(folder):
 def test_both_refuse_the_same_slips(folder, full_matrix, right, wrong):
     text = full_matrix.replace(right, wrong)
     assert folder.problems(text)
-    assert _faults(text)
+    assert _schema_errors(text)

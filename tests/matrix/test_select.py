@@ -1,7 +1,26 @@
-import pytest
+import json
+import subprocess
+from pathlib import Path
 
+import pytest
+import typer
+from hypothesis import given
+from hypothesis import strategies as st
+from typer.testing import CliRunner
+
+from harness.cli import options
+from harness.cli.selection import MatrixSource
 from harness.errors import UsageError
-from harness.matrix.select import select_cells, select_environments
+from harness.matrix.model import Cell, Environment, Matrix, MetricRule, Requirement, Scenario
+from harness.matrix.select import (
+    parse_shard,
+    select_cells,
+    select_environments,
+    shard_cells,
+    split_cells,
+    wants_gpu,
+    with_arguments,
+)
 
 
 @pytest.fixture
@@ -35,3 +54,211 @@ def test_a_baseline_that_no_rule_uses_is_not_brought(folder):
 def test_choosing_nothing_is_a_usage_error(matrix, scenarios, globs, words):
     with pytest.raises(UsageError, match=words):
         select_cells(matrix, scenarios, globs)
+
+
+AWKWARD = ("-k", "a and not b", "it's", "$HOME; *", "")
+
+
+def extended(folder, command, arguments=AWKWARD):
+    text = command.replace("\n", "\n      ")
+    matrix = folder.load(f"environments:\n  e:\nscenarios:\n  s:\n    command: |\n      {text}\n")
+    return with_arguments(matrix, None, arguments).scenarios["s"].command
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        r"printf '%s\n'",
+        r"cd . && printf '%s\n' 2>&1",
+        "A='a|b # c'\nprintf \\\n'%s\\n'",
+        r"""printf '%s\n' "$@" | cat # a comment""",
+        r"""A='$@'; printf '%s\n'""",
+    ],
+)
+def test_arguments_reach_the_program_as_typed(folder, command):
+    printed = subprocess.check_output(extended(folder, command), text=True)
+    assert printed.splitlines() == list(AWKWARD)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("pytest | tee log", "pytest # slow", "pytest\necho done", "pytest || true", "pytest;"),
+        *("(pytest)", "for n in 1 2; do pytest; done", "python - <<END\nprint(1)\nEND"),
+    ],
+)
+def test_arguments_that_would_go_astray_are_refused(folder, command):
+    with pytest.raises(UsageError, match=r"\$@"):
+        extended(folder, command)
+
+
+def test_only_the_named_scenario_gets_them_and_not_its_input(folder):
+    folder.load("""
+        environments: {e: }
+        scenarios:
+          save: {script: repro.py}
+          load: {script: repro.py, input: {scenario: save, environment: e}}
+          other: {command: pytest | cat}
+    """)
+    source = MatrixSource(arguments=("-v",))
+    commands = [scenario.command[-1] for scenario in source.load(["load"]).scenarios.values()]
+    assert commands == ["repro.py", "-v", "pytest | cat"]
+    assert source.selector == ("--", "-v")
+
+
+def test_the_command_line_is_split_at_the_first_double_dash():
+    app, seen = typer.Typer(), []
+
+    @app.command(cls=options.CommandWithArguments)
+    def command(context: typer.Context, names: list[str]):
+        seen.extend([names, options.trailing_arguments(context)])
+
+    CliRunner().invoke(app, ["suite", "--", "-k", "x", "--", "--help"])
+    assert seen == [["suite"], ("-k", "x", "--", "--help")]
+
+
+def test_json_lists_environments_and_cells(folder, full_matrix, harness_cli):
+    folder.write("matrix.yaml", full_matrix.replace("  python: 3.10\n", ""))
+    folder.write("images/tf-2.15.1/lock.json", '{"python": "3.11.9"}')
+    folder.write("images/tf-2.16.1/lock.json", "[")
+    done = harness_cli("plan", "save", "-e", "tf-2.16.1", "--json", cwd=folder.path)
+    plan = json.loads(done.stdout)
+    pythons = {each["name"]: each["python"] for each in plan["environments"]}
+    assert pythons == {"tf-2.15.1": "3.11.9", "tf-2.16.1": None}
+    assert plan["cells"] == [
+        {"scenario": "save", "environment": "tf-2.15.1", "expected": "pass"},
+        {"scenario": "save", "environment": "tf-2.16.1", "expected": "fail"},
+    ]
+
+
+def test_shards_share_out_the_cells(folder, harness_cli):
+    folder.write("matrix.yaml", folder.with_scenario("repeat: 1"))
+    runs = [harness_cli("plan", "--shard", f"{n}/2", "--json", cwd=folder.path) for n in (1, 2)]
+    names = [cell["environment"] for run in runs for cell in json.loads(run.stdout)["cells"]]
+    assert sorted(names) == ["new-1", "new-2", "old"]
+
+
+def test_the_table_shows_idle_environments_and_warns_of_placeholders(folder, harness_cli):
+    folder.write("matrix.yaml", folder.with_group("packages: {keras: FILL-ME}"))
+    done = harness_cli("plan", cwd=folder.path)
+    assert done.returncode == 0
+    assert done.stdout.splitlines()[1].split() == ["e", "auto", "-", "keras"]
+    assert done.stdout.endswith("0 cells, 1 environment\n")
+    assert "matrix.yaml:3: the version of keras is still FILL-ME" in done.stderr
+
+
+def test_a_bad_file_exits_2(folder, harness_cli):
+    folder.write("matrix.yaml", folder.with_group("pyhton: 3.11"))
+    done = harness_cli("plan", "--json", cwd=folder.path)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "matrix.yaml:3" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_nothing_heavy_is_imported(folder, full_matrix, harness_cli, monkeypatch):
+    folder.write("matrix.yaml", full_matrix)
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    lines = harness_cli("plan", cwd=folder.path).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "harness.matrix.load" in imported
+    assert not imported & {"docker", "jinja2", "pydantic", "rattler", "requests", "rich", "scipy"}
+
+
+TIMED = (MetricRule("seconds", max_ratio=2),)
+
+
+def environment(name, cuda=None, **packages):
+    pins = tuple(Requirement(package, f"=={version}") for package, version in packages.items())
+    return Environment(name, python="3.11", packages=pins, cuda=cuda)
+
+
+def matrix_of(environments, *scenarios):
+    names = tuple(each.name for each in environments)
+    scenarios = scenarios or [Scenario("smoke", ("true",), environments=names)]
+    matrix = Matrix(
+        Path(), {each.name: each for each in environments}, {each.name: each for each in scenarios}
+    )
+    return matrix, [Cell(each.name, name) for each in scenarios for name in each.environments]
+
+
+def names_by_shard(matrix, cells, count):
+    return [{cell.environment for cell in shard} for shard in split_cells(matrix, cells, count)]
+
+
+@st.composite
+def matrices(draw):
+    versions = st.integers(1, 3)
+    environments = [
+        environment(
+            f"e{n}", draw(st.sampled_from([None, "12.2"])), torch=draw(versions), six=draw(versions)
+        )
+        for n in range(draw(st.integers(1, 8)))
+    ]
+    subsets = st.lists(st.sampled_from([e.name for e in environments]), min_size=1, unique=True)
+    plain, timed, loading = (tuple(draw(subsets)) for _ in range(3))
+    return matrix_of(
+        environments,
+        Scenario("save", ("true",), environments=plain),
+        Scenario("time", ("true",), environments=timed, metrics=TIMED, baseline=timed[0]),
+        Scenario("load", ("true",), environments=loading, input=Cell("save", plain[0])),
+    )
+
+
+@given(matrices(), st.integers(1, 10))
+def test_each_cell_is_in_one_shard_with_all_that_it_needs(drawn, count):
+    matrix, cells = drawn
+    shards = [shard_cells(matrix, cells, index, count) for index in range(1, count + 1)]
+    assert sorted(cell for shard in shards for cell in shard) == sorted(cells)
+    for shard in shards:
+        for cell in shard:
+            scenario = matrix.scenarios[cell.scenario]
+            assert scenario.input is None or scenario.input in shard
+            assert scenario.baseline is None or Cell(cell.scenario, scenario.baseline) in shard
+
+
+@given(matrices(), st.integers(1, 10))
+def test_an_image_is_built_once_and_no_shard_idles_needlessly(drawn, count):
+    matrix, cells = drawn
+    shards = names_by_shard(matrix, cells, count)
+    assert sum(map(len, shards)) == len({cell.environment for cell in cells})
+    most = sum(map(bool, split_cells(matrix, cells, 100)))
+    assert list(map(bool, shards)) == [index < most for index in range(count)]
+    assert names_by_shard(matrix, cells[::-1], count) == shards
+
+
+def test_environments_on_one_framework_wheel_stay_together():
+    old = [environment(f"old{n}", keras=n, tensorflow="2.15") for n in range(4)]
+    new = [environment(f"new{n}", keras=n, tensorflow="2.16") for n in range(2)]
+    shards = names_by_shard(*matrix_of([*old, *new]), 2)
+    assert shards == [{"old0", "old1", "old2", "old3"}, {"new0", "new1"}]
+
+
+def test_a_family_is_parted_to_fill_the_shards():
+    family = [environment(f"k{n}", tensorflow="2.16", keras=n) for n in range(6)]
+    assert list(map(len, names_by_shard(*matrix_of(family), 3))) == [2, 2, 2]
+
+
+def test_a_family_that_would_hold_up_the_run_is_parted():
+    family = [environment(f"k{n}", tensorflow="2.16", keras=n) for n in range(28)]
+    others = [environment("torch", torch=2), environment("jax", jax=1)]
+    assert list(map(len, names_by_shard(*matrix_of(family + others), 3))) == [10, 10, 10]
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 5, 6])
+def test_cpu_cells_take_no_time_on_a_gpu_runner(count):
+    cpu = [environment(f"cpu{n}", torch=n) for n in range(4)]
+    gpu = [environment(f"gpu{n}", "12.2", torch=n) for n in range(2)]
+    matrix, cells = matrix_of(gpu + cpu)
+    for shard in split_cells(matrix, cells, count):
+        assert len({wants_gpu(matrix, [cell]) for cell in shard}) == 1
+
+
+def test_a_shard_is_read_as_typed():
+    assert parse_shard("1/3") == (1, 3)
+    assert parse_shard(" 03 / 3") == (3, 3)
+
+
+@pytest.mark.parametrize("text", ["0/3", "4/3", "1/0", "1", "-1/2", "a/b", "", "1/2/3", "²/3"])
+def test_a_wrong_shard_is_explained(text):
+    with pytest.raises(UsageError, match="such as 1/3"):
+        parse_shard(text)

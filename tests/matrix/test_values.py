@@ -34,7 +34,7 @@ def test_spellings(folder, key, meant, spellings):
         *("repeat: 0", "repeat: 2.5", "gpus: all", "max_pairs: 1"),
     ],
 )
-def test_refusals(folder, keys):
+def test_wrong_values_are_refused(folder, keys):
     assert folder.problem(folder.with_scenario(keys)).startswith("matrix.yaml:5:")
 
 

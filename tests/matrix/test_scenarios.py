@@ -115,7 +115,7 @@ def test_a_block_symptom_does_not_wait_for_a_line_break(folder):
         ("env: {HARNESS_OUTPUT: /x}", "cannot be set"),
     ],
 )
-def test_refusals(folder, keys, words):
+def test_wrong_scenario_are_refused(folder, keys, words):
     for name in ("sub/a.py", "../repro.py"):
         folder.write(name, "")
     os.mkfifo("pipe")
