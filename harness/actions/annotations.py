@@ -7,7 +7,8 @@ from typing import Literal
 
 from harness.errors import Location
 from harness.matrix.model import Matrix
-from harness.report.format import failed_tests, headline, needs_attention, some_of, warnings
+from harness.report.format import headline, needs_attention, some_of, warnings
+from harness.report.tables import failed_tests
 from harness.results import CellResult, Results
 from harness.text import counted, printable, without_logins
 

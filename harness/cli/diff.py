@@ -23,8 +23,8 @@ def command(
     """List what differs between two environments, most suspicious first."""
     from dataclasses import asdict
 
+    from harness.difference import EnvironmentParts, differences
     from harness.matrix.load import load_matrix
-    from harness.report.difference import EnvironmentParts, differences
     from harness.report.terminal import difference_table
 
     matrix = load_matrix(matrix_file)

@@ -13,10 +13,10 @@ from harness.matrix.model import MetricRule
 from harness.report import format as outcome
 from harness.report import format as wording
 from harness.report import reproduce as commands
-from harness.report.difference import Comparison, findings_by_scenario, package_versions
-from harness.report.format import counts, failed_tests, grids, place_namer, suites
+from harness.report.compare import Comparison, compare_cells
 from harness.report.merge import read_log
 from harness.report.plot import inline_plot, metric_plot, template
+from harness.report.tables import count_tests, failed_tests, grids, place_namer, suites
 from harness.results import CellResult, Results
 from harness.text import counted
 
@@ -33,7 +33,7 @@ def render_page(results: Results, folder: Path) -> str:
     surprises = outcome.surprises(results)
     limits = _log_limits(results.cells)
     anchors = {id(cell): f"cell-{position}" for position, cell in enumerate(results.cells)}
-    scenarios = findings_by_scenario(results)
+    scenarios = compare_cells(results)
     scenario_anchors = {name: f"scenario-{position}" for position, name in enumerate(scenarios)}
     return template("page.html.j2").render(
         results=results,
@@ -51,9 +51,8 @@ def render_page(results: Results, folder: Path) -> str:
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         tests=suites(results.cells),
-        counts=counts,
+        counts=count_tests,
         shell_line=shlex.join,
-        package_versions=package_versions,
         failed_tests=failed_tests,
         commands=commands,
         outcome=outcome,

@@ -6,17 +6,15 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from harness.report.format import (
-    counts,
-    failed_tests,
     headline,
     is_known_failure,
     one_line,
     origins,
-    place_namer,
     ratio_with_interval,
     safe,
 )
 from harness.report.reproduce import rerun_command
+from harness.report.tables import count_tests, failed_tests, place_namer
 from harness.results import CellResult, Results
 
 _MOST_TESTS = 50
@@ -84,7 +82,7 @@ def _facts(cell: CellResult, results: Results) -> list[str]:
     if scenario := results.scenarios.get(cell.scenario):
         lines += [f"warning: {warning}" for warning in scenario.warnings]
     paths = {
-        "tests": counts(cell),
+        "tests": count_tests(cell),
         "image": cell.image,
         "log": cell.log,
         "rerun": rerun_command(cell, results),

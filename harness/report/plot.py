@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from harness.matrix.model import MetricRule
-from harness.report.format import distinct_numbers, number, one_line, safe, times
+from harness.report.format import number, one_line, safe, times
 from harness.results import CellResult
 from harness.verdict.model import MetricResult
 
@@ -151,7 +151,7 @@ class _Frame:
 
     def __init__(self, plot: Plot) -> None:
         self.axis = Axis.around(_values(plot))
-        numbers = distinct_numbers([point.value for point in plot.points])
+        numbers = _distinct_numbers([point.value for point in plot.points])
         self.labels = [_clipped(point.label) for point in plot.points]
         self.captions = [
             _clipped(point.caption or number + plot.unit)
@@ -172,7 +172,7 @@ class _Frame:
 
     def _ticks(self, unit: str) -> list[tuple[str | None, str]]:
         values = self.axis.ticks()
-        texts = [text + unit for text in distinct_numbers(values)]
+        texts = [text + unit for text in _distinct_numbers(values)]
         room = max(_PHONE_WIDTH - self.left - self.right, 100)
         stride = math.ceil((_width_of(texts) + 4) * len(texts) / room) or 1
         return list(zip(map(self.x, values), texts, strict=True))[::stride]
@@ -191,6 +191,14 @@ def _clipped(text: str) -> str:
     """Names of one group differ at their ends, so the middle gives way."""
     text = one_line(text)
     return text if len(text) <= _MAX_LABEL else f"{text[:7]}…{text[8 - _MAX_LABEL :]}"
+
+
+def _distinct_numbers(values: Sequence[float]) -> list[str]:
+    """Spell the values with enough digits to tell them apart, as a tolerance of 1e-6 needs."""
+    finite = [value for value in values if math.isfinite(value)] or [0.0]
+    size, spread = max(map(abs, finite)), max(finite) - min(finite)
+    digits = math.ceil(math.log10(size / spread)) + 2 if 0 < spread < size else 3
+    return [number(value, min(max(digits, 3), 15)) for value in values]
 
 
 def _width_of(texts: Sequence[str]) -> int:

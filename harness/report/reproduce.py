@@ -1,117 +1,174 @@
-"""The commands that reproduce a cell."""
+"""The commands that reproduce a cell: with the harness, or with Docker alone."""
 
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import PurePosixPath
 
-from harness.report.difference import Comparison
-from harness.report.format import safe
-from harness.results import CellResult, Results
+from harness.matrix.model import Cell
+from harness.report.format import block, code, folded, safe
+from harness.results import CellResult, Device, EnvironmentRecord, Results, ScenarioRecord
 from harness.run.command import plain_command
 
-# Shell commands that repeat one cell on a machine that has Docker and no harness.
-
-
 _WORK = "/tmp/work"
-_EXCHANGE = "/exchange"
+_OUTPUT = "/tmp/output"
+_EXCHANGE = "/exchange"  # A volume, through which one container's output is the next one's input.
+_MAX_TAG_LENGTH = 128
 
 
-def obstacle(finding: Comparison) -> str | None:
-    """Why Docker alone cannot repeat the cell."""
-    if finding.environment.dockerfile is None:
-        return "its Dockerfile is not in the results"
-    if finding.environment.has_project:
-        return "its image holds a local project"
-    if not finding.scenario.command:
-        return "its command is not in the results"
-    if finding.scenario.script and finding.scenario.source is None:
-        return "its script is too long to include"
-    return None
+# With the harness.
 
 
-def is_altered(finding: Comparison) -> bool:
-    """Whether the recipe's script differs from the one that ran, in more than its line ends."""
-    source = finding.scenario.source or ""
-    return safe(source) != re.sub("\r\n?", "\n", source)
-
-
-def recipe(findings: Sequence[Comparison], producer: Comparison | None = None) -> str:
-    """Builds and runs cells of one scenario, after the `producer` of their input."""
-    everything = [producer, *findings] if producer else list(findings)
-    builds = {each.cell.environment: _build(each) for each in everything}
-    steps = list(builds.values())
-    volume = f"repro-{_slug(producer.cell.scenario)}:{_EXCHANGE}" if producer else ""
-    if producer:
-        steps.append(_run(producer, [f"--volume={volume}"], output=_EXCHANGE))
-    reading = [f"--volume={volume}", f"--env=HARNESS_INPUT={_EXCHANGE}"] if producer else []
-    steps += [_run(each, reading, output="/tmp/output") for each in findings]
-    return "\n\n".join(steps)
-
-
-def _build(finding: Comparison) -> str:
-    # With no value, --build-arg takes $BASE if that is set, and else the Dockerfile's default.
-    command = f"docker build --build-arg BASE --tag {_tag(finding)} -"
-    return _fed(command, finding.environment.dockerfile or "")
-
-
-def _run(finding: Comparison, options: Sequence[str], output: str) -> str:
-    scenario = finding.scenario
-    words = ["docker", "run", "--rm", "-i", f"--workdir={_WORK}", "--shm-size=1g", *options]
-    words += [] if scenario.network else ["--network=none"]
-    words += ["--gpus=all"] if finding.cell.device == "gpu" else []
-    variables = {**scenario.env, "HARNESS_OUTPUT": output}
-    words += [f"--env={name}={value}" for name, value in variables.items()]
-    mounts = [
-        '--volume="$PWD"/' + _quoted([f"{path}:{_WORK}/{path}:ro"]) for path in scenario.attachments
-    ]
-    inside = _quoted([_tag(finding), "sh", "-c", _inside(finding, output)])
-    command = " \\\n  ".join([_quoted(words), *mounts, inside])
-    return _fed(command, scenario.source or "") if scenario.script else f"{command} </dev/null"
-
-
-def _inside(finding: Comparison, output: str) -> str:
-    """The script arrives on standard input, which works with a remote engine too."""
-    script = finding.scenario.script
-    steps = [_quoted(["mkdir", "-p", "--", output, str(PurePosixPath(script or ".").parent)])]
-    steps += [f"cat >{_quoted([script])}"] if script else []
-    return " && ".join([*steps, f"exec {_quoted(plain_command(finding.scenario.command))}"])
-
-
-def _fed(command: str, text: str) -> str:
-    """`command`, with `text` as a here-document that nothing in the text can end."""
-    text = safe(text).removesuffix("\n")
-    end = "END" + "_" * max((len(run) + 1 for run in re.findall(r"END(_*)", text)), default=0)
-    return f"{command} <<'{end}'\n{text}\n{end}"
-
-
-def _quoted(words: Sequence[str]) -> str:
-    # Cleaning comes first: dropping an escape sequence afterwards could take a quote with it.
-    return shlex.join(map(safe, words))
-
-
-def _tag(finding: Comparison) -> str:
-    return f"repro:{_slug(finding.cell.environment)}"
-
-
-def _slug(name: str) -> str:
-    return re.sub(r"[^\w.-]|^[.-]", "_", name, flags=re.ASCII)[:128] or "_"
-
-
-# The harness commands that lead back to one cell.
+def rerun_command(cell: CellResult, results: Results) -> str:
+    """Return the command that runs this cell alone."""
+    words = ["build-and-run", cell.scenario, "--environment", cell.environment]
+    environment = results.environments.get(cell.environment)
+    if environment and environment.cuda:
+        words += ["--device", cell.device]
+    return shlex.join(["harness", *words, *results.selector])
 
 
 def shell_command(cell: CellResult, results: Results) -> str:
+    """Return the command that opens a shell in this cell's container."""
     words = ["shell", cell.environment, "--scenario", cell.scenario]
     # What follows `--` is for the scenario's command, which a shell does not run.
     options = takewhile(lambda word: word != "--", results.selector)
     return shlex.join(["harness", *words, *options])
 
 
-def rerun_command(cell: CellResult, results: Results) -> str:
-    words = ["build-and-run", cell.scenario, "--environment", cell.environment]
-    environment = results.environments.get(cell.environment)
-    if environment and environment.cuda:
-        words += ["--device", cell.device]
-    return shlex.join(["harness", *words, *results.selector])
+# With Docker alone.
+
+
+@dataclass(frozen=True)
+class CellSetup:
+    """All that it takes to build and run one cell."""
+
+    cell: Cell
+    environment: EnvironmentRecord
+    scenario: ScenarioRecord
+    device: Device = "cpu"
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why Docker alone cannot repeat the cell, or None if it can."""
+        if self.environment.dockerfile is None:
+            return "its Dockerfile is not in the results"
+        if self.environment.has_project:
+            return "its image holds a local project"
+        if not self.scenario.command:
+            return "its command is not in the results"
+        if self.scenario.script and self.scenario.source is None:
+            return "its script is too long to include"
+        return None
+
+    @property
+    def script_is_masked(self) -> bool:
+        """Whether the printed script differs from the one that ran, in more than its line ends."""
+        source = self.scenario.source or ""
+        return safe(source) != re.sub("\r\n?", "\n", source)
+
+
+def how_to_reproduce(
+    bad: CellSetup,
+    good: CellSetup | None = None,
+    producer: CellSetup | None = None,
+    *,
+    hit_a_limit: bool = False,
+) -> str:
+    """Return Markdown with the Docker commands that run `good` and then `bad`, or why none can.
+
+    `producer` is the cell that makes the scenario's `input`. `hit_a_limit` says that `bad` ran
+    out of time or memory, which the commands do not limit.
+    """
+    obstacle = bad.obstacle
+    has_input = producer and not producer.obstacle and not producer.scenario.input
+    if not obstacle and bad.scenario.input and not has_input:
+        obstacle = "its input comes from a cell that cannot be included"
+    if obstacle:
+        return f"Docker alone cannot repeat this cell: {obstacle}."
+
+    setups = [good, bad] if good and not good.obstacle else [bad]
+    involved = [*setups, producer] if producer else setups
+    order = ", then ".join(code(each.cell.environment) for each in setups)
+    sentences = [f"This needs only Docker. It runs {order}."]
+    paths = dict.fromkeys(path for each in involved for path in each.scenario.attachments)
+    if paths:
+        sentences.append(f"Run it in a folder that holds {', '.join(map(code, paths))}.")
+    if any(each.script_is_masked for each in involved):
+        sentences.append("Logins or control characters in the script are masked.")
+    if hit_a_limit:
+        sentences.append("It sets no limit on time or memory.")
+    commands = folded("Commands", block(docker_commands(setups, producer), "sh"))
+    return f"{' '.join(sentences)}\n\n{commands}"
+
+
+def docker_commands(setups: Sequence[CellSetup], producer: CellSetup | None = None) -> str:
+    """Return a shell script that builds the images, runs the producer, and then runs each cell."""
+    involved = [producer, *setups] if producer else setups
+    builds = {each.cell.environment: _build_command(each) for each in involved}
+    commands = list(builds.values())
+    input_options = []
+    if producer:
+        volume = f"--volume=repro-{_docker_name(producer.cell.scenario)}:{_EXCHANGE}"
+        commands.append(_run_command(producer, [volume], output=_EXCHANGE))
+        input_options = [volume, f"--env=HARNESS_INPUT={_EXCHANGE}"]
+    commands += [_run_command(each, input_options, output=_OUTPUT) for each in setups]
+    return "\n\n".join(commands)
+
+
+def _build_command(setup: CellSetup) -> str:
+    # With no value, --build-arg takes $BASE if that is set, and else the Dockerfile's default.
+    command = f"docker build --build-arg BASE --tag {_tag(setup)} -"
+    return _with_stdin(command, setup.environment.dockerfile or "")
+
+
+def _run_command(setup: CellSetup, options: Sequence[str], output: str) -> str:
+    scenario = setup.scenario
+    words = ["docker", "run", "--rm", "-i", f"--workdir={_WORK}", "--shm-size=1g", *options]
+    if not scenario.network:
+        words.append("--network=none")
+    if setup.device == "gpu":
+        words.append("--gpus=all")
+    variables = {**scenario.env, "HARNESS_OUTPUT": output}
+    words += [f"--env={name}={value}" for name, value in variables.items()]
+    lines = [_quoted(*words)]
+    for path in scenario.attachments:
+        lines.append('--volume="$PWD"/' + _quoted(f"{path}:{_WORK}/{path}:ro"))
+    lines.append(_quoted(_tag(setup), "sh", "-c", _container_command(scenario, output)))
+    command = " \\\n  ".join(lines)
+    if scenario.script:
+        return _with_stdin(command, scenario.source or "")
+    return f"{command} </dev/null"
+
+
+def _container_command(scenario: ScenarioRecord, output: str) -> str:
+    script_folder = str(PurePosixPath(scenario.script or ".").parent)
+    steps = [_quoted("mkdir", "-p", "--", output, script_folder)]
+    if scenario.script:
+        # The script arrives on standard input, which works with a remote engine too.
+        steps.append(f"cat >{_quoted(scenario.script)}")
+    steps.append(f"exec {_quoted(*plain_command(scenario.command))}")
+    return " && ".join(steps)
+
+
+def _with_stdin(command: str, text: str) -> str:
+    """Attach `text` as a here-document, with an end marker that the text does not contain."""
+    text = safe(text).removesuffix("\n")
+    end = "END" + "_" * max((len(run) + 1 for run in re.findall(r"END(_*)", text)), default=0)
+    return f"{command} <<'{end}'\n{text}\n{end}"
+
+
+def _quoted(*words: str) -> str:
+    # Cleaning comes first: dropping an escape sequence afterwards could take a quote with it.
+    return shlex.join(map(safe, words))
+
+
+def _tag(setup: CellSetup) -> str:
+    return f"repro:{_docker_name(setup.cell.environment)}"
+
+
+def _docker_name(name: str) -> str:
+    """Replace what Docker does not allow in a tag or a volume's name."""
+    return re.sub(r"[^\w.-]|^[.-]", "_", name, flags=re.ASCII)[:_MAX_TAG_LENGTH] or "_"

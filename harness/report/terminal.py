@@ -12,26 +12,21 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from harness.report.difference import Difference
+from harness.difference import Difference
 from harness.report.format import (
-    NOT_RUN,
-    Grid,
-    Suite,
-    grids,
     headline,
     is_known_failure,
     label,
     one_line,
-    place_namer,
     provenance,
     safe,
     some_of,
-    suites,
     surprises,
     total,
     warnings,
 )
 from harness.report.reproduce import shell_command
+from harness.report.tables import NOT_RUN, Grid, Suite, grids, place_namer, suites
 from harness.results import CellResult, Results
 
 # Tables for a terminal, in whichever shape fits its width.
@@ -107,7 +102,7 @@ def style_of(cell: CellResult) -> str:
 
 
 def _fitted(grid: Grid, width: int) -> list[Grid]:
-    upright, turned = _slices(grid, width), _slices(grid.turned(), width)
+    upright, turned = _slices(grid, width), _slices(grid.transposed(), width)
     return turned if len(turned) < len(upright) else upright
 
 

@@ -9,11 +9,11 @@ from rich.console import Console
 
 from harness.failure import Failure, TestResult
 from harness.image.project import Checkout
-from harness.report.format import suites
 from harness.report.html import render_page
 from harness.report.junit import render_junit
 from harness.report.markdown import MAX_BYTES, render_markdown
 from harness.report.reproduce import rerun_command, shell_command
+from harness.report.tables import suites
 from harness.report.terminal import summary
 from harness.results import Shard
 from tests.report.samples import cell, environment, results

@@ -2,10 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.image.project import Checkout
+from harness.difference import ChangedPart, EnvironmentParts, changed_parts, differences, lock_parts
 from harness.lock.model import CudaStack
-from harness.report.difference import EnvironmentParts, differences, findings_by_scenario
-from tests.report.samples import NEW, OLD, TRACEBACK, cell, environment, lock, results, scenario
+from tests.report.samples import NEW, OLD, TRACEBACK, lock
 
 
 def between(before, after, log=""):
@@ -62,35 +61,6 @@ def test_applying_the_differences_gives_the_other_side(before, after):
     assert all(each.before == before.get(each.name) != each.after for each in found)
 
 
-def references(run):
-    findings = findings_by_scenario(run)["s"]
-    return [each.reference and each.reference.cell.environment for each in findings]
-
-
-@pytest.mark.parametrize("baseline", [None, "far"])
-def test_a_failing_cell_is_compared_with_the_pass_that_differs_least(baseline):
-    run = results(
-        cell("s", "far", packages={"keras": "2", "numpy": "1"}),
-        cell("s", "broken", "fail", packages={"keras": "3", "numpy": "2"}),
-        cell("s", "near", packages={"keras": "3", "numpy": "1"}),
-        scenarios={"s": scenario(baseline=baseline)},
-    )
-    broken = findings_by_scenario(run)["s"][1]
-    assert broken.reference.cell.environment == "near"
-    assert [each.name for each in broken.differences()] == ["numpy"]
-
-
-def test_a_checkout_differs_from_the_release_of_the_same_number():
-    checkout = Checkout(name="keras", version="3.5.0", commit="ab" * 20)
-    run = results(
-        cell("s", "release", packages={"keras": "3.5.0"}),
-        cell("s", "mine", "fail", packages={"keras": "3.5.0"}),
-        environments={"release": environment(), "mine": environment(checkout=checkout)},
-    )
-    (found,) = findings_by_scenario(run)["s"][1].differences()
-    assert (found.name, found.before, found.after) == ("keras", "3.5.0", "checkout abababababab")
-
-
 def test_two_projects_differ_though_their_locks_do_not():
     before, after = (
         EnvironmentParts.of_lock(lock(OLD), project=folder) for folder in ("main", "branch")
@@ -100,9 +70,12 @@ def test_two_projects_differ_though_their_locks_do_not():
     ]
 
 
-def test_of_equally_near_passes_the_baseline_is_taken_or_else_the_last_before():
-    statuses = zip("abcde", ["fail", "pass", "pass", "fail", "skipped"], strict=True)
-    cells = [cell("s", name, status) for name, status in statuses]
-    assert references(results(*cells)) == ["b", None, None, "c", None]
-    with_baseline = results(*cells, scenarios={"s": scenario(baseline="c")})
-    assert references(with_baseline) == ["c", "c", None, "c", None]
+def test_the_parts_of_two_locks_are_compared_by_kind_and_name():
+    stack = CudaStack(cuda="11.8", cudnn=None, provider="conda")
+    before = lock({"six": "1.15.0", "same": "1"}, env={"six": "x"})
+    after = lock({"six": "1.16.0", "same": "1"}, cuda=stack)
+    assert changed_parts(lock_parts(before), lock_parts(after)) == [
+        ChangedPart("cuda", "cuda", None, "11.8"),
+        ChangedPart("package", "six", "1.15.0", "1.16.0"),
+        ChangedPart("variable", "six", "x", None),
+    ]

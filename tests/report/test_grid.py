@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.report.format import MIN_DENSITY, grids
+from harness.report.tables import MIN_DENSITY, grids
 from tests.report.samples import cell
 
 
@@ -19,7 +19,7 @@ def test_every_cell_stands_once_in_a_dense_grid(pairs):
         for grid in found
         for row in grid.rows
         for column in grid.columns
-        if (each := grid.turned().at(column, row))
+        if (each := grid.transposed().at(column, row))
     ]
     assert sorted(shown) == sorted(pairs)
     assert all(len(g.cells) / (len(g.rows) * len(g.columns)) >= MIN_DENSITY for g in found)

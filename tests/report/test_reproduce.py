@@ -6,11 +6,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from harness.matrix.model import Cell
-from harness.report.difference import Comparison
 from harness.report.markdown import render_markdown
-from harness.report.reproduce import is_altered, recipe
+from harness.report.reproduce import CellSetup, docker_commands
 from harness.results import Results
-from tests.report.samples import cell, environment, scenario
+from tests.report.samples import environment, scenario
 
 AWKWARD = "it's $(touch ran) `touch ran`\nEND\nEND_\ntouch ran\\\n"
 RECORDER = """docker() { printf '%s\\0' "$@" >>calls; cat >>calls; printf '\\1' >>calls; }\n"""
@@ -27,8 +26,8 @@ def test_every_text_reaches_docker_as_it_is(tmp_path):
     record = scenario(
         source=AWKWARD, env={"A": AWKWARD}, command=("python", AWKWARD), attachments=(AWKWARD,)
     )
-    finding = Comparison(cell(environment=AWKWARD), environment(dockerfile=AWKWARD), record)
-    build, run = calls(recipe([finding]), tmp_path)
+    setup = CellSetup(Cell("s", AWKWARD), environment(dockerfile=AWKWARD), record)
+    build, run = calls(docker_commands([setup]), tmp_path)
     assert build[-1] == run[-1] == AWKWARD
     assert f"--env=A={AWKWARD}" in run
     assert f"--volume={tmp_path}/{AWKWARD}:/tmp/work/{AWKWARD}:ro" in run
@@ -37,23 +36,24 @@ def test_every_text_reaches_docker_as_it_is(tmp_path):
 
 
 def test_an_input_is_made_first_and_handed_on_in_a_volume(tmp_path):
-    producer = Comparison(cell("save", "old"), environment(), scenario())
+    producer = CellSetup(Cell("save", "old"), environment(), scenario())
     loading = scenario(input=Cell("save", "old"))
-    consumers = [Comparison(cell("load", name), environment(), loading) for name in ("old", "new")]
-    *builds, save, _, load = calls(recipe(consumers, producer), tmp_path)
+    consumers = [CellSetup(Cell("load", name), environment(), loading) for name in ("old", "new")]
+    *builds, save, _, load = calls(docker_commands(consumers, producer), tmp_path)
     assert len(builds) == 2
     assert {"--volume=repro-save:/exchange", "--env=HARNESS_OUTPUT=/exchange"} < set(save)
     assert {"--volume=repro-save:/exchange", "--env=HARNESS_INPUT=/exchange"} < set(load)
 
 
 def test_a_gpu_cell_asks_for_a_gpu():
-    assert "--gpus=all" in recipe([Comparison(cell(device="gpu"), environment(), scenario())])
+    setup = CellSetup(Cell("s", "e"), environment(), scenario(), "gpu")
+    assert "--gpus=all" in docker_commands([setup])
 
 
 def test_a_masked_script_is_owned_up_to():
     sources = ["a = 1\r\n", "fetch('https://me:secret@data.test')"]
-    findings = [Comparison(cell(), environment(), scenario(source=each)) for each in sources]
-    assert list(map(is_altered, findings)) == [False, True]
+    setups = [CellSetup(Cell("s", "e"), environment(), scenario(source=each)) for each in sources]
+    assert [each.script_is_masked for each in setups] == [False, True]
 
 
 MATRIX = """\

@@ -1,0 +1,192 @@
+"""The two tables that reports show: scenarios by environments, and tests by environments."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from harness.failure import TestResult
+from harness.report.format import join_nonempty, one_line
+from harness.results import CellResult
+from harness.text import counted, shortened
+
+MIN_DENSITY = 0.6
+"""The least share of a grid that cells must fill."""
+NOT_RUN = "not run"
+_WORST_FIRST = ("fail", "error", "pass", "skipped")
+_MAX_MESSAGE = 200
+
+
+def place_namer(cells: Sequence[CellResult]) -> Callable[[CellResult], str]:
+    """Return a function that names where a cell ran: `ENV`, or `ENV on gpu` if it ran on both."""
+    devices = Counter(name for name, _ in {(cell.environment, cell.device) for cell in cells})
+
+    def place(cell: CellResult) -> str:
+        on_both = devices[cell.environment] > 1
+        return f"{cell.environment} on {cell.device}" if on_both else cell.environment
+
+    return place
+
+
+# Scenarios by environments.
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Cells by row and column. A position may have none."""
+
+    rows: Sequence[str]
+    columns: Sequence[str]
+    cells: Mapping[tuple[str, str], CellResult]
+
+    def at(self, row: str, column: str) -> CellResult | None:
+        return self.cells.get((row, column))
+
+    def transposed(self) -> "Grid":
+        cells = {(column, row): cell for (row, column), cell in self.cells.items()}
+        return Grid(self.columns, self.rows, cells)
+
+    def only(self, columns: Sequence[str]) -> "Grid":
+        """Return these columns, with the rows that have a cell in one of them."""
+        rows = [row for row in self.rows if any(self.at(row, column) for column in columns)]
+        return Grid(rows, columns, self.cells)
+
+
+def grids(cells: Sequence[CellResult]) -> list[Grid]:
+    """Lay the cells out as a few dense grids, where one would be mostly blank.
+
+    Each scenario joins the grid that it leaves densest, of those that share an environment with
+    it. If that would fall below `MIN_DENSITY`, it starts a new one.
+    """
+    place = place_namer(cells)
+    scenarios: dict[str, dict[str, CellResult]] = {}
+    for cell in cells:
+        scenarios.setdefault(cell.scenario, {})[place(cell)] = cell
+    drafts: list[_DraftGrid] = []
+    latest_with_column: dict[str, _DraftGrid] = {}
+    for scenario, row in scenarios.items():
+        related = dict.fromkeys(latest_with_column[c] for c in row if c in latest_with_column)
+        draft = max(related, key=lambda other: other.density_with(row), default=None)
+        if draft is None or draft.density_with(row) < MIN_DENSITY:
+            draft = _DraftGrid()
+            drafts.append(draft)
+        draft.add(scenario, row)
+        latest_with_column.update(dict.fromkeys(row, draft))
+    return [Grid(draft.rows, list(draft.columns), draft.cells) for draft in drafts]
+
+
+@dataclass(eq=False)
+class _DraftGrid:
+    rows: list[str] = field(default_factory=list)
+    columns: dict[str, None] = field(default_factory=dict)  # An ordered set.
+    cells: dict[tuple[str, str], CellResult] = field(default_factory=dict)
+
+    def density_with(self, row: Mapping[str, CellResult]) -> float:
+        width = len(self.columns) + sum(name not in self.columns for name in row)
+        return (len(self.cells) + len(row)) / (width * (len(self.rows) + 1))
+
+    def add(self, scenario: str, row: Mapping[str, CellResult]) -> None:
+        self.rows.append(scenario)
+        self.columns.update(dict.fromkeys(row))
+        self.cells.update({(scenario, name): cell for name, cell in row.items()})
+
+
+# Tests by environments.
+
+
+@dataclass(frozen=True)
+class SuiteRow:
+    """One test, with its status in each environment."""
+
+    id: str
+    statuses: tuple[str, ...]
+    message: str
+    """Why it failed, or else why it was skipped, in the first environment that says."""
+
+
+@dataclass(frozen=True)
+class Suite:
+    """One scenario's tests. `places` and `counts` have an entry for each cell that ran any."""
+
+    scenario: str
+    places: tuple[str, ...]
+    counts: tuple[str, ...]
+    differing: tuple[SuiteRow, ...]
+    """Tests that pass somewhere and fail elsewhere come first."""
+
+    @property
+    def title(self) -> str:
+        """Such as `2 tests differ`."""
+        count = len(self.differing)
+        return f"{counted(count, 'test')} {'differs' if count == 1 else 'differ'}"
+
+    def column_slices(self, width: int) -> list[slice]:
+        """Split the environments into tables of at most `width` columns."""
+        return [slice(start, start + width) for start in range(0, len(self.places), width)]
+
+
+def suites(cells: Sequence[CellResult]) -> dict[str, Suite]:
+    """Return the suite of each scenario that ran tests."""
+    place = place_namer(cells)
+    by_scenario: dict[str, list[CellResult]] = {}
+    for cell in cells:
+        if cell.tests:
+            by_scenario.setdefault(cell.scenario, []).append(cell)
+    return {
+        name: Suite(name, tuple(map(place, row)), tuple(map(count_tests, row)), _differing(row))
+        for name, row in by_scenario.items()
+    }
+
+
+def count_tests(cell: CellResult) -> str:
+    """Return text such as `2 failed, 310 passed`, or nothing if the cell reported no test."""
+    found = Counter(test.status for test in cell.tests)
+    phrases = (
+        (found["fail"], f"{found['fail']:,} failed"),
+        (found["error"], counted(found["error"], "error")),
+        (found["pass"], f"{found['pass']:,} passed"),
+        (found["skipped"], f"{found['skipped']:,} skipped"),
+    )
+    return ", ".join(phrase for count, phrase in phrases if count)
+
+
+def failed_tests(cell: CellResult, limit: int) -> list[str]:
+    """Return a line for each of the first `limit` failed tests, and one that counts the rest."""
+    failed = [test for test in cell.tests if test.failed]
+    lines = [join_nonempty(": ", one_line(test.id), _message(test)) for test in failed[:limit]]
+    if len(failed) > limit:
+        lines.append(f"and {len(failed) - limit:,} more")
+    return lines
+
+
+def _differing(cells: Sequence[CellResult]) -> tuple[SuiteRow, ...]:
+    columns = [_by_id(cell.tests) for cell in cells]
+    rows = []
+    for test_id in dict.fromkeys(test_id for column in columns for test_id in column):
+        tests = [column.get(test_id) for column in columns]
+        statuses = tuple(test.status if test else NOT_RUN for test in tests)
+        if len(set(statuses)) > 1:
+            explained = [test for test in tests if test and test.message]
+            message = _message(min(explained, key=_worst_first)) if explained else ""
+            rows.append(SuiteRow(test_id, statuses, message))
+    return tuple(sorted(rows, key=_regressions_first))
+
+
+def _by_id(tests: Sequence[TestResult]) -> dict[str, TestResult]:
+    """Index the tests. One that ran twice counts by its worse result."""
+    found: dict[str, TestResult] = {}
+    for test in tests:
+        found[test.id] = min(found.get(test.id, test), test, key=_worst_first)
+    return found
+
+
+def _worst_first(test: TestResult) -> int:
+    return _WORST_FIRST.index(test.status)
+
+
+def _regressions_first(row: SuiteRow) -> tuple[bool, bool]:
+    never_fails = "fail" not in row.statuses and "error" not in row.statuses
+    return never_fails, "pass" not in row.statuses
+
+
+def _message(test: TestResult) -> str:
+    return shortened(one_line(test.message), _MAX_MESSAGE)
