@@ -9,6 +9,7 @@ from typing import Literal, Self, get_args
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from harness.frameworks import is_numerical
 from harness.lock.model import Lock
 
 Kind = Literal["package", "python", "cuda", "variable", "conda", "debian", "system"]
@@ -19,11 +20,6 @@ Parts = dict[Kind, Mapping[str, str | None]]
 Role = Literal["asked for", "in the traceback", "numerical stack", "dependency", "tooling"]
 ChangeSize = Literal["major", "minor", "changed", "removed", "added", "patch"]
 
-_NUMERICAL = re.compile(
-    r"(tf-)?keras.*|tensorflow(-cpu|-gpu|-probability)?|torch.*|jax.*|flax|optax|theano.*|triton"
-    r"|numpy|scipy|pandas|scikit-learn|numba|ml-dtypes|h5py|protobuf|onnx.*|transformers"
-    r"|nvidia-.*|cuda.*|cudnn|nccl|mkl.*|(lib)?(open)?blas"
-)
 _TOOLING = re.compile(r"pip|setuptools|wheel|packaging|(ca-)?certifi(cates)?|tzdata|pytz")
 _PACKAGE_IN_PATH = re.compile(r"(?:site|dist)-packages/(\w+)")
 _FIRST_CALENDAR_VERSION = 1990
@@ -166,7 +162,7 @@ def _role(change: ChangedPart, named: Set[str], traced: Set[str]) -> Role:
         return "dependency" if name == "base" else "numerical stack"
     if kind == "package" and name in traced:
         return "in the traceback"
-    if _NUMERICAL.fullmatch(name):
+    if is_numerical(name):
         return "numerical stack"
     return "tooling" if _TOOLING.fullmatch(name) else "dependency"
 
