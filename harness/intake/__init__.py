@@ -1,1 +1,5 @@
-"""From a bug report to a scenario and its environments, by rules alone."""
+"""The bug-report reader: from a report to a scenario and its environments, by rules alone.
+
+Start at `write.new_from_report`. `source` gets the text, `parse` reads it into findings, `propose`
+turns those into environments and a script, and `write` adds them to the project.
+"""

@@ -1,9 +1,10 @@
-"""Sorting a report's lines into prose, code and logs."""
+"""Sorting a report's lines into code, logs and text, with or without fences.
 
-import ast
-import builtins
+Pasted code often does not parse as a whole, so Python is recognised line by line, with patterns.
+Lines are told apart by `id`, since a fence can split one line into two that are equal.
+"""
+
 import re
-import symtable
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
@@ -11,13 +12,70 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from harness.failure import EXCEPTION, LOG_LINE, TRACEBACK_HEADER, starts_frame
-from harness.intake.markdown import Line
+from harness.intake.markdown import ReportLine
 
-# What Python code says about itself. It is parsed and compiled, and never run.
+_PYTHON = {"python", "python3", "python2", "py", "py3", "pycon", "ipython", "ipython3"}
+_OTHER_LANGUAGES = {"c", "c++", "cpp", "js", "javascript", "java", "rust", "r", "diff", "toml"}
+_ONE_LINER = re.compile(r"python[\d.]* -c ([\"'])(.*import .*)\1`?$")
+_INSTALLER_OR_TRAINING = re.compile(
+    r"Requirement already satisfied: |Successfully (?:un)?installed |Found existing installation"
+    r"|(?:Collecting|Downloading|Using cached|Uninstalling) [\w.-]+(?:[=<>]|-\d)"
+    r"|\S+ \d\S* requires |Epoch \d+/\d|\d+/\d+ [\[\u2501]"
+)
+PROMPT = re.compile(r"\s*(?:>>>|In \[[\d ]*\]:)(?: |$|(?=\w))")
+CONTINUATION = re.compile(r"\s*\.\.\.+:?(?: |$)")
+# A shell prompt, a notebook's `!command` or `%magic`, or a well-known command with no prompt.
+SHELL = re.compile(
+    r"(?:\([\w.-]+\) ?)?(?:[\w.-]+@[\w.-]+:\S*[#$]|[$%]) [a-zA-Z./]|![a-z ]|%%?[a-z]\w+(?: |$)"
+    r"|(?:[A-Z_]+=\S+ )*(?:pip3?|conda|mamba|uv|python[\d.]*|sudo|apt(?:-get)?|export|cd|git|wget"
+    r"|curl|docker|pytest|cat) +[\w./\"'<>-]|EOF$"
+)
+_TARGET = r"\(?[A-Za-z_][\w.]*+(?:\[[^=]{1,80}\])?\)?"
+# The start of an import, a definition, a compound or simple statement, an assignment or a call.
+_STATEMENT = re.compile(
+    r"import [\w.]+(?: as \w+)?(?:, ?[\w.]+(?: as \w+)?)* *(?:[;#].*)?$|from [\w.]+ import [\w(*]"
+    r"|(?:async )?def \w+ ?\(|class \w+ ?[(:]|@\w+[.(]\w*|@\w*(?:_|jit|class|method|property)\w*$"
+    r"|(?:if|elif|while|with|except|for [\w, ()]{1,80} in)\b"
+    r"(?:[^(=\[<>]*+[(=\[<>].*| [\w.]+):(?: *#.*)?$"
+    r"|(?:try|else|finally|except):$|assert [\w(]|raise [A-Z]\w+|del \w+$|print [\"']"
+    rf"|{_TARGET}(?:, ?{_TARGET}){{0,9}}(?:: [\w.\[\]]+)? *[-+*/|]?=(?!=) *\S"
+    r"|[A-Za-z_][\w.]*+(?:\[[^=]{1,80}\][\w.]*)?\("
+)
+# Lines that can continue code, but are too weak a sign to begin it.
+_FOLLOWER = re.compile(
+    r"#(?!#)|(?:return|yield|global)\b|(?:pass|break|continue)$|[)\]}]|\"\"\"|'''"
+)
+# An import, a definition or a call, but not a printed `array(...)` or `tensor(...)`.
+_ACTION = re.compile(
+    r"import |from |def |(?!(?:\w*[Aa]rray|tensor|(?:tf\.)?Tensor)\()[^(]*[\w\]]\("
+)
+# A plain word after a call or an assignment, as in "model.fit() is slow".
+_SENTENCE = re.compile(
+    r"(?:\)|= ?\S{1,60}+) (?:is )?(?:(?!(?:if|else|for|in|is|not|and|or|as)\b)[a-z']+ )"
+)
+# `numpy=1.2.3` and `cuda = 11` only look like assignments.
+_PIN = re.compile(
+    r"[\w-]+ ?= ?\d+\.\d+\.\w|(?i:python|cuda|cudnn|tensorflow|keras|(?:py)?torch) ?= ?\d"
+)
+_STRING_OR_COMMENT = re.compile(r"\"[^\"]*\"|'[^']*'|#.*")
+_PROSE = re.compile(r"#{2,} |\*\*[A-Z]|[A-Z][a-z']*,?(?: [\w.',]+){2}|[A-Z][\w /]+:$")
 
 
-_DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
-_MODULE_NAMES = {*dir(builtins), "__file__", "__builtins__", "__class__", "WindowsError"} - {"_"}
+@dataclass(frozen=True)
+class CodeBlock:
+    lines: tuple[ReportLine, ...]
+    introduction: str
+    """The last line of text before it."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    lines: Sequence[ReportLine]
+    blocks: Sequence[CodeBlock]
+    text: Sequence[ReportLine]
+    """What is neither code nor log, blank lines included."""
+    outside_code: Sequence[ReportLine]
+    """The text and the logs."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +84,23 @@ class SyntaxProblem:
     message: str
 
 
+def lay_out(lines: Sequence[ReportLine]) -> Layout:
+    """Sort the lines into code, logs and text."""
+    logs = {id(line) for line in _log_lines(lines)}
+    runs: list[list[ReportLine]] = []
+    for (_, fence, is_log), group in groupby(lines, lambda x: (x.post, x.fence, id(x) in logs)):
+        if not is_log:
+            part = list(group)
+            runs += _fenced_code(part) if fence else _bare_code(part)
+    code = {id(line) for run in runs for line in run}
+    blocks = list(_with_introductions(runs, lines)) or list(_one_liners(lines))
+    outside_code = [line for line in lines if id(line) not in code]
+    text = [line for line in outside_code if id(line) not in logs]
+    return Layout(lines, blocks, text, outside_code)
+
+
 def syntax_problem(source: str) -> SyntaxProblem | None:
+    """Return why the source does not compile, if it does not. It is never run."""
     try:
         with warnings.catch_warnings(action="ignore"):
             compile(textwrap.dedent(source), "script", "exec", dont_inherit=True)
@@ -37,98 +111,105 @@ def syntax_problem(source: str) -> SyntaxProblem | None:
     return None
 
 
-def undefined_names(source: str) -> list[str]:
-    """Global names that valid code reads and never binds. A `*` import may bind anything."""
-    with warnings.catch_warnings(action="ignore"):
-        tree, table = ast.parse(source), symtable.symtable(source, "script", "exec")
-    if any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(tree)):
+def toggles_string(code: str) -> bool:
+    """Return whether a line opens or closes a triple-quoted string."""
+    return (code.count('"""') + code.count("'''")) % 2 == 1
+
+
+def _log_lines(lines: Sequence[ReportLine]) -> Iterator[ReportLine]:
+    """Yield the lines of logs and tracebacks, even of those that lost their indentation."""
+    in_traceback, fence, after_frame = False, None, False
+    for line in lines:
+        text = line.text.strip("*")
+        is_frame = bool(TRACEBACK_HEADER.search(text) or starts_frame(text))
+        # A frame's source, IPython's numbered listing, or carets.
+        is_detail = after_frame or not text or line.raw[:1].isspace() or text[0] in "0123456789^(<"
+        in_traceback = is_frame or (in_traceback and line.fence == fence and is_detail)
+        is_error = bool(EXCEPTION.match(text))
+        if in_traceback or is_error or LOG_LINE.match(text) or _INSTALLER_OR_TRAINING.match(text):
+            yield line
+        ends_here = is_error or (is_frame and EXCEPTION.search(text))
+        # IPython's header names the exception first, and the frames follow.
+        if ends_here and not TRACEBACK_HEADER.search(text[-40:]):
+            in_traceback = False
+        fence, after_frame = line.fence, text.startswith('File "')
+
+
+def _fenced_code(lines: list[ReportLine]) -> list[list[ReportLine]]:
+    """Return the Python in a fence, which may also hold commands and their output."""
+    language = lines[0].fence.language if lines[0].fence else ""
+    if language in _OTHER_LANGUAGES:
         return []
-    symbols = list(_global_symbols(table))
-    bound = {
-        symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported()
-    }
-    read = [symbol.get_name() for symbol in symbols if symbol.is_referenced()]
-    return [name for name in dict.fromkeys(read) if name not in bound and name not in _MODULE_NAMES]
+    if typed := _typed_at_prompts(lines):
+        return [typed]
+    runs = list(_runs_of_code(lines))
+    if not runs or any(PROMPT.match(line.text) for line in lines):
+        return []
+    source = "\n".join(line.raw for line in lines if not SHELL.match(line.text))
+    if syntax_problem(source) is None:
+        is_code = language in _PYTHON or any(_ACTION.match(line.text) for line in lines)
+        return [lines] if is_code else []
+    # Drop what comes before and after the code, but keep a broken line within it.
+    span = [line for line in lines if runs[0][0].number <= line.number <= runs[-1][-1].number]
+    is_mostly_code = sum(map(len, runs)) > len([line for line in span if line.text]) / 2
+    if language in _PYTHON or (is_mostly_code and _is_substantial(span)):
+        return [span]
+    return [run for run in runs if _is_substantial(run)]
 
 
-def only_defines(source: str) -> bool:
-    """Whether valid code has functions or classes, and nothing that could use one."""
-    with warnings.catch_warnings(action="ignore"):
-        body = ast.parse(source).body
-    names = {x.name for x in body if isinstance(x, _DEFINITIONS)}
-    rest = [node for x in body if not isinstance(x, _DEFINITIONS) for node in ast.walk(x)]
-    used = {node.id for node in rest if isinstance(node, ast.Name)}
-    return bool(names) and not used & {"__name__", *names} and not isinstance(body[-1], ast.Expr)
+def _bare_code(lines: list[ReportLine]) -> list[list[ReportLine]]:
+    """Return the Python among lines that have no fence."""
+    typed = _typed_at_prompts(lines)
+    prompted = {id(line) for line in typed}
+    others = [line for line in lines if id(line) not in prompted]
+    runs = [run for run in _runs_of_code(others) if _is_substantial(run)]
+    return sorted([typed, *runs], key=lambda run: run[0].number) if typed else runs
 
 
-def _global_symbols(module: symtable.SymbolTable) -> Iterator[symtable.Symbol]:
-    yield from module.get_symbols()
-    scopes = module.get_children()
-    for scope in scopes:
-        scopes.extend(scope.get_children())
-        yield from (x for x in scope.get_symbols() if x.is_global())
+def _with_introductions(
+    runs: list[list[ReportLine]], lines: Sequence[ReportLine]
+) -> Iterator[CodeBlock]:
+    starts = {id(run[0]): run for run in runs}
+    introduction = ""
+    for line in lines:
+        if run := starts.get(id(line)):
+            yield CodeBlock(tuple(run), introduction)
+            introduction = ""
+        elif line.text and not line.fence and not _is_statement(line.text):
+            introduction = line.text
 
 
-# Recognising Python line by line, since pasted code often does not parse as a whole.
+def _one_liners(lines: Sequence[ReportLine]) -> Iterator[CodeBlock]:
+    """Yield the code of each `python -c`, unless it only prints versions."""
+    for line in lines:
+        command = _ONE_LINER.search(line.text)
+        if command and not re.search(r"(?i:version)|collect_env", command[2]):
+            yield CodeBlock((replace(line, raw=command[2], text=command[2]),), "")
 
 
-PROMPT = re.compile(r"\s*(?:>>>|In \[[\d ]*\]:)(?: |$|(?=\w))")
-CONTINUATION = re.compile(r"\s*\.\.\.+:?(?: |$)")
-SHELL = re.compile(
-    r"(?:\([\w.-]+\) ?)?(?:[\w.-]+@[\w.-]+:\S*[#$]|[$%]) [a-zA-Z./]|![a-z ]|%%?[a-z]\w+(?: |$)"
-    r"|(?:[A-Z_]+=\S+ )*(?:pip3?|conda|mamba|uv|python[\d.]*|sudo|apt(?:-get)?|export|cd|git|wget"
-    r"|curl|docker|pytest|cat) +[\w./\"'<>-]|EOF$"
-)
-_TARGET = r"\(?[A-Za-z_][\w.]*+(?:\[[^=]{1,80}\])?\)?"
-_STATEMENT = re.compile(
-    r"import [\w.]+(?: as \w+)?(?:, ?[\w.]+(?: as \w+)?)* *(?:[;#].*)?$|from [\w.]+ import [\w(*]"
-    r"|(?:async )?def \w+ ?\(|class \w+ ?[(:]|@\w+[.(]\w*|@\w*(?:_|jit|class|method|property)\w*$"
-    r"|(?:if|elif|while|with|except|for [\w, ()]{1,80} in)\b"
-    r"(?:[^(=\[<>]*+[(=\[<>].*| [\w.]+):(?: *#.*)?$"
-    r"|(?:try|else|finally|except):$|assert [\w(]|raise [A-Z]\w+|del \w+$|print [\"']"
-    rf"|{_TARGET}(?:, ?{_TARGET}){{0,9}}(?:: [\w.\[\]]+)? *[-+*/|]?=(?!=) *\S"
-    r"|[A-Za-z_][\w.]*+(?:\[[^=]{1,80}\][\w.]*)?\("
-)
-_FOLLOWER = re.compile(
-    r"#(?!#)|(?:return|yield|global)\b|(?:pass|break|continue)$|[)\]}]|\"\"\"|'''"
-)
-ACTION = re.compile(r"import |from |def |(?!(?:\w*[Aa]rray|tensor|(?:tf\.)?Tensor)\()[^(]*[\w\]]\(")
-_SENTENCE = re.compile(
-    r"(?:\)|= ?\S{1,60}+) (?:is )?(?:(?!(?:if|else|for|in|is|not|and|or|as)\b)[a-z']+ )"
-)
-_PIN = re.compile(
-    r"[\w-]+ ?= ?\d+\.\d+\.\w|(?i:python|cuda|cudnn|tensorflow|keras|(?:py)?torch) ?= ?\d"
-)
-_STRING_OR_COMMENT = re.compile(r"\"[^\"]*\"|'[^']*'|#.*")
-
-
-def typed_at_prompts(lines: list[Line]) -> Iterator[list[Line]]:
-    """What was typed at an interpreter's prompts, without what it answered."""
-    typed: list[Line] = []
+def _typed_at_prompts(lines: list[ReportLine]) -> list[ReportLine]:
+    """Return what was typed at an interpreter's prompts, without its answers."""
+    typed: list[ReportLine] = []
     is_typing = False
     for line in lines:
-        is_continued = is_typing and (CONTINUATION.match(line.text) or _is_open(typed[-1:], line))
-        is_typing = bool(PROMPT.match(line.text) or is_continued)
+        # Some pastes lose their `...` prompts.
+        is_open = bool(typed) and typed[-1].text.endswith((":", ",", "("))
+        continues = CONTINUATION.match(line.text) or (is_open and line.raw[:1].isspace())
+        is_typing = bool(PROMPT.match(line.text) or (is_typing and continues))
         if is_typing and " Out[" not in line.text:
             typed.append(line)
-    if typed:
-        yield typed
+    return typed
 
 
-def _is_open(previous: list[Line], line: Line) -> bool:
-    """Whether `line` goes on from the one before it, in a paste that lost its `...` prompts."""
-    return line.raw[:1].isspace() and any(x.text.endswith((":", ",", "(")) for x in previous)
-
-
-def runs_of_code(lines: list[Line]) -> Iterator[list[Line]]:
-    """Stretches that begin with a statement and go on as long as they read as code."""
-    run: list[Line] = []
+def _runs_of_code(lines: list[ReportLine]) -> Iterator[list[ReportLine]]:
+    """Yield each stretch of lines that begins with a statement and goes on reading as code."""
+    run: list[ReportLine] = []
     depth, in_string = 0, False
     for line in lines:
-        is_open = in_string or (depth > 0 and not _is_prose(line.text))
-        if is_statement(line.text) or (run and (is_open or _may_follow(line, run))):
+        is_open = in_string or (depth > 0 and not _PROSE.match(line.text))
+        if _is_statement(line.text) or (run and (is_open or _may_follow(line, run))):
             run.append(line)
-            in_string ^= (line.raw.count('"""') + line.raw.count("'''")) % 2 == 1
+            in_string ^= toggles_string(line.raw)
             depth = 0 if in_string else max(0, depth + _bracket_balance(line.raw))
         elif run:
             yield _trimmed(run)
@@ -137,7 +218,7 @@ def runs_of_code(lines: list[Line]) -> Iterator[list[Line]]:
         yield _trimmed(run)
 
 
-def is_statement(text: str) -> bool:
+def _is_statement(text: str) -> bool:
     if not _STATEMENT.match(text) or _PIN.match(text) or SHELL.match(text):
         return False
     bare = _STRING_OR_COMMENT.sub("''", text)
@@ -145,7 +226,7 @@ def is_statement(text: str) -> bool:
     return not is_sentence and not re.match(r"[A-Z]\w*\([^()]*\) ?:", bare)
 
 
-def _may_follow(line: Line, run: list[Line]) -> bool:
+def _may_follow(line: ReportLine, run: list[ReportLine]) -> bool:
     if not line.text or _FOLLOWER.match(line.text) or run[-1].raw.endswith("\\"):
         return True
     is_indented = line.indentation > run[0].indentation or line.indentation >= 4
@@ -153,140 +234,19 @@ def _may_follow(line: Line, run: list[Line]) -> bool:
     return is_indented or is_expression or (line.text[0] in "!%" and bool(SHELL.match(line.text)))
 
 
-def _is_prose(text: str) -> bool:
-    return bool(re.match(r"#{2,} |\*\*[A-Z]|[A-Z][a-z']*,?(?: [\w.',]+){2}|[A-Z][\w /]+:$", text))
-
-
 def _bracket_balance(raw: str) -> int:
     bare = _STRING_OR_COMMENT.sub("", raw)
     return sum(map(bare.count, "([{")) - sum(map(bare.count, ")]}"))
 
 
-def _trimmed(run: list[Line]) -> list[Line]:
+def _trimmed(run: list[ReportLine]) -> list[ReportLine]:
     while not run[-1].text or run[-1].text.startswith("#"):
         run.pop()
     return run
 
 
-def is_substantial(run: list[Line]) -> bool:
-    """A lone `name = value` or `name(...)` is more often output or prose than a script."""
-    statements = [line.text for line in run if is_statement(line.text)]
-    acts = any(map(ACTION.match, statements))
-    return acts and (sum(bool(line.text) for line in run) > 1 or run[0].text.startswith("import "))
-
-
-# Which lines of a report are a pasted traceback or log, rather than prose or code.
-
-
-_INSTALLER_OR_TRAINING = re.compile(
-    r"Requirement already satisfied: |Successfully (?:un)?installed |Found existing installation"
-    r"|(?:Collecting|Downloading|Using cached|Uninstalling) [\w.-]+(?:[=<>]|-\d)"
-    r"|\S+ \d\S* requires |Epoch \d+/\d|\d+/\d+ [\[\u2501]"
-)
-
-
-def log_lines(lines: Sequence[Line]) -> Iterator[Line]:
-    """A traceback goes on while its lines look like frames and their source, indented or not."""
-    inside, fence, after_frame = False, None, False
-    for line in lines:
-        text = line.text.strip("*")
-        is_frame = bool(TRACEBACK_HEADER.search(text) or starts_frame(text))
-        is_detail = after_frame or not text or line.raw[:1].isspace() or text[0] in "0123456789^(<"
-        inside = is_frame or (inside and line.fence == fence and is_detail)
-        is_exception = bool(EXCEPTION.match(text))
-        if inside or is_exception or LOG_LINE.match(text) or _INSTALLER_OR_TRAINING.match(text):
-            yield line
-        ends_here = is_exception or (is_frame and bool(EXCEPTION.search(text)))
-        inside = inside and not (ends_here and not TRACEBACK_HEADER.search(text[-40:]))
-        fence, after_frame = line.fence, text.startswith('File "')
-
-
-# Telling a report's code from its logs and its text, with or without fences.
-
-
-_ONE_LINER = re.compile(r"python[\d.]* -c ([\"'])(.*import .*)\1`?$")
-_PYTHON = {"python", "python3", "python2", "py", "py3", "pycon", "ipython", "ipython3"}
-_OTHER_LANGUAGES = {"c", "c++", "cpp", "js", "javascript", "java", "rust", "r", "diff", "toml"}
-
-
-@dataclass(frozen=True)
-class Block:
-    lines: tuple[Line, ...]
-    introduction: str
-    """The last words before it."""
-
-
-@dataclass(frozen=True)
-class Layout:
-    lines: Sequence[Line]
-    blocks: Sequence[Block]
-    """The code."""
-    text: Sequence[Line]
-    """What is neither code nor log, blank lines included."""
-    outside_code: Sequence[Line]
-
-
-def lay_out(lines: Sequence[Line]) -> Layout:
-    logs = {id(line) for line in log_lines(lines)}
-    runs = [
-        run
-        for (_, fence, is_log), group in groupby(lines, lambda x: (x.post, x.fence, id(x) in logs))
-        if not is_log
-        for run in (_fenced_code if fence else _bare_code)(list(group))
-    ]
-    code = {id(line) for run in runs for line in run}
-    blocks = list(_introduced(runs, lines)) or list(_one_liners(lines))
-    outside_code = [line for line in lines if id(line) not in code]
-    text = [line for line in outside_code if id(line) not in logs]
-    return Layout(lines, blocks, text, outside_code)
-
-
-def _one_liners(lines: Sequence[Line]) -> Iterator[Block]:
-    for line in lines:
-        command = _ONE_LINER.search(line.text)
-        if command and not re.search(r"(?i:version)|collect_env", command[2]):
-            yield Block((replace(line, raw=command[2], text=command[2]),), "")
-
-
-def _fenced_code(lines: list[Line]) -> Iterator[list[Line]]:
-    language = lines[0].fence.language if lines[0].fence else ""
-    if language in _OTHER_LANGUAGES:
-        return
-    if any(PROMPT.match(line.text) for line in lines):
-        yield from typed_at_prompts(lines)
-        return
-    runs = list(runs_of_code(lines))
-    if not runs:
-        return
-    source = "\n".join(line.raw for line in lines if not SHELL.match(line.text))
-    if syntax_problem(source) is None:
-        if language in _PYTHON or any(ACTION.match(line.text) for line in lines):
-            yield lines
-        return
-    # What comes before and after the code is a command and its output; a fault within is kept.
-    span = [line for line in lines if runs[0][0].number <= line.number <= runs[-1][-1].number]
-    is_mostly_code = 2 * sum(map(len, runs)) > sum(bool(line.text) for line in span)
-    if language in _PYTHON or (is_mostly_code and is_substantial(span)):
-        yield span
-    else:
-        yield from filter(is_substantial, runs)
-
-
-def _bare_code(lines: list[Line]) -> Iterator[list[Line]]:
-    prompts = list(typed_at_prompts(lines))
-    prompted = {id(line) for session in prompts for line in session}
-    runs = filter(
-        is_substantial, runs_of_code([line for line in lines if id(line) not in prompted])
-    )
-    yield from sorted([*prompts, *runs], key=lambda run: run[0].number)
-
-
-def _introduced(runs: list[list[Line]], lines: Sequence[Line]) -> Iterator[Block]:
-    starts = {id(run[0]): run for run in runs}
-    introduction = ""
-    for line in lines:
-        if run := starts.get(id(line)):
-            yield Block(tuple(run), introduction)
-            introduction = ""
-        elif line.text and not line.fence and not is_statement(line.text):
-            introduction = line.text
+def _is_substantial(run: list[ReportLine]) -> bool:
+    """Return whether a run is a script. A lone `x = 1` or `f(x)` is more often output or prose."""
+    acts = any(_is_statement(line.text) and _ACTION.match(line.text) for line in run)
+    filled = [line for line in run if line.text]
+    return acts and (len(filled) > 1 or run[0].text.startswith("import "))

@@ -1,36 +1,51 @@
-"""Taking a report apart into numbered lines, free of Markdown's and HTML's wrapping."""
+"""Splitting a report into numbered lines, without Markdown and HTML markup.
+
+Each line knows its post in the thread, and the code fence that it is in.
+"""
 
 import html
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from itertools import groupby
 
 from harness.intake.source import Post, Report
 from harness.text import without_colour
 
 MAX_LINE = 2000
-
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
 )
 _ODD_SPACE = re.compile("[\xa0\u2000-\u200a\u2028\u2029\u202f\u3000]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+# Typographic quotes and dashes, and the full-width punctuation of CJK keyboards.
 PLAIN_PUNCTUATION = str.maketrans(
     "\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2014\u2212\uff1a\uff0c\uff08\uff09\uff0e\uff1d",
     "''\"\"-----:,().=",
 )
 _COMMENT = re.compile(r"<!--(?:(?!<!--|-->).){0,8000}+-->", re.DOTALL)
 _TAG = re.compile(r"</?(?:details|summary|br|b|p|em|strong|code|pre|h\d|li|ul)(?: open)? ?/?>")
+# Markdown's `> `, but not Python's `>>>`.
 _QUOTATION = re.compile(r"^(?:> ?(?!>>)){1,3}(?!>)")
 _FENCE = re.compile(r"`{3,}|^ {0,8}~{3,4}(?=\w*$)")
 _LANGUAGE = re.compile(r" ?([\w+#-]{0,20})(?: \w{1,12}=\S{1,80})?")
+# The header of a post in a copied thread: `[reporter]`, `NAME commented on ...`, `NAME · comment
+# ·`.
 _SPEAKER = re.compile(
     r"\[(reporter|maintainer|author|contributor|member|commenter|user ?\d*)\]:?$"
     r"|@?([\w\[\]-]{1,40}) (?:commented|opened this issue)(?: on)? .{4,40}$"
     r"|([\w\[\]-]{1,40}) · (?:description|comment) · ",
     re.IGNORECASE,
 )
+
+
+class PostKind(IntEnum):
+    """The posts of a thread, the most trusted first."""
+
+    FIRST = 0
+    REPORTERS_REPLY = 1
+    OTHER_REPLY = 2
 
 
 @dataclass(frozen=True)
@@ -40,13 +55,14 @@ class Fence:
 
 
 @dataclass(frozen=True)
-class Line:
+class ReportLine:
     number: int
     raw: str
-    """As typed, for code."""
+    """As typed. Code is taken from this."""
     text: str
-    """Stripped, bounded in length and with plain punctuation, for rules."""
+    """Stripped, bounded in length and with plain punctuation. Patterns are matched against this."""
     post: int = 0
+    """The post's position in the thread, from 0."""
     by_reporter: bool = True
     fence: Fence | None = None
 
@@ -55,12 +71,14 @@ class Line:
         return len(self.raw) - len(self.raw.lstrip())
 
     @property
-    def distance(self) -> int:
-        """How far it is from the report proper: its first post, the reporter's replies, others'."""
-        return 0 if self.post == 0 else 1 if self.by_reporter else 2
+    def post_kind(self) -> PostKind:
+        if self.post == 0:
+            return PostKind.FIRST
+        return PostKind.REPORTERS_REPLY if self.by_reporter else PostKind.OTHER_REPLY
 
 
-def split_lines(report: Report) -> list[Line]:
+def split_lines(report: Report) -> list[ReportLine]:
+    """Return the report's lines. One with a fence in its middle becomes two of one number."""
     text = re.sub(r"\r*\n|\r", "\n", without_colour(report.text))
     text = _SURROGATE.sub("?", _ODD_SPACE.sub(" ", _INVISIBLE.sub("", text)))
     text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
@@ -70,9 +88,9 @@ def split_lines(report: Report) -> list[Line]:
     return [line for _, post in posts for line in _in_fences(post)]
 
 
-def _line(number: int, raw: str) -> Line:
+def _line(number: int, raw: str) -> ReportLine:
     raw = _QUOTATION.sub("", raw).rstrip()
-    return Line(number, raw, _plain(raw))
+    return ReportLine(number, raw, _plain(raw))
 
 
 def _plain(raw: str) -> str:
@@ -81,30 +99,29 @@ def _plain(raw: str) -> str:
     return re.sub(r"\s{2,}|\t", "  ", text.replace("\xa0", " ")).strip()
 
 
-def _replies(lines: list[Line]) -> Iterator[Post]:
-    """Posts after the first, by the headers that a copied thread has."""
-    headers = [(line.number, x) for line in lines if (x := _SPEAKER.match(line.text))]
-    speakers = [(number, (x[1] or x[2] or x[3]).lower()) for number, x in headers]
+def _replies(lines: list[ReportLine]) -> list[Post]:
+    """Find the posts after the first, by the headers that a copied thread has."""
+    speakers = []
+    for line in lines:
+        if header := _SPEAKER.match(line.text):
+            speakers.append((line.number, (header[1] or header[2] or header[3]).lower()))
     reporter = "reporter"
     if speakers and speakers[0][1] != "maintainer":
         number, first = speakers[0]
-        if first in ("reporter", "author") or _is_heading(lines[: number - 1]):
+        # The first header may belong to the first post itself, and then it names the reporter.
+        if first in ("reporter", "author") or _is_page_header(lines[: number - 1]):
             reporter, speakers = first, speakers[1:]
-    return (Post(number, speaker == reporter) for number, speaker in speakers)
+    return [Post(number, speaker == reporter) for number, speaker in speakers]
 
 
-def _is_heading(lines: list[Line]) -> bool:
-    """Whether these lines are only a title and a page's furniture, with no post among them."""
-    return (
-        len(lines) < 60
-        and sum(len(line.text) > 70 for line in lines) <= 1
-        and not any(
-            re.search(r"```|^import |^Traceback|(?i:version:)", line.text) for line in lines
-        )
-    )
+def _is_page_header(lines: list[ReportLine]) -> bool:
+    """Return whether the lines are only a title and a web page's menus, with no post among them."""
+    long_lines = [line for line in lines if len(line.text) > 70]
+    has_content = any(re.search(r"```|^import |^Traceback|(?i:version:)", x.text) for x in lines)
+    return len(lines) < 60 and len(long_lines) <= 1 and not has_content
 
 
-def _in_posts(lines: list[Line], replies: tuple[Post, ...]) -> Iterator[Line]:
+def _in_posts(lines: list[ReportLine], replies: tuple[Post, ...]) -> Iterator[ReportLine]:
     starts = {reply.line: reply for reply in replies}
     post, by_reporter = 0, True
     for line in lines:
@@ -113,7 +130,7 @@ def _in_posts(lines: list[Line], replies: tuple[Post, ...]) -> Iterator[Line]:
         yield replace(line, post=post, by_reporter=by_reporter) if post else line
 
 
-def _in_fences(lines: Iterator[Line]) -> Iterator[Line]:
+def _in_fences(lines: Iterator[ReportLine]) -> Iterator[ReportLine]:
     """Mark fenced lines. People also open and close fences in the middle of a line."""
     fence: Fence | None = None
     for line in lines:
@@ -134,13 +151,13 @@ def _in_fences(lines: Iterator[Line]) -> Iterator[Line]:
             yield _part(line, after, fence)
 
 
-def _part(line: Line, raw: str, fence: Fence | None) -> Line:
+def _part(line: ReportLine, raw: str, fence: Fence | None) -> ReportLine:
     text = line.text if raw == line.raw else _plain(raw)
-    return Line(line.number, raw.rstrip(), text, line.post, line.by_reporter, fence)
+    return ReportLine(line.number, raw.rstrip(), text, line.post, line.by_reporter, fence)
 
 
 def _without_backticks(raw: str) -> str:
-    """Code is often wrapped in single backticks, all at once or a line or a step at a time."""
+    """Unwrap code in single backticks, which may also be a step of a numbered list."""
     raw = re.sub(r"^ {0,3}(?:\d{1,2}[.)]|[-*]) (?=`[^`]+`$)", "", raw)
     ticks = raw.count("`")
     if ticks == 1 or (ticks == 2 and raw.startswith("`") and raw.endswith("`")):

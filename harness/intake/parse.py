@@ -1,214 +1,101 @@
-"""Everything that a report says, gathered from its parts."""
+"""Reading a whole report into `Findings`, with the GPU, system, Keras backend and date.
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Set
+Reading is pure and guesses nothing. Every finding has the number of its line.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date
-from itertools import islice
+from datetime import UTC, date, datetime
 
-from packaging.version import Version
-
-from harness.intake import versions as listings
-from harness.intake import versions as machine
-from harness.intake import versions as printouts
-from harness.intake.blocks import Layout, lay_out
-from harness.intake.markdown import Line, split_lines
-from harness.intake.packages import (
-    CUDA,
-    CUDNN,
-    DRIVER,
-    PLATFORM,
-    PYTHON,
-    Claim,
-    PackageRanking,
-    ReportedStatus,
-    VersionSource,
-    Vocabulary,
-    covers,
-    family,
-    is_package_name,
-    is_possible,
-    numbers,
-)
-from harness.intake.prose import (
-    is_about_a_move,
-    prose_claims,
-    sentences_in,
-    stance_of_heading,
-    with_headings,
-)
-from harness.intake.script import Script, read_script
+from harness.frameworks import KERAS_BACKENDS, family
+from harness.intake.blocks import lay_out
+from harness.intake.markdown import PostKind, ReportLine, split_lines
+from harness.intake.packages import CUDA, CUDNN, PLATFORM, PYTHON, Claim, Vocabulary
+from harness.intake.script import ReportScript, read_script
 from harness.intake.source import Report
-from harness.intake.symptom import Symptom, read_symptom
-from harness.intake.versions import (
-    Dating,
-    Fact,
-    Field,
-    field_claims,
-    fields_in,
-    read_date,
-    without_examples,
+from harness.intake.stacks import Stacks, read_stacks
+from harness.intake.symptom import ReportedSymptom, read_symptom
+from harness.intake.versions import FormField, fields_in, pinned_names, without_examples
+
+_BACKENDS = "|".join((*KERAS_BACKENDS, "pytorch", "numpy", "openvino"))
+_BACKEND_SETTING = re.compile(
+    rf"KERAS_BACKEND\W{{1,8}}({_BACKENDS})\b|^Using ({_BACKENDS}) backend", re.IGNORECASE
+)
+_BACKEND_IN_WORDS = re.compile(
+    rf"\b({_BACKENDS})(?: as(?: an?| the| my)?)? back ?end|\bback ?end\W{{1,4}}({_BACKENDS})\b",
+    re.IGNORECASE,
+)
+_GPU_MODEL = re.compile(
+    r"\b(?:GeForce|Quadro|Tesla|Titan|TITAN|[GR]TX ?A?\d{3,4}"
+    r"|[AHVP]100|H200|A10G|A6000|T4|K80|L40S?)\b"
+)
+_GPU_AT_WORK = re.compile(
+    r"\.cuda\(\)|[\"']cuda(?::\d)?[\"']|CUDAExecutionProvider|CU(?:DNN|BLAS)_STATUS|__cudnn\$"
+    r"|CUDA error|device:GPU:\d|\[and-cuda\]|Is CUDA available: True"
+)
+_NO_GPU = re.compile(
+    r"Is CUDA available: False|Using GPU in script\?: *no|\b(?:CPU[- ]only|only (?:on )?CPU)\b",
+    re.IGNORECASE,
+)
+_SYSTEM = re.compile(
+    r"\b(?:Ubuntu|Debian|CentOS|Fedora|RHEL|Windows|mac ?OS(?: X)?|OS ?X)\b(?: \d[\d.]{0,9}\b)?",
+    re.IGNORECASE,
 )
 
-# From all that a report says of versions, to the stack that fails and the one that works.
-
-
-_MAX_OWNERS = 8
-_MAX_SENTENCES = 1000
+_EARLIEST = date(2010, 1, 1)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
+_ISO = r"(?P<year>20\d\d)[-/](?P<month>\d\d)[-/](?P<day>\d\d)"
+_HEADER = (
+    r"(?:\b(?:commented|opened(?: this issue)?|reported|filed|posted|created)(?: on)?:?"
+    r"|^date:|· description ·) +"
+)
+_HEADERS = [
+    re.compile(_HEADER + day, re.IGNORECASE)
+    for day in (
+        _ISO,
+        rf"{_MONTH} (?P<day>\d\d?),? (?P<year>20\d\d)",
+        rf"(?:\w{{3}}, )?(?P<day>\d\d?) {_MONTH},? (?P<year>20\d\d)",
+    )
+]
+# A log's time stamp needs words after it, or it may be a row of data. The second is `date`'s
+# output.
+_STAMPS = [
+    re.compile(
+        rf"^\W{{0,3}}(?:[A-Z]{{1,8}}\W{{1,3}})?{_ISO}[ T]\d\d:\d\d[\d:.,+Z]*+.*[A-Za-z]{{2}}"
+    ),
+    re.compile(rf"^\w{{3}} {_MONTH} +(?P<day>\d\d?) [\d:]{{8}} (?P<year>20\d\d)$", re.IGNORECASE),
+]
+# Abseil logs the Unix time until it is initialised.
+_EPOCH = re.compile(r"[IWEF]0000 00:00:(\d{10})\.")
 
 
 @dataclass(frozen=True)
-class Stacks:
-    failing: Mapping[str, Claim]
-    """By subject: packages, and python, cuda, cudnn and driver."""
-    working: Mapping[str, Claim]
-    """What differs in the stack that is said to work."""
-    claims: Sequence[Claim]
-    suspects: Sequence[str]
-    """The packages that the report is about, the likeliest first."""
-    discussed: Set[str]
-    """The packages that its sentences and tracebacks name, as opposed to its lists."""
+class Fact:
+    value: str
+    line: int
 
 
-def read_stacks(
-    layout: Layout, fields: Sequence[Field], imported: Sequence[str], vocabulary: Vocabulary
-) -> Stacks:
-    stated = _stated(layout, fields, vocabulary)
-    read = {claim.line.number for claim in stated if claim.evidence < VersionSource.PROSE}
-    prose = [x for x in layout.text if not listings.is_listing(x)]
-    prose = [x for x in prose if x.number not in read or _has_a_stance(x)]
-    interest = PackageRanking.of(layout, prose, imported, vocabulary)
-    claims = _believable([*stated, *_said(prose, stated, interest, vocabulary)], layout)
-    claims = with_headings(claims, layout.lines)
-    suspects = interest.rank(claims)
-    failing, working = _decide(claims)
-    return Stacks(failing, _said_together(working, suspects), claims, suspects, interest.discussed)
-
-
-def _stated(layout: Layout, fields: Sequence[Field], vocabulary: Vocabulary) -> list[Claim]:
-    """What forms and tools say, as opposed to sentences."""
-    return [
-        *(claim for field in fields for claim in field_claims(field, vocabulary)),
-        *listings.listed(layout.text, vocabulary),
-        *listings.installed(layout.lines),
-        *printouts.asked(layout.lines, vocabulary),
-        *printouts.printed(layout.lines),
-    ]
-
-
-def _said(
-    prose: Sequence[Line], stated: Sequence[Claim], interest: PackageRanking, vocabulary: Vocabulary
-) -> list[Claim]:
-    """Read twice: the versions that have names show whose the others are."""
-    sentences = list(islice(sentences_in(prose), _MAX_SENTENCES))
-    named = [
-        *stated,
-        *(x for sentence in sentences for x in prose_claims(sentence, vocabulary, {})),
-    ]
-    some_version = {family(claim.subject): claim.version for claim in reversed(named)}
-    known = {name: some_version.get(name) for name in interest.rank(named)[:_MAX_OWNERS]}
-    return [claim for sentence in sentences for claim in prose_claims(sentence, vocabulary, known)]
-
-
-def _believable(claims: Sequence[Claim], layout: Layout) -> list[Claim]:
-    banners = {line.number for line in layout.lines if "nvidia-smi" in line.text.lower()}
-    possible = [
-        x for x in claims if is_package_name(x.subject) and is_possible(x.subject, x.version)
-    ]
-    return [claim for claim in possible if not printouts.is_from_the_banner(claim, banners)]
-
-
-def _has_a_stance(line: Line) -> bool:
-    text = without_examples(line.text)
-    return stance_of_heading(text) is not ReportedStatus.USED or is_about_a_move(text)
-
-
-def _decide(claims: Sequence[Claim]) -> tuple[dict[str, Claim], dict[str, Claim]]:
-    by_family: dict[str, list[Claim]] = {}
-    for claim in sorted(claims, key=lambda x: (x.line.distance, x.evidence, x.line.number)):
-        by_family.setdefault(family(claim.subject), []).append(claim)
-    # Other people's machines count only if the reporter describes none.
-    reach = 1 if any(x.line.distance < 2 and x.subject not in PLATFORM for x in claims) else 2
-    failing, working = {}, {}
-    for name, group in by_family.items():
-        bad = _failing([claim for claim in group if claim.line.distance <= reach])
-        if bad:
-            failing[bad.subject] = bad
-        if name != DRIVER and (good := _working(group, bad)):
-            working[bad.subject if bad else good.subject] = good
-    return failing, working
-
-
-def _failing(claims: Sequence[Claim]) -> Claim | None:
-    good = {claim.version for claim in claims if claim.stance is ReportedStatus.GOOD}
-    bad = [claim for claim in claims if claim.stance is ReportedStatus.BAD]
-    candidates = _without_slips([x for x in claims if x.stance is not ReportedStatus.GOOD])
-    # A form is sometimes filled in after going back to the version that works.
-    unrefuted = [x for x in candidates if x.stance is ReportedStatus.BAD or x.version not in good]
-    if not unrefuted and not any(x.evidence < VersionSource.PROSE for x in candidates):
-        return None
-    best = (unrefuted or candidates)[0]
-    if best.evidence is VersionSource.PROSE:
-        best = next((x for x in bad if x.line.distance == best.line.distance), best)
-    refinements = [x for x in candidates if covers(best.version, x.version) and not x.line.post]
-    best = max([best, *refinements], key=lambda claim: len(numbers(claim.version)))
-    return _as_built(best, candidates)
-
-
-def _without_slips(claims: list[Claim]) -> list[Claim]:
-    """`13.1`, where the rest of the report says `1.13`, is a slip."""
-    for major, count in Counter(numbers(x.version)[0] for x in claims).most_common(1):
-        if count > len(claims) / 2:
-            return [claim for claim in claims if abs(numbers(claim.version)[0] - major) <= 3]
-    return claims
-
-
-def _as_built(best: Claim, claims: Iterable[Claim]) -> Claim:
-    """Take the name and the local label from a listing: `tensorflow-gpu`, `+cu113`."""
-    same = [claim for claim in claims if claim.version == best.version]
-    listed = [claim.subject for claim in same if claim.evidence is VersionSource.LISTING]
-    name = min(listed or [claim.subject for claim in same][:1], key=len, default=best.subject)
-    return replace(best, subject=name, local=next((x.local for x in same if x.local), None))
-
-
-def _working(claims: Sequence[Claim], failing: Claim | None) -> Claim | None:
-    """Of the versions said to work, the last before the failing one, or else the first after it."""
-    good = [claim for claim in claims if claim.stance is ReportedStatus.GOOD]
-    if failing is None:
-        return next((claim for claim in good if claim.line.distance < 2), None)
-    good = [claim for claim in good if not covers(claim.version, failing.version)]
-    good = [claim for claim in good if claim.line.distance == good[0].line.distance]
-    older = [claim for claim in good if Version(claim.version) < Version(failing.version)]
-    if older:
-        return max(older, key=lambda claim: Version(claim.version))
-    return min(good, key=lambda claim: Version(claim.version), default=None)
-
-
-def _said_together(working: dict[str, Claim], suspects: Sequence[str]) -> dict[str, Claim]:
-    """One stack that works, not a blend of every cure that the thread proposes."""
-    rank = {name: index for index, name in enumerate(suspects)}
-
-    def priority(claim: Claim) -> tuple[int, int]:
-        return claim.line.post, rank.get(family(claim.subject), len(rank))
-
-    ordered = sorted(working.items(), key=lambda item: priority(item[1]))
-    return {name: claim for name, claim in ordered if claim.line.post == ordered[0][1].line.post}
-
-
-# Everything that a report says, each thing with its line. Reading is pure, and guesses nothing.
-
-
-KERAS_BACKENDS = ("tensorflow", "jax", "torch", "theano")
+@dataclass(frozen=True)
+class ReportDate:
+    value: date
+    basis: str
+    """What the date was taken from, for messages."""
+    line: int | None = None
 
 
 @dataclass(frozen=True)
 class Findings:
+    """Everything that a report says."""
+
     origin: str
     title: str
     stacks: Stacks
-    script: Script | None
-    symptom: Symptom | None
-    dating: Dating | None
+    script: ReportScript | None
+    symptom: ReportedSymptom | None
+    date: ReportDate | None
     gpu: Fact | None
     system: Fact | None
     backend: Fact | None
@@ -223,49 +110,105 @@ class Findings:
 
 
 def read_report(report: Report, today: date) -> Findings:
+    """Return what the report says. Dates after `today` are ignored."""
     lines = split_lines(report)
     layout = lay_out(lines)
     fields = list(fields_in(layout.text))
     script = read_script(layout.blocks)
     imported = script.packages if script else []
-    vocabulary = Vocabulary([*imported, *listings.pinned_names(lines)])
+    vocabulary = Vocabulary([*imported, *pinned_names(lines)])
     stacks = read_stacks(layout, fields, imported, vocabulary)
-    opened = Dating(report.opened, "the day the issue was opened") if report.opened else None
+    opened = ReportDate(report.opened, "the day the issue was opened") if report.opened else None
     return Findings(
         origin=report.origin,
         title=next((line.text.strip("#* ") for line in layout.text if line.text), ""),
         stacks=stacks,
-        script=script and _for_python(script, stacks.failing.get(PYTHON)),
+        script=script and _allowing_python_2(script, stacks.failing.get(PYTHON)),
         symptom=read_symptom(layout),
-        dating=opened or read_date(lines, today),
-        gpu=_gpu(layout, stacks),
-        system=machine.read_system(layout.text, fields),
-        backend=_backend(layout, stacks),
+        date=opened or _date(lines, today),
+        gpu=_gpu(lines, stacks),
+        system=_system(layout.text, fields),
+        backend=_backend(lines, stacks),
     )
 
 
-def _for_python(script: Script, python: Claim | None) -> Script:
-    """This interpreter cannot judge Python 2's `print x` and `xrange`."""
+def _allowing_python_2(script: ReportScript, python: Claim | None) -> ReportScript:
+    """Drop the problems that are none in Python 2, `print x` and `xrange`, if it was used."""
     if python and python.version.startswith("2"):
-        gaps = [x for x in script.gaps if "Missing parentheses" not in x and "xrange" not in x]
-        return replace(script, gaps=tuple(gaps))
+        problems = [
+            x for x in script.problems if "Missing parentheses" not in x and "xrange" not in x
+        ]
+        return replace(script, problems=tuple(problems))
     return script
 
 
-def _gpu(layout: Layout, stacks: Stacks) -> Fact | None:
-    if machine.denies_gpu(layout.lines):
+def _gpu(lines: Sequence[ReportLine], stacks: Stacks) -> Fact | None:
+    """Return a sign that the reporter's run used an NVIDIA GPU."""
+    if _first(_NO_GPU, lines):
         return None
     toolkit = stacks.failing.get(CUDA) or stacks.failing.get(CUDNN)
     named = Fact(f"{toolkit.subject} {toolkit.version}", toolkit.line.number) if toolkit else None
-    return machine.read_gpu(layout.lines) or named
+    return _first(_GPU_MODEL, lines) or _first(_GPU_AT_WORK, lines) or named
 
 
-def _backend(layout: Layout, stacks: Stacks) -> Fact | None:
-    """The backend that is set, or else the only one with a version, or else the first spoken of."""
-    setting, spoken = machine.read_backend(layout.lines)
-    if setting or "keras" not in {*stacks.failing, *stacks.suspects[:1]}:
-        return setting
-    versioned = [x for x in stacks.failing.values() if family(x.subject) in KERAS_BACKENDS]
-    if len(versioned) == 1 and not (spoken and spoken.line < versioned[0].line.number):
-        return Fact(family(versioned[0].subject), versioned[0].line.number)
-    return spoken
+def _system(lines: Sequence[ReportLine], fields: Sequence[FormField]) -> Fact | None:
+    for field in fields:
+        is_asked = re.match(r"OS\b|Operating system|Platform", field.label, re.IGNORECASE)
+        if is_asked and not field.line.post and (system := _SYSTEM.search(field.value)):
+            return Fact(system[0], field.line.number)
+    return _first(_SYSTEM, lines)
+
+
+def _backend(lines: Sequence[ReportLine], stacks: Stacks) -> Fact | None:
+    """Return the backend that is set, else the only one with a version, else the first named."""
+    fact = _first(_BACKEND_SETTING, lines)
+    if not fact and "keras" in {*stacks.failing, *stacks.suspects[:1]}:
+        fact = _first(_BACKEND_IN_WORDS, lines)
+        versioned = [x for x in stacks.failing.values() if family(x.subject) in KERAS_BACKENDS]
+        if len(versioned) == 1 and not (fact and fact.line < versioned[0].line.number):
+            return Fact(family(versioned[0].subject), versioned[0].line.number)
+    return fact and Fact(fact.value.lower().replace("pytorch", "torch"), fact.line)
+
+
+def _first(pattern: re.Pattern[str], lines: Sequence[ReportLine]) -> Fact | None:
+    """Return the first post's first match, outside examples and commented-out settings."""
+    for line in lines:
+        if line.post or line.text.startswith("# os.") or not pattern.search(line.text):
+            continue
+        if match := pattern.search(without_examples(line.text)):
+            return Fact(match[match.lastindex or 0], line.number)
+    return None
+
+
+def _date(lines: Sequence[ReportLine], today: date) -> ReportDate | None:
+    """Return the date in a header, or else the last time stamp in the logs of the reporter."""
+    for kind in (PostKind.FIRST, PostKind.REPORTERS_REPLY):
+        own = [line for line in lines if line.post_kind == kind]
+        for header in _dates(own, _HEADERS, "the report's date"):
+            if header.value <= today:
+                return header
+        stamps = [*_dates(own, _STAMPS, "a time stamp in the log"), *_epochs(own)]
+        stamps = [stamp for stamp in stamps if _EARLIEST <= stamp.value <= today]
+        if stamps:
+            return max(stamps, key=lambda stamp: stamp.value)
+    return None
+
+
+def _dates(
+    lines: Sequence[ReportLine], patterns: list[re.Pattern[str]], basis: str
+) -> Iterator[ReportDate]:
+    for line in lines:
+        for pattern in patterns:
+            if match := pattern.search(line.text[:200]):
+                with suppress(ValueError):  # such as February 30
+                    name = match["month"].lower()
+                    month = int(name) if name.isdigit() else _MONTHS.index(name) + 1
+                    value = date(int(match["year"]), month, int(match["day"]))
+                    yield ReportDate(value, basis, line.number)
+
+
+def _epochs(lines: Sequence[ReportLine]) -> Iterator[ReportDate]:
+    for line in lines:
+        if match := _EPOCH.match(line.text):
+            day = datetime.fromtimestamp(int(match[1]), UTC).date()
+            yield ReportDate(day, "a time stamp in the log", line.number)

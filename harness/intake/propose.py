@@ -1,4 +1,4 @@
-"""Turning what a report says into environments and a scenario."""
+"""Turning a report's findings into environments and a script, with a note for every guess."""
 
 import re
 import textwrap
@@ -9,87 +9,46 @@ from datetime import date, timedelta
 from packaging.version import Version
 
 from harness.errors import HostError
+from harness.frameworks import KERAS_BACKENDS, catalogue, family
 from harness.intake.packages import (
     CUDA,
     CUDNN,
     PLATFORM,
     PYTHON,
     VersionSource,
-    catalogue,
-    covers,
-    family,
     is_framework,
-    moved_by,
     numbers,
     series,
+    tied_to,
 )
-from harness.intake.parse import KERAS_BACKENDS, Findings
-from harness.intake.versions import Dating
-from harness.lock.index import Release
+from harness.intake.parse import Findings, ReportDate
+from harness.intake.yaml_edit import Keys
+from harness.lock.index import ReleaseHistory
 from harness.matrix.model import GAP, Expectation
 from harness.text import printable
 
-# What the package index knows of the reported releases, where it can be asked.
-
-
-Releases = Callable[[str], Sequence[Release]]
-
-
-class ReleaseLookup:
-    """Without `releases`, or once the index has failed, every answer is "not known"."""
-
-    def __init__(self, releases: Releases | None = None) -> None:
-        self._releases = releases
-        self.has_failed = False
-
-    @property
-    def is_online(self) -> bool:
-        return self._releases is not None and not self.has_failed
-
-    def lacks(self, name: str, version: str) -> bool:
-        """Whether the index was asked, and has no such release."""
-        return self._of(name) is not None and not self._matching(name, version)
-
-    def first_day(self, name: str, version: str) -> date | None:
-        """When a release came out, or a series began."""
-        times = [release.uploaded for release in self._matching(name, version) if release.uploaded]
-        return min(times).date() if times else None
-
-    def series_before(self, name: str, version: str, day: date) -> str | None:
-        """The last release, on `day`, of the series before that of `version`."""
-        start = Version(".".join(map(str, numbers(version)[:2])))
-        earlier = [x for x in self._of(name) or () if x.version < start and x.is_offered_on(day)]
-        return str(earlier[-1].version) if earlier else None
-
-    def rules_out(self, name: str, version: str, python: str) -> bool:
-        """Whether its wheels are all for other Pythons."""
-        files = [file.filename for x in self._matching(name, version) for file in x.files]
-        wheels = [file for file in files if file.endswith(".whl")]
-        fitting = re.compile(rf"-cp{python.replace('.', '')}\d*-|-abi3-|-py[\d.py]+-none-")
-        return bool(wheels) and not any(map(fitting.search, wheels))
-
-    def _matching(self, name: str, version: str) -> list[Release]:
-        releases = self._of(name) or ()
-        if not re.fullmatch(r"\d+(?:\.\d+)?", version):
-            return [release for release in releases if release.version == Version(version)]
-        final = [release for release in releases if not release.version.is_prerelease]
-        return [release for release in final if covers(version, release.version.base_version)]
-
-    def _of(self, name: str) -> Sequence[Release] | None:
-        if self._releases is None or self.has_failed:
-            return None
-        try:
-            return self._releases(name)
-        except HostError:
-            self.has_failed = True
-            return None
-
-
-# What had to be guessed, and what only a person can supply.
+ANY = "*"
+AUTO = "auto"
+# A report with no date is taken to be this much later than the newest release that it names.
+_AFTER_RELEASE = timedelta(days=14)
+# A list this short was chosen by the reporter, so every well-known package in it is pinned.
+_SHORT_LIST = 6
+_MAX_PACKAGES = 40
+_CLOSE_DEPENDENCIES = {"h5py", "jaxlib", "keras", "ml-dtypes", "protobuf", "scipy", "tokenizers"}
+_CHECKS_ITSELF = re.compile(r"\bassert|\braise\b|\bexit\(")
+_DOWNLOADS = re.compile(
+    r"from_pretrained|load_data(?:set)?\b|get_file|hub\.load|tfds\.load|(?:download|pretrained)=True"
+    r"|applications\.(?!.*weights=None)\w+|urlopen|requests\.get"
+)
+_READS_A_FILE = re.compile(
+    r"(?:load\w{0,20}|read\w{0,20}|Session)\(r?[\"']([^\"'\n]{1,80}\.\w{2,8})[\"']"
+)
 
 
 @dataclass
 class Notes:
+    """What had to be guessed, and what only a person can supply."""
+
     guessed: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
 
@@ -102,89 +61,173 @@ class Notes:
             self.missing.append(sentence)
 
 
-# Which packages the failing environment names. The date settles the rest.
+@dataclass(frozen=True)
+class ProposedEnvironment:
+    label: str
+    """What follows the scenario's name in its own."""
+    purpose: str
+    expect: Expectation
+    keys: Keys
 
 
-ANY = "*"
-_SHORT_LIST = 6
-_MAX_PACKAGES = 40
-_UNDERPINNINGS = {"h5py", "jaxlib", "keras", "ml-dtypes", "protobuf", "scipy", "tokenizers"}
-
-
-def select_packages(findings: Findings, notes: Notes) -> dict[str, str]:
-    """By family, the chief suspect first."""
-    reported = {family(name): claim.version for name, claim in findings.packages.items()}
-    imported = findings.script.packages if findings.script else []
-    kept = _worth_pinning(findings)
-    wanted = [*findings.stacks.suspects[:1], *kept, *imported]
-    if "keras" in wanted and not set(wanted) & set(KERAS_BACKENDS):
-        backend = findings.backend.value if findings.backend else "tensorflow"
-        wanted += [backend] if backend in KERAS_BACKENDS else []
-    packages = {
-        name: reported.get(name, ANY) for name in list(dict.fromkeys(wanted))[:_MAX_PACKAGES]
-    }
-    if unknown := _unversioned_subject(packages):
-        packages[unknown] = GAP
-        notes.miss(f"The version of {unknown} that fails.")
-    if free := [name for name, version in packages.items() if version == ANY]:
-        notes.guess(f"No version is given for {', '.join(free)}: `as_of` decides.")
-    if strange := [name for name in free if name not in catalogue()]:
-        notes.guess(
-            f"Check that these imports are PyPI's packages of that name: {', '.join(strange)}."
-        )
-    if left := len(set(reported) - set(packages)):
-        notes.guess(f"{left} of the listed packages seem unrelated, and are left out.")
-    return packages
-
-
-def _worth_pinning(findings: Findings) -> list[str]:
-    stacks = findings.stacks
-    claims = {family(name): claim for name, claim in findings.packages.items()}
-    wanted = {*stacks.suspects[:1], *stacks.discussed, *map(family, stacks.working), "numpy"}
-    if findings.backend:
-        wanted.add(findings.backend.value)
-    engines = [
-        x for x in claims if x in KERAS_BACKENDS and claims[x].evidence is VersionSource.FIELD
-    ]
-    if not wanted & set(engines):
-        wanted.update(engines[:1])
-    wanted |= moved_by(wanted & set(claims)) & _UNDERPINNINGS
-    if len(claims) <= _SHORT_LIST:
-        wanted |= set(catalogue()) - (set(KERAS_BACKENDS) if engines else set())
-    return [name for name in claims if name in wanted]
-
-
-def _unversioned_subject(packages: dict[str, str]) -> str | None:
-    """The package that the report is about, if its version is anyone's guess."""
-    candidates = list(filter(is_framework, packages)) or list(packages)
-    return candidates[0] if candidates and all(packages[x] == ANY for x in candidates) else None
-
-
-# The environments that a report asks for: what fails, what works, and their twins on a CPU.
-
-
-AUTO = "auto"
+@dataclass(frozen=True)
+class Proposal:
+    environments: Sequence[ProposedEnvironment]
+    source: str
+    symptom: str | None
+    as_of: date | None
+    notes: Notes
 
 
 @dataclass(frozen=True)
 class Setup:
+    """An environment in the making."""
+
     purpose: str
     expect: Expectation
     packages: Mapping[str, str]
-    """By family; `builds.distributions` says what to install."""
+    """By family. `DistributionChooser` says which build to install."""
     python: str | None = None
     cuda: str | None = None
     cudnn: str | None = None
     backend: str | None = None
-    is_twin: bool = False
+    is_cpu_copy: bool = False
 
 
-def is_version(text: str) -> bool:
+class ReleaseLookup:
+    """Release histories from a package index that may be absent, or may stop answering."""
+
+    def __init__(self, releases: Callable[[str], ReleaseHistory] | None = None) -> None:
+        self._releases = releases
+        self.has_failed = False
+
+    @property
+    def is_online(self) -> bool:
+        return self._releases is not None and not self.has_failed
+
+    def of(self, name: str) -> ReleaseHistory:
+        """Return a package's releases, or none if the index cannot be asked."""
+        if self._releases and not self.has_failed:
+            try:
+                return self._releases(name)
+            except HostError:
+                self.has_failed = True
+        return ReleaseHistory()
+
+    def matching(self, name: str, version: str) -> ReleaseHistory:
+        """Return that release, or for a series such as `2.9` its final releases."""
+        if re.fullmatch(r"\d+(?:\.\d+)?", version):
+            return self.of(name).matching(f"=={version}.*").without_prereleases()
+        release = self.of(name).get(version)
+        return ReleaseHistory([release] if release else [])
+
+    def lacks(self, name: str, version: str) -> bool:
+        """Return whether the index answered, and has no such release."""
+        return not self.matching(name, version) and self.is_online
+
+
+def propose(
+    findings: Findings, history: ReleaseLookup, today: date, as_of: date | None
+) -> Proposal:
+    """Propose the stack that fails, one that works, CPU copies of GPU stacks, and the script."""
+    notes = Notes()
+    failing = _failing_setup(findings, notes)
+    chooser = DistributionChooser(findings, history, notes)
+    as_of = as_of or _date(findings, failing, chooser, today)
+    working = _working_setup(failing, findings, history, as_of or today, notes)
+    failing_label, working_label = _labels(failing, working)
+    setups = {failing_label: failing}
+    if working:
+        setups[working_label] = working
+    setups |= {f"{label}-cpu": _cpu_copy(setup) for label, setup in setups.items() if setup.cuda}
+    # Today's index may have lost the bug, so a stack that cannot be dated must not run.
+    undated = GAP if failing.packages else None
+    as_of_key = str(as_of) if as_of else undated
+    environments = [
+        ProposedEnvironment(label, setup.purpose, setup.expect, _keys(setup, as_of_key, chooser))
+        for label, setup in setups.items()
+    ]
+    symptom = findings.symptom.pattern if findings.symptom else None
+    return Proposal(environments, _script_source(findings, notes), symptom, as_of, notes)
+
+
+def _date(
+    findings: Findings, failing: Setup, chooser: "DistributionChooser", today: date
+) -> date | None:
+    """Return the report's date, unless it names a later release: then a date soon after that."""
+    notes, history, stated = chooser.notes, chooser.history, findings.date
+    newest = max(_release_dates(findings, failing, chooser), key=lambda x: x.value, default=None)
+    if stated and (newest is None or stated.value >= newest.value):
+        return stated.value
+    if newest:
+        as_of = min(newest.value + _AFTER_RELEASE, today)
+        why = f"The report's date, {stated.value}, is too early" if stated else "No date is given"
+        notes.guess(f"{why}: `as_of` is {as_of}, soon after {newest.basis} came out.")
+        return as_of
+    if history.has_failed:
+        notes.miss("A date for `as_of`: none is given, and the package index did not answer.")
+    elif failing.packages and (history.is_online or GAP in failing.packages.values()):
+        notes.miss("A date for `as_of`: the report has none, and no release to take one from.")
+    elif failing.packages:
+        notes.guess("No date is given: without --dry-run, `as_of` is set soon after the release.")
+    return None
+
+
+def _release_dates(
+    findings: Findings, failing: Setup, chooser: "DistributionChooser"
+) -> Iterator[ReportDate]:
+    working = [(family(x.subject), x.version) for x in findings.stacks.working.values()]
+    for name, version in (*failing.packages.items(), *working):
+        if name not in PLATFORM and _is_version(version):
+            distribution = chooser.name(failing, name, version)
+            if released := chooser.history.matching(distribution, version).first_date:
+                yield ReportDate(released, f"{distribution} {version}")
+
+
+def _labels(failing: Setup, working: Setup | None) -> tuple[str, str]:
+    """Label the two stacks by the versions of a package that tells them apart, if one does."""
+    other = working.packages if working else {}
+    for name, version in failing.packages.items():
+        theirs = other.get(name, GAP)
+        if _is_version(version) and version != theirs and (_is_version(theirs) or not working):
+            return version, theirs
+    return "reported", "working" if working and working.expect == "pass" else "previous"
+
+
+def _keys(setup: Setup, as_of: str | None, chooser: "DistributionChooser") -> Keys:
+    """Return an environment's keys for the matrix file."""
+    packages: Keys = dict(chooser.distributions(setup))
+    overrides = {"keras": packages.pop("keras")} if _needs_keras_override(setup) else None
+    keys: dict[str, str | Keys | None] = {
+        "as_of": as_of,
+        "python": setup.python,
+        "packages": packages,
+        "overrides": overrides,
+        "cuda": setup.cuda,
+        "cudnn": setup.cudnn,
+        "env": {"KERAS_BACKEND": setup.backend} if setup.backend else None,
+    }
+    return {key: value for key, value in keys.items() if value}
+
+
+def _needs_keras_override(setup: Setup) -> bool:
+    """Return whether Keras 3 is asked for over a TensorFlow that may require Keras 2."""
+    keras, tensorflow = setup.packages.get("keras", ANY), setup.packages.get("tensorflow")
+    if not tensorflow or not _is_version(keras) or numbers(keras) < (3,):
+        return False
+    return not _is_version(tensorflow) or (2, 6) <= numbers(tensorflow) < (2, 16)
+
+
+def _is_version(text: str) -> bool:
+    """Return whether it is a version, and not `*`, a bound or a placeholder."""
     return text[0].isdigit()
 
 
-def failing_setup(findings: Findings, notes: Notes) -> Setup:
-    packages = select_packages(findings, notes)
+# The stack that fails
+
+
+def _failing_setup(findings: Findings, notes: Notes) -> Setup:
+    packages = _select_packages(findings, notes)
     python = _python(findings.version(PYTHON), notes)
     if not packages and not python:
         python = GAP
@@ -196,36 +239,56 @@ def failing_setup(findings: Findings, notes: Notes) -> Setup:
     return _on_gpu(setup, findings, notes) if findings.gpu else setup
 
 
-def working_setup(
-    failing: Setup, findings: Findings, history: ReleaseLookup, day: date, notes: Notes
-) -> Setup | None:
-    said = {family(name): claim.version for name, claim in findings.stacks.working.items()}
-    if not said:
-        return _stand_in(failing, history, day, notes)
-    changes = {name: version for name, version in said.items() if name not in PLATFORM}
-    setup = _changed(failing, changes, history, notes)
-    if failing.cuda:
-        cuda, cudnn = (series(said[x]) if x in said else None for x in (CUDA, CUDNN))
-        setup = replace(
-            setup, cuda=cuda or setup.cuda, cudnn=cudnn or (None if cuda else setup.cudnn)
-        )
-    setup = replace(setup, python=_python(said.get(PYTHON), notes) or setup.python)
-    if setup == failing:
-        return _stand_in(failing, history, day, notes)
-    return replace(setup, purpose="What the report says works.", expect="pass")
+def _select_packages(findings: Findings, notes: Notes) -> dict[str, str]:
+    """Return the versions to name, by family, the chief suspect first. `as_of` settles the rest."""
+    reported = {family(name): claim.version for name, claim in findings.packages.items()}
+    imported = findings.script.packages if findings.script else []
+    wanted = [*findings.stacks.suspects[:1], *_worth_pinning(findings), *imported]
+    backend = findings.backend.value if findings.backend else "tensorflow"
+    if "keras" in wanted and backend in KERAS_BACKENDS and set(wanted).isdisjoint(KERAS_BACKENDS):
+        wanted.append(backend)
+    wanted = list(dict.fromkeys(wanted))[:_MAX_PACKAGES]
+    packages = {name: reported.get(name, ANY) for name in wanted}
+    # The report is about its frameworks, so one of those at least needs a version.
+    subjects = [name for name in packages if is_framework(name)] or wanted
+    if subjects and all(packages[name] == ANY for name in subjects):
+        packages[subjects[0]] = GAP
+        notes.miss(f"The version of {subjects[0]} that fails.")
+    if free := [name for name, version in packages.items() if version == ANY]:
+        notes.guess(f"No version is given for {', '.join(free)}: `as_of` decides.")
+    if unknown := ", ".join(name for name in free if name not in catalogue()):
+        notes.guess(f"Check that these imports are PyPI's packages of that name: {unknown}.")
+    if left_out := set(reported) - set(packages):
+        notes.guess(f"{len(left_out)} of the listed packages seem unrelated, and are left out.")
+    return packages
 
 
-def cpu_twin(setup: Setup) -> Setup:
-    purpose = "The same without CUDA, for a machine with no GPU."
-    return replace(setup, purpose=purpose, expect="any", cuda=None, cudnn=None, is_twin=True)
+def _worth_pinning(findings: Findings) -> list[str]:
+    """Return the reported packages that the report discusses, with their close dependencies."""
+    stacks = findings.stacks
+    claims = {family(name): claim for name, claim in findings.packages.items()}
+    wanted = {*stacks.suspects[:1], *stacks.discussed, *map(family, stacks.working), "numpy"}
+    if findings.backend:
+        wanted.add(findings.backend.value)
+    backends = [
+        x for x in claims if x in KERAS_BACKENDS and claims[x].source is VersionSource.FIELD
+    ]
+    if not wanted & set(backends):
+        wanted.update(backends[:1])
+    wanted |= tied_to(wanted & set(claims)) & _CLOSE_DEPENDENCIES
+    if len(claims) <= _SHORT_LIST:
+        wanted |= set(catalogue()) - (set(KERAS_BACKENDS) if backends else set())
+    return [name for name in claims if name in wanted]
 
 
 def _python(version: str | None, notes: Notes) -> str | None:
-    """The series: conda-forge skipped some patch releases."""
-    if version and not re.match(r"2\.7|3\.(?:[4-9]|\d\d)|[23]$", version):
+    """Return the series to ask for, since conda-forge skipped some patch releases."""
+    if not version or version == "3":
+        return None
+    if not re.match(r"2\.7|3\.(?:[4-9]|\d\d)|2$", version):
         notes.miss(f"A Python that can be installed: the report's is {version}.")
         return GAP
-    return None if version == "3" else version and series(version)
+    return series(version)
 
 
 def _on_gpu(setup: Setup, findings: Findings, notes: Notes) -> Setup:
@@ -240,15 +303,37 @@ def _on_gpu(setup: Setup, findings: Findings, notes: Notes) -> Setup:
     return replace(setup, cuda=series(cuda) if cuda else AUTO, cudnn=cudnn and series(cudnn))
 
 
-def _stand_in(failing: Setup, history: ReleaseLookup, day: date, notes: Notes) -> Setup | None:
+# The stacks to compare it with
+
+
+def _working_setup(
+    failing: Setup, findings: Findings, history: ReleaseLookup, as_of: date, notes: Notes
+) -> Setup | None:
+    """Return the stack that is said to work, or else the previous release series."""
+    said = {family(name): claim.version for name, claim in findings.stacks.working.items()}
+    changes = {name: version for name, version in said.items() if name not in PLATFORM}
+    setup = _changed(failing, changes, history, notes)
+    if failing.cuda and CUDA in said:
+        setup = replace(setup, cuda=series(said[CUDA]), cudnn=None)
+    if failing.cuda and CUDNN in said:
+        setup = replace(setup, cudnn=series(said[CUDNN]))
+    setup = replace(setup, python=_python(said.get(PYTHON), notes) or setup.python)
+    if setup == failing:
+        return _previous_series(failing, history, as_of, notes)
+    return replace(setup, purpose="What the report says works.", expect="pass")
+
+
+def _previous_series(
+    failing: Setup, history: ReleaseLookup, as_of: date, notes: Notes
+) -> Setup | None:
     name, version = next(iter(failing.packages.items()), ("", ANY))
-    if not is_version(version):
+    if not _is_version(version):
         return None
-    previous = history.series_before(name, version, day)
-    if previous is None and history.first_day(name, series(version)):
+    release = history.of(name).before(Version(series(version))).offered_on(as_of).newest
+    if release is None and history.matching(name, series(version)).first_date:
         notes.miss(f"A version that works: {name} has no series before {series(version)}.")
         return None
-    previous = previous or f"<{series(version)}"
+    previous = str(release.version) if release else f"<{series(version)}"
     notes.guess(f"No version is said to work: the previous series, {name} {previous}, stands in.")
     setup = _changed(failing, {name: previous}, history, notes)
     return replace(setup, purpose="The previous series. Nobody says that it works.", expect="any")
@@ -257,100 +342,89 @@ def _stand_in(failing: Setup, history: ReleaseLookup, day: date, notes: Notes) -
 def _changed(
     failing: Setup, changes: Mapping[str, str], history: ReleaseLookup, notes: Notes
 ) -> Setup:
-    """`failing` with other versions, and whatever cannot stay as it is beside them set free."""
-    tied = moved_by(changes)
+    """Return `failing` with other versions, and without the pins that would conflict with them."""
+    tied = tied_to(changes)
     if re.match(r"<3$|<?2\.(?:[6-9]|\d\d)", changes.get("keras", "")):
-        tied.add("tensorflow")  # Each of these Keras releases belongs to one TensorFlow.
+        tied.add("tensorflow")  # Each Keras 2 from 2.6 on belongs to one TensorFlow.
     packages = {name: ANY if name in tied else old for name, old in failing.packages.items()}
     setup = replace(failing, packages={**packages, **changes})
-    if engines := [
-        name for name in KERAS_BACKENDS if name in {*changes, *tied} & {*setup.packages}
-    ]:
-        setup = replace(setup, cuda=setup.cuda and AUTO, cudnn=None)
-        if "keras" in setup.packages and engines[-1] not in failing.packages:
-            setup = replace(setup, backend=engines[-1])
-    for name, version in changes.items():
-        python = setup.python or GAP
-        if is_version(python) and is_version(version) and history.rules_out(name, version, python):
-            notes.guess(f"{name} {version} has no wheel for Python {python}, so it gets another.")
-            setup = replace(setup, python=None)
+    affected = {*changes, *tied} & {*setup.packages}
+    if backends := [name for name in KERAS_BACKENDS if name in affected]:
+        setup = replace(setup, cuda=AUTO if setup.cuda else None, cudnn=None)
+        if "keras" in setup.packages and backends[-1] not in failing.packages:
+            setup = replace(setup, backend=backends[-1])
+    python = setup.python
+    if python and _is_version(python):
+        for name, version in changes.items():
+            if _is_version(version) and history.matching(name, version).lacks_wheel_for(python):
+                notes.guess(
+                    f"{name} {version} has no wheel for Python {python}, so it gets another."
+                )
+                return replace(setup, python=None)
     return setup
 
 
-def has_keras_3_over_2(setup: Setup) -> bool:
-    """TensorFlow before 2.16 asks for Keras 2, and people upgrade Keras over it all the same."""
-    keras, tensorflow = setup.packages.get("keras", ANY), setup.packages.get("tensorflow")
-    if not tensorflow or not is_version(keras) or numbers(keras) < (3,):
-        return False
-    return not is_version(tensorflow) or (2, 6) <= numbers(tensorflow) < (2, 16)
-
-
-# From a family and a version to the distribution that an image can install.
+def _cpu_copy(setup: Setup) -> Setup:
+    purpose = "The same without CUDA, for a machine with no GPU."
+    return replace(setup, purpose=purpose, expect="any", cuda=None, cudnn=None, is_cpu_copy=True)
 
 
 @dataclass(frozen=True)
-class Builds:
+class DistributionChooser:
+    """Chooses which build of a family to install, such as `tensorflow-gpu`."""
+
     findings: Findings
     history: ReleaseLookup
     notes: Notes
 
-    def distributions(self, setup: Setup) -> dict[str, str]:
-        return dict(self._checked(setup, name, version) for name, version in setup.packages.items())
+    def distributions(self, setup: Setup) -> Iterator[tuple[str, str]]:
+        """Yield names and versions, with a placeholder for a release that the index lacks."""
+        for package, version in setup.packages.items():
+            name = self.name(setup, package, version)
+            if not _is_version(version):
+                yield name, version
+            elif self.history.lacks(name, version):
+                self.notes.miss(f"A release of {name}: the package index has no {version}.")
+                yield name, GAP
+            else:
+                yield name, str(Version(version))
 
-    def name(self, setup: Setup, family: str, version: str) -> str:
-        if family == "onnxruntime" and setup.cuda:
+    def name(self, setup: Setup, package: str, version: str) -> str:
+        if package == "onnxruntime" and setup.cuda:
             return "onnxruntime-gpu"
-        return self._tensorflow(setup, version) if family == "tensorflow" else family
-
-    def _checked(self, setup: Setup, family: str, version: str) -> tuple[str, str]:
-        name = self.name(setup, family, version)
-        if not is_version(version):
-            return name, version
-        if self.history.lacks(name, version):
-            self.notes.miss(f"A release of {name}: the package index has no {version}.")
-            return name, GAP
-        return name, str(Version(version))
+        return self._tensorflow(setup, version) if package == "tensorflow" else package
 
     def _tensorflow(self, setup: Setup, version: str) -> str:
         if "dev" in version:
             return "tf-nightly"
-        is_known = is_version(version.lstrip("<"))
-        if is_known and (numbers(version.lstrip("<")) < (2, 1) or version == "<2.1"):
+        release = version.lstrip("<")
+        if _is_version(release) and (numbers(release) < (2, 1) or version == "<2.1"):
             # Before 2.1 the plain name was the CPU's build.
             return "tensorflow-gpu" if setup.cuda else "tensorflow"
         if setup.cuda:
-            is_as_reported = "tensorflow-gpu" in self.findings.packages and is_version(version)
-            return (
-                "tensorflow-gpu" if is_as_reported and numbers(version) < (2, 12) else "tensorflow"
-            )
+            # From 2.12 on, `tensorflow-gpu` refuses to install.
+            exists = _is_version(version) and numbers(version) < (2, 12)
+            is_reported = "tensorflow-gpu" in self.findings.packages
+            return "tensorflow-gpu" if is_reported and exists else "tensorflow"
         # A companion would pull in the full wheel too, which owns the same files.
         is_alone = not any(x.startswith(("tensorflow-", "tf-", "keras-")) for x in setup.packages)
-        is_wanted = setup.is_twin or "tensorflow-cpu" in self.findings.packages
-        is_there = not is_version(version) or not self.history.lacks("tensorflow-cpu", version)
-        return "tensorflow-cpu" if is_wanted and is_alone and is_there else "tensorflow"
+        is_wanted = setup.is_cpu_copy or "tensorflow-cpu" in self.findings.packages
+        exists = not _is_version(version) or not self.history.lacks("tensorflow-cpu", version)
+        return "tensorflow-cpu" if is_wanted and is_alone and exists else "tensorflow"
 
 
-# The text of the scenario's script: the report's code under a header that names its gaps.
+# The script
 
 
-_CHECKS_ITSELF = re.compile(r"\bassert|\braise\b|\bexit\(")
-_DOWNLOADS = re.compile(
-    r"from_pretrained|load_data(?:set)?\b|get_file|hub\.load|tfds\.load|(?:download|pretrained)=True"
-    r"|applications\.(?!.*weights=None)\w+|urlopen|requests\.get"
-)
-_READS_A_FILE = re.compile(
-    r"(?:load\w{0,20}|read\w{0,20}|Session)\(r?[\"']([^\"'\n]{1,80}\.\w{2,8})[\"']"
-)
-
-
-def scenario_source(findings: Findings, notes: Notes) -> str:
+def _script_source(findings: Findings, notes: Notes) -> str:
+    """Return the report's code under a header that names its origin and its problems."""
     script = findings.script
     if script is None:
         notes.miss("The script: the report holds no code.")
-        header = _comment(f"From {findings.origin}.") + _gap("the report holds no code")
+        header = _comment(f"From {findings.origin}.") + _placeholder("the report holds no code")
         return f'{header}raise SystemExit("This scenario has no code yet.")\n'
-    for gap in script.gaps:
-        notes.miss(f"A script that runs: {gap}.")
+    for problem in script.problems:
+        notes.miss(f"A script that runs: {problem}.")
     if script.added_imports:
         notes.guess(f"The script lacked its imports. Added: {'; '.join(script.added_imports)}.")
     if script.left_out:
@@ -372,10 +446,10 @@ def scenario_source(findings: Findings, notes: Notes) -> str:
     first, last = script.span
     encoding = "" if f"{script.code}{findings.origin}".isascii() else "# -*- coding: utf-8 -*-\n"
     header = _comment(f"From lines {first} to {last} of {findings.origin}.")
-    return encoding + header + "".join(map(_gap, script.gaps)) + "\n" + script.code
+    return encoding + header + "".join(map(_placeholder, script.problems)) + "\n" + script.code
 
 
-def _gap(reason: str) -> str:
+def _placeholder(reason: str) -> str:
     return _comment(f"{GAP}: {reason}. Mend that, then delete this comment.")
 
 
@@ -384,102 +458,3 @@ def _comment(text: str) -> str:
     text = re.sub(r"(?<=coding)(?=[:=])", " ", printable(text))
     lines = textwrap.wrap(text, 98, break_long_words=False, break_on_hyphens=False)
     return "".join(f"# {line}\n" for line in lines)
-
-
-# From findings to what `new` writes: environments, a scenario, and a note for every guess.
-
-
-SOON = timedelta(days=14)
-Keys = dict[str, "str | list[str] | Keys"]
-
-
-@dataclass(frozen=True)
-class ProposedEnvironment:
-    label: str
-    """What follows the scenario's name in its own."""
-    purpose: str
-    expect: Expectation
-    keys: Keys
-
-
-@dataclass(frozen=True)
-class Proposal:
-    environments: Sequence[ProposedEnvironment]
-    source: str
-    symptom: str | None
-    as_of: date | None
-    notes: Notes
-
-
-def propose(
-    findings: Findings, history: ReleaseLookup, today: date, as_of: date | None
-) -> Proposal:
-    notes = Notes()
-    failing = failing_setup(findings, notes)
-    builds = Builds(findings, history, notes)
-    as_of = as_of or _date(findings, failing, builds, today)
-    working = working_setup(failing, findings, history, as_of or today, notes)
-    setups = [failing, working] if working else [failing]
-    labelled = dict(zip(_labels(failing, working), setups, strict=False))
-    labelled |= {f"{label}-cpu": cpu_twin(setup) for label, setup in labelled.items() if setup.cuda}
-    # Today's index may have lost the bug, so a stack that cannot be dated must not run.
-    day = str(as_of) if as_of else GAP if failing.packages else None
-    environments = [
-        ProposedEnvironment(label, setup.purpose, setup.expect, _keys(setup, day, builds))
-        for label, setup in labelled.items()
-    ]
-    symptom = findings.symptom.pattern if findings.symptom else None
-    return Proposal(environments, scenario_source(findings, notes), symptom, as_of, notes)
-
-
-def _date(findings: Findings, failing: Setup, builds: Builds, today: date) -> date | None:
-    notes, stated = builds.notes, findings.dating
-    newest = max(_release_days(findings, failing, builds), key=lambda x: x.day, default=None)
-    if stated and (newest is None or stated.day >= newest.day):
-        return stated.day
-    if newest:
-        day = min(newest.day + SOON, today)
-        why = f"The report's date, {stated.day}, is too early" if stated else "No date is given"
-        notes.guess(f"{why}: `as_of` is {day}, soon after {newest.basis} came out.")
-        return day
-    if builds.history.has_failed:
-        notes.miss("A date for `as_of`: none is given, and the package index did not answer.")
-    elif failing.packages and (builds.history.is_online or GAP in failing.packages.values()):
-        notes.miss("A date for `as_of`: the report has none, and no release to take one from.")
-    elif failing.packages:
-        notes.guess("No date is given: without --dry-run, `as_of` is set soon after the release.")
-    return None
-
-
-def _release_days(findings: Findings, failing: Setup, builds: Builds) -> Iterator[Dating]:
-    working = [(family(x.subject), x.version) for x in findings.stacks.working.values()]
-    for name, version in (*failing.packages.items(), *working):
-        if name not in PLATFORM and is_version(version):
-            distribution = builds.name(failing, name, version)
-            if day := builds.history.first_day(distribution, version):
-                yield Dating(day, f"{distribution} {version}")
-
-
-def _labels(failing: Setup, working: Setup | None) -> tuple[str, str]:
-    """The two versions of the package that tells them apart, where there is one."""
-    other = working.packages if working else {}
-    for name, version in failing.packages.items():
-        theirs = other.get(name, GAP)
-        if is_version(version) and version != theirs and (is_version(theirs) or not working):
-            return version, theirs
-    return "reported", "working" if working and working.expect == "pass" else "previous"
-
-
-def _keys(setup: Setup, day: str | None, builds: Builds) -> Keys:
-    packages: Keys = dict(builds.distributions(setup))
-    overrides = {"keras": packages.pop("keras")} if has_keras_3_over_2(setup) else None
-    keys: dict[str, str | Keys | None] = {
-        "as_of": day,
-        "python": setup.python,
-        "packages": packages,
-        "overrides": overrides,
-        "cuda": setup.cuda,
-        "cudnn": setup.cudnn,
-        "env": {"KERAS_BACKEND": setup.backend} if setup.backend else None,
-    }
-    return {key: value for key, value in keys.items() if value}

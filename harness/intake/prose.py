@@ -1,4 +1,4 @@
-"""Reading from a report's sentences and headings which versions work and which fail."""
+"""Reading versions from a report's sentences and headings, and whether they work or fail."""
 
 import re
 from bisect import bisect_right
@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-from harness.intake.markdown import Line
+from harness.intake.markdown import ReportLine
 from harness.intake.packages import (
     PLATFORM,
     Claim,
     ReportedStatus,
-    Typed,
+    VersionMention,
     VersionSource,
     Vocabulary,
     is_bound,
@@ -22,9 +22,29 @@ from harness.intake.packages import (
 )
 from harness.intake.versions import without_examples
 
-# Whether a sentence says that the versions in it work or fail.
-
-
+_MAX_SENTENCE = 600
+_MAX_NUMBERS = 20
+_MAX_ITEM_LENGTH = 60
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Za-z0-9\"'(])")
+_WORD_BEFORE = re.compile(r"([A-Za-z][\w+'-]*)[ (=:]*$")
+_LEADS_TO_A_VERSION = re.compile(
+    r"v|ver|versions?|releases?|on|in|with|since|under|using|use|from|to|into|and|or|but|while"
+    r"|whereas|than|vs|that|for|at|of|the|tried|tested|running|installed|until|also|only|both|is|was"
+    r"|as|even|however|latest|stable|when|good|bad|works|fails|working|broken|nightly"
+    r"|till|after|before|older|newer|previous|earlier|last|new|old|same|this|like|except|my|now"
+    r"|then|though|although|yet|so|because|if|unlike|plus|via|by|between|always|still"
+    r"|have|had|got|installing|pinning|affects|try|not|fine|ok",
+    re.IGNORECASE,
+)
+# After these words, a short number is a measurement, or the version of something that is no
+# package.
+_MEASURE = re.compile(
+    r"\b(?:loss|accuracy|acc|rate|lr|score|values?|dropout|threshold|tolerance|epsilon|momentum|mean"
+    r"|probability|ratio|scale|returns?|prints?|outputs?|results?|capability|opset|section|takes"
+    r"|ubuntu|macos|windows|debian|centos|gcc|clang|bazel|xcode|android|ios|rocm|tensorrt)\b"
+    r"(?: [^ ,]+){0,4} ?$",
+    re.IGNORECASE,
+)
 _NOT = r"(?:\b(?:not|no|never|without|cannot|unable to|stopped|stops|dont|doesnt|cant)|n't)\b"
 _SUCCESS = (
     r"(?:work(?:s|ed|ing)?|fine|ok(?:ay)?|good|pass(?:es|ed)?|succe(?:ed\w*|ssful\w*)"
@@ -37,6 +57,7 @@ _FAILURE = (
     r"|appear(?:s|ed)?|show(?:s|ed)? up|persists?|present|introduced|started|dies|nans?"
     r"|(?:see|sees|seeing|get|gets|getting) (?:this|it|the same)|same (?:thing|here))"
 )
+# Words that tell an outcome. Negations come first: "does not work" is bad, and "no error" is good.
 _CUE = re.compile(
     rf"(?P<bad>{_NOT}(?: [\w']+){{0,2}}? (?:{_SUCCESS}|runs?|running|load\w*|fix\w*|help\w*)\b"
     r"|\b(?:fail\w*|unable) to (?!repro)\w+)"
@@ -48,6 +69,7 @@ _CUE = re.compile(
     rf"|(?P<plain>\b{_FAILURE}\b)",
     re.IGNORECASE,
 )
+# A sentence splits into clauses at a contrast, and a clause into phrases at a pause.
 _CONTRAST = re.compile(r";|\b(?:but|while|whereas|however|although|though|unlike)\b", re.IGNORECASE)
 _PAUSE = re.compile(r"[,(]|\band\b| - |\bwhen\b", re.IGNORECASE)
 _UNTRIED = re.compile(
@@ -57,6 +79,7 @@ _UNTRIED = re.compile(
     r"|(?:\bcannot|\bcan't|\bunable to) (?:up|down)grade|\b(?:plan|want|like) to (?:up|move)",
     re.IGNORECASE,
 )
+# A change of version. The group `back` is a change to an older one.
 _MOVE = re.compile(
     r"\b(?:(?P<back>downgrad|revert|roll(?:ed|ing)? ?back|(?:go|going|went|switch\w*) back"
     r"|pinn?(?:ed|ing)?\b)|upgrad|updat|mov(?:e|ing)|migrat|switch|bump|port(?:ed|ing)"
@@ -69,6 +92,7 @@ _COMPARED = re.compile(
 )
 _OWN_SETUP = re.compile(r"\b(?:I|[Ww]e)(?:'m|'re| am| are| use| have| run)\b")
 _ARROW = "->|=>|\u2192"
+_FROM_A_TEMPLATE = re.compile(r"\b(?:expected|describe|if|reproduce|bug)\b", re.IGNORECASE)
 _OPPOSITE = {
     ReportedStatus.GOOD: ReportedStatus.BAD,
     ReportedStatus.BAD: ReportedStatus.GOOD,
@@ -78,38 +102,186 @@ _OPPOSITE = {
 
 @dataclass(frozen=True)
 class _Cue:
-    stance: ReportedStatus
+    status: ReportedStatus
     start: int
 
 
-def stance_of_heading(text: str) -> ReportedStatus:
-    """GOOD for "Working environment:"."""
-    return next((cue.stance for cue in _cues(text, 0, len(text))), ReportedStatus.USED)
+@dataclass(frozen=True)
+class Sentence:
+    """A sentence, with its offset in the joined lines of its paragraph."""
+
+    text: str
+    offset: int
+    paragraph: tuple[ReportLine, ...]
+    line_starts: tuple[int, ...]
+
+    def line_of(self, typed: VersionMention) -> ReportLine:
+        return self.paragraph[bisect_right(self.line_starts, self.offset + typed.start) - 1]
 
 
-def is_about_a_move(text: str) -> bool:
-    return bool(_MOVE.search(text))
+def sentences_in(lines: Sequence[ReportLine]) -> Iterator[Sentence]:
+    """Yield the sentences with numbers, but not rows of data. Wrapped lines are joined."""
+    for paragraph in _paragraphs(lines):
+        texts = [without_examples(line.text) + " " for line in paragraph]
+        starts = (0, *accumulate(map(len, texts[:-1])))
+        whole, offset = "".join(texts), 0
+        for end in (*(match.end() for match in _SENTENCE_END.finditer(whole)), len(whole)):
+            text = whole[offset:end].rstrip()[:_MAX_SENTENCE]
+            if 0 < len(re.findall(r"\d[\d.]*", text)) <= _MAX_NUMBERS:
+                yield Sentence(text, offset, paragraph, starts)
+            offset = end
 
 
-def stances(sentence: str, versions: Sequence[Typed]) -> dict[Typed, ReportedStatus]:
-    """The stance on each version. One that was only asked about, or not tried, is left out."""
-    found: dict[Typed, ReportedStatus] = {}
+def prose_claims(
+    sentence: Sentence, vocabulary: Vocabulary, known: Mapping[str, str | None]
+) -> Iterator[Claim]:
+    """Yield a sentence's claims.
+
+    `known` has the packages that a version with no name may belong to, the likeliest first, each
+    with a version of its own if there is one.
+    """
+    text = sentence.text
+    if text.endswith("?") and not re.search(r"\b(?:[Ww]hy|I|[Ww]e)\b", text):
+        return  # A question to the reporter, such as "Does 2.1 work?"
+    subjects = {typed: subject for subject, typed in named_versions(text, vocabulary)}
+    named = {typed for typed in subjects if not is_bound(text, typed)}
+    for typed in versions_in(text):
+        if typed not in subjects and _may_be_a_version(text, typed):
+            candidates = _possible_owners(text, typed, subjects, vocabulary, known)
+            if subject := _owner(text, typed, candidates):
+                subjects[typed] = subject
+    if not subjects:
+        return
+    for typed, status in _statuses(text, sorted(subjects, key=lambda x: x.start)):
+        if typed in named or status is not ReportedStatus.USED or _is_in_use(text, typed):
+            line, subject = sentence.line_of(typed), subjects[typed]
+            yield Claim(subject, typed.version, line, VersionSource.PROSE, status, typed.local)
+
+
+def tells_outcome(line: ReportLine) -> bool:
+    """Return whether a line says that something works, fails or was upgraded."""
+    text = without_examples(line.text)
+    return bool(_CUE.search(text) or _MOVE.search(text))
+
+
+def _paragraphs(lines: Sequence[ReportLine]) -> Iterator[tuple[ReportLine, ...]]:
+    paragraph: list[ReportLine] = []
+    for line in lines:
+        if paragraph and not _is_wrapped(paragraph[-1], line):
+            yield tuple(paragraph)
+            paragraph = []
+        if line.text:
+            paragraph.append(line)
+    if paragraph:
+        yield tuple(paragraph)
+
+
+def _is_wrapped(above: ReportLine, line: ReportLine) -> bool:
+    """Return whether `line` continues the one above. The title is never continued."""
+    goes_on = line.text[:1].islower() or above.text[-1].islower() or above.text.endswith(",")
+    is_item = re.match(r"[-*#|]|\d\. |[\w ]{1,30}:", line.text) or above.text.startswith("#")
+    is_next = line.number == above.number + 1 and bool(line.text)
+    return is_next and len(above.text) > 50 and above.number > 1 and goes_on and not is_item
+
+
+# Which numbers are versions, and whose
+
+
+def _may_be_a_version(text: str, typed: VersionMention) -> bool:
+    before = text[: typed.start][-80:]
+    if not typed.is_dotted or is_quantity(text, typed) or typed.commits_after_tag is not None:
+        return False
+    # Part of a word, a strict bound, a price or a list.
+    if re.search(r"(?:[^\Wv]|\wv|(?<![-=])[<>]=? ?|\w[-.]|[#$~\[])$", before, re.IGNORECASE):
+        return False
+    measure = _MEASURE.search(before)
+    if measure and not _is_full(typed) and not _MOVE.search(measure[0]):
+        return False
+    if re.search(r"\w ?=+ ?$", before):  # `scale=2.1`
+        return False
+    # After any other word, it is the version of something that is not in the vocabulary.
+    word = _WORD_BEFORE.search(re.sub(r"(?i:\b(?:version|ver|v))\.?[ :]*$", "", before))
+    return not word or bool(_LEADS_TO_A_VERSION.fullmatch(word[1]))
+
+
+def _is_full(typed: VersionMention) -> bool:
+    """Return whether it cannot be a decimal number: `2.1.0` or `2.1.x`."""
+    return len(numbers(typed.version)) > 2 or typed.is_series
+
+
+def _is_in_use(text: str, typed: VersionMention) -> bool:
+    lead = text[: typed.start][-30:]
+    return bool(re.search(r"\b(?:using|on|have|running|with) (?:version |v)$", lead, re.IGNORECASE))
+
+
+def _possible_owners(
+    text: str,
+    typed: VersionMention,
+    subjects: Mapping[VersionMention, str],
+    vocabulary: Vocabulary,
+    known: Mapping[str, str | None],
+) -> list[tuple[str, str | None]]:
+    """List whose version it may be, each with a version of theirs, the nearest name first."""
+    by_distance = sorted(
+        subjects, key=lambda x: (x.start > typed.start, abs(x.start - typed.start))
+    )
+    named = [(subjects[other], other.version) for other in by_distance]
+    bare = [mention.subject for mention in vocabulary.find(text[: typed.start])]
+    recent = [(subject, known.get(subject)) for subject in reversed(bare)]
+    return [*named, *(pair for pair in recent if pair[0] not in PLATFORM), *known.items()]
+
+
+def _owner(
+    text: str, typed: VersionMention, candidates: list[tuple[str, str | None]]
+) -> str | None:
+    """Return the subject of a version that has no name beside it."""
+    lead = text[: typed.start]
+    is_certain = (
+        _is_full(typed) or re.search(r"(?i:\b(?:version |v))$", lead[-10:]) or _MOVE.search(lead)
+    )
+    if not is_certain and re.search(r"\b(?:from|to) $", lead[-10:]):
+        return None  # "goes from 2.5 to 2.9"
+    for subject, version in candidates:
+        if version and _is_near(typed, version, majors_apart=0):
+            return subject
+    for subject, version in candidates:
+        if version and subject not in PLATFORM and _is_near(typed, version, majors_apart=1):
+            return subject
+    if candidates and (is_certain or re.search(r"(?i:\b(?:in|on|since)) $", lead[-10:])):
+        subject, version = candidates[0]
+        return None if version else subject
+    return None
+
+
+def _is_near(typed: VersionMention, version: str, majors_apart: int) -> bool:
+    """Return whether the two versions are close enough to be one project's."""
+    ours, theirs = (*numbers(typed.version), 0), (*numbers(version), 0)
+    if ours[0] == theirs[0]:
+        return abs(ours[1] - theirs[1]) <= (30 if _is_full(typed) else 12)
+    return abs(ours[0] - theirs[0]) <= majors_apart and (_is_full(typed) or ours[0] > 0)
+
+
+# Whether a version works or fails
+
+
+def _statuses(
+    sentence: str, versions: Sequence[VersionMention]
+) -> Iterator[tuple[VersionMention, ReportedStatus]]:
+    """Yield each version with its status. One that was not tried is left out."""
     previous = ReportedStatus.USED
     for start, end in _spans(_CONTRAST, sentence, 0, len(sentence)):
-        clause = sentence[start:end]
         cues = _cues(sentence, start, end)
-        if not cues and re.search(r"\bnot\b|n't\b", clause):
+        if not cues and re.search(r"\bnot\b|n't\b", sentence[start:end]):
             cues = [_Cue(_OPPOSITE[previous], start)]  # "works in 1.6 but not in 1.7"
-        previous = cues[-1].stance if cues else ReportedStatus.USED
+        previous = cues[-1].status if cues else ReportedStatus.USED
         within = [typed for typed in versions if start <= typed.start < end]
-        found |= dict(_in_clause(sentence, start, end, cues, within))
-    return found
+        yield from _in_clause(sentence, start, end, cues, within)
 
 
 def _in_clause(
-    sentence: str, start: int, end: int, cues: list[_Cue], versions: list[Typed]
-) -> Iterator[tuple[Typed, ReportedStatus]]:
-    """A phrase with no verdict of its own shares the clause's: "1.4, 1.5 and 1.6 work"."""
+    sentence: str, start: int, end: int, cues: list[_Cue], versions: list[VersionMention]
+) -> Iterator[tuple[VersionMention, ReportedStatus]]:
+    """Judge each phrase by its own cues, or else the clause's: "1.4, 1.5 and 1.6 work"."""
     for first, last in _spans(_PAUSE, sentence, start, end):
         here = [typed for typed in versions if first <= typed.start < last]
         if not here or _UNTRIED.search(sentence, start, last):
@@ -119,38 +291,37 @@ def _in_clause(
         usable = own or ([] if is_aside else cues)
         opener = here[0] if own else versions[0]
         for typed in here:
-            said = _verdict(usable, typed, opener)
-            yield typed, _in_context(sentence[start : typed.start], sentence[typed.end :], said)
+            said = _nearest_cue(usable, typed, opener)
+            yield typed, _adjusted(sentence[start : typed.start], sentence[typed.end :], said)
 
 
-def _verdict(cues: list[_Cue], typed: Typed, opener: Typed) -> ReportedStatus:
-    """Verdicts come all before their versions, or all after them, as the first one does."""
+def _nearest_cue(cues: list[_Cue], typed: VersionMention, opener: VersionMention) -> ReportedStatus:
+    """Return the nearest cue's status, on the side where the first version has its cue."""
     before = [cue for cue in reversed(cues) if cue.start <= typed.start]
     after = [cue for cue in cues if cue.start > typed.start]
     ordered = after + before if cues and opener.start < cues[0].start else before + after
-    return ordered[0].stance if ordered else ReportedStatus.USED
+    return ordered[0].status if ordered else ReportedStatus.USED
 
 
-def _in_context(lead: str, rest: str, said: ReportedStatus) -> ReportedStatus:
-    """Adjust for "slower than X", "upgraded from X" and "went back to X"."""
+def _adjusted(lead: str, rest: str, said: ReportedStatus) -> ReportedStatus:
+    """Adjust a status for "slower than X", "upgraded from X" and "went back to X"."""
     if _COMPARED.search(lead[-60:]):
         return _OPPOSITE[said]
     moves = list(_MOVE.finditer(lead))
-    since = lead[moves[-1].end() :] if moves else ""
-    if not moves or (said is not ReportedStatus.USED and _CUE.search(since)):
+    if not moves:
         return said
-    arrival = (
-        said
-        if said is not ReportedStatus.USED
-        else ReportedStatus.GOOD
-        if moves[-1]["back"]
-        else ReportedStatus.BAD
-    )
-    directions = re.findall(rf"\b(?:from|to|into)\b|{_ARROW}", since)
-    is_left = (
-        directions[-1] == "from" if directions else bool(re.match(rf" ?(?:{_ARROW}|to v?\d)", rest))
-    )
-    return _OPPOSITE[arrival] if is_left else arrival
+    since_move = lead[moves[-1].end() :]
+    destination = said
+    if said is ReportedStatus.USED:
+        # With no cue, people go back to what works and complain of what they upgraded to.
+        destination = ReportedStatus.GOOD if moves[-1]["back"] else ReportedStatus.BAD
+    elif _CUE.search(since_move):
+        return said
+    if directions := re.findall(rf"\b(?:from|to|into)\b|{_ARROW}", since_move):
+        is_origin = directions[-1] == "from"
+    else:
+        is_origin = bool(re.match(rf" ?(?:{_ARROW}|to v?\d)", rest))
+    return _OPPOSITE[destination] if is_origin else destination
 
 
 def _cues(text: str, start: int, end: int) -> list[_Cue]:
@@ -167,209 +338,46 @@ def _spans(mark: re.Pattern[str], text: str, start: int, end: int) -> Iterator[t
     yield start, end
 
 
-# Versions in running text: "2.15.1 and earlier are fine".
+# Headings
 
 
-_MAX_SENTENCE = 600
-_MAX_NUMBERS = 20
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Za-z0-9\"'(])")
-_WORD_BEFORE = re.compile(r"([A-Za-z][\w+'-]*)[ (=:]*$")
-_LEADS_TO_A_VERSION = re.compile(
-    r"v|ver|versions?|releases?|on|in|with|since|under|using|use|from|to|into|and|or|but|while"
-    r"|whereas|than|vs|that|for|at|of|the|tried|tested|running|installed|until|also|only|both|is|was"
-    r"|as|even|however|latest|stable|when|good|bad|works|fails|working|broken|nightly"
-    r"|till|after|before|older|newer|previous|earlier|last|new|old|same|this|like|except|my|now"
-    r"|then|though|although|yet|so|because|if|unlike|plus|via|by|between|always|still"
-    r"|have|had|got|installing|pinning|affects|try|not|fine|ok",
-    re.IGNORECASE,
-)
-_MEASURE = re.compile(
-    r"\b(?:loss|accuracy|acc|rate|lr|score|values?|dropout|threshold|tolerance|epsilon|momentum|mean"
-    r"|probability|ratio|scale|returns?|prints?|outputs?|results?|capability|opset|section|takes"
-    r"|ubuntu|macos|windows|debian|centos|gcc|clang|bazel|xcode|android|ios|rocm|tensorrt)\b"
-    r"(?: [^ ,]+){0,4} ?$",
-    re.IGNORECASE,
-)
-
-
-@dataclass(frozen=True)
-class Sentence:
-    text: str
-    offset: int
-    paragraph: tuple[Line, ...]
-    line_starts: tuple[int, ...]
-
-    def line_of(self, typed: Typed) -> Line:
-        return self.paragraph[bisect_right(self.line_starts, self.offset + typed.start) - 1]
-
-
-def sentences_in(lines: Sequence[Line]) -> Iterator[Sentence]:
-    """The sentences with numbers, but not rows of data. Hard-wrapped lines are joined again."""
-    for paragraph in _paragraphs(lines):
-        texts = [without_examples(line.text) + " " for line in paragraph]
-        starts = (0, *accumulate(map(len, texts[:-1])))
-        whole, offset = "".join(texts), 0
-        for end in (*(match.end() for match in _SENTENCE_END.finditer(whole)), len(whole)):
-            text = whole[offset:end].rstrip()[:_MAX_SENTENCE]
-            if 0 < len(re.findall(r"\d[\d.]*", text)) <= _MAX_NUMBERS:
-                yield Sentence(text, offset, paragraph, starts)
-            offset = end
-
-
-def prose_claims(
-    sentence: Sentence, vocabulary: Vocabulary, known: Mapping[str, str | None]
-) -> Iterator[Claim]:
-    """`known` has the packages that a version with no name may belong to, the likeliest first."""
-    text = sentence.text
-    subjects = {typed: subject for subject, typed in named_versions(text, vocabulary)}
-    is_named = {typed for typed in subjects if not is_bound(text, typed)}
-    for typed in versions_in(text):
-        if typed not in subjects and _may_be_a_version(text, typed):
-            nearby = _nearby(text, typed, subjects, vocabulary, known)
-            if subject := _owner(text, typed, nearby):
-                subjects[typed] = subject
-    if not subjects:
-        return
-    for typed, stance in stances(text, sorted(subjects, key=lambda x: x.start)).items():
-        is_asked = text.endswith("?") and not re.search(r"\b(?:[Ww]hy|I|[Ww]e)\b", text)
-        is_told = (
-            typed in is_named or stance is not ReportedStatus.USED or _is_called_one(text, typed)
-        )
-        if is_told and not is_asked:
-            line = sentence.line_of(typed)
-            yield Claim(
-                subjects[typed], typed.version, line, VersionSource.PROSE, stance, typed.local
-            )
-
-
-def _paragraphs(lines: Sequence[Line]) -> Iterator[tuple[Line, ...]]:
-    paragraph: list[Line] = []
-    for line in lines:
-        if paragraph and not _is_wrapped(paragraph[-1], line):
-            yield tuple(paragraph)
-            paragraph = []
-        if line.text:
-            paragraph.append(line)
-    if paragraph:
-        yield tuple(paragraph)
-
-
-def _is_wrapped(above: Line, line: Line) -> bool:
-    goes_on = line.text[:1].islower() or above.text[-1].islower() or above.text.endswith(",")
-    is_item = re.match(r"[-*#|]|\d\. |[\w ]{1,30}:", line.text) or above.text.startswith("#")
-    is_next = line.number == above.number + 1 and bool(line.text)
-    return is_next and len(above.text) > 50 and above.number > 1 and goes_on and not is_item
-
-
-def _may_be_a_version(text: str, typed: Typed) -> bool:
-    before = text[: typed.start][-80:]
-    if not typed.is_dotted or is_quantity(text, typed) or typed.commits_after_tag is not None:
-        return False
-    if re.search(r"(?:[^\Wv]|\wv|(?<![-=])[<>]=? ?|\w[-.]|[#$~\[])$", before, re.IGNORECASE):
-        return False
-    measure = _MEASURE.search(before)
-    if measure and not _is_full(typed) and not is_about_a_move(measure[0]):
-        return False
-    # After any other word, it is the version of something that is not in the vocabulary.
-    word = _WORD_BEFORE.search(re.sub(r"(?i:\b(?:version|ver|v))\.?[ :]*$", "", before))
-    return not re.search(r"\w ?=+ ?$", before) and (
-        not word or bool(_LEADS_TO_A_VERSION.fullmatch(word[1]))
-    )
-
-
-def _is_full(typed: Typed) -> bool:
-    return len(numbers(typed.version)) > 2 or typed.is_series
-
-
-def _is_called_one(text: str, typed: Typed) -> bool:
-    lead = text[: typed.start][-30:]
-    return bool(re.search(r"\b(?:using|on|have|running|with) (?:version |v)$", lead, re.IGNORECASE))
-
-
-def _nearby(
-    text: str,
-    typed: Typed,
-    subjects: Mapping[Typed, str],
-    vocabulary: Vocabulary,
-    known: Mapping[str, str | None],
-) -> list[tuple[str, str | None]]:
-    """Whose version it may be, each with a version of theirs: this sentence's names come first."""
-    by_distance = sorted(
-        subjects, key=lambda x: (x.start > typed.start, abs(x.start - typed.start))
-    )
-    named = [(subjects[other], other.version) for other in by_distance]
-    bare = [naming.subject for naming in vocabulary.find(text[: typed.start])]
-    recent = [(subject, known.get(subject)) for subject in reversed(bare)]
-    return [*named, *(pair for pair in recent if pair[0] not in PLATFORM), *known.items()]
-
-
-def _owner(text: str, typed: Typed, nearby: list[tuple[str, str | None]]) -> str | None:
-    lead = text[: typed.start]
-    is_certain = _is_full(typed) or bool(re.search(r"(?i:\b(?:version |v))$", lead[-10:]))
-    if not is_certain and re.search(r"\b(?:from|to) $", lead[-10:]) and not is_about_a_move(lead):
-        return None
-    for reach in (0, 1):
-        for subject, version in nearby:
-            if (
-                version
-                and _is_near(typed, version, reach)
-                and (reach == 0 or subject not in PLATFORM)
-            ):
-                return subject
-    is_certain |= is_about_a_move(lead) or bool(re.search(r"(?i:\b(?:in|on|since)) $", lead[-10:]))
-    return next((subject for subject, version in nearby[:1] if is_certain and not version), None)
-
-
-def _is_near(typed: Typed, version: str, reach: int) -> bool:
-    """Whether one project could have both: the same major version, or with `reach` the next."""
-    ours, theirs = (*numbers(typed.version), 0), (*numbers(version), 0)
-    if ours[0] == theirs[0]:
-        return abs(ours[1] - theirs[1]) <= (30 if _is_full(typed) else 12)
-    return abs(ours[0] - theirs[0]) <= reach and (_is_full(typed) or ours[0] > 0)
-
-
-# The stance that a heading such as "Works with:" gives to the versions beneath it.
-
-
-_SHORT = 60
-_FROM_A_TEMPLATE = re.compile(r"\b(?:expected|describe|if|reproduce|bug)\b", re.IGNORECASE)
-
-
-def with_headings(claims: Sequence[Claim], lines: Sequence[Line]) -> list[Claim]:
+def with_headings(claims: Sequence[Claim], lines: Sequence[ReportLine]) -> list[Claim]:
+    """Give the versions under a heading such as "Works with:" that heading's status."""
     items = {claim.line.number for claim in claims if _is_an_item(claim)}
-    stances = dict(_stances(lines, items))
+    statuses = dict(_item_statuses(lines, items))
     return [
-        replace(claim, stance=stances[claim.line.number]) if _is_an_item(claim) else claim
+        replace(claim, status=statuses[claim.line.number]) if _is_an_item(claim) else claim
         for claim in claims
     ]
 
 
 def _is_an_item(claim: Claim) -> bool:
-    is_brief = len(claim.line.text) <= _SHORT and not claim.line.text.endswith((":", "."))
-    is_listed = claim.evidence is not VersionSource.PROSE or is_brief
-    return (
-        claim.stance is ReportedStatus.USED
-        and claim.evidence is not VersionSource.PATH
-        and is_listed
-    )
+    if claim.status is not ReportedStatus.USED or claim.source is VersionSource.PATH:
+        return False
+    text = claim.line.text
+    is_brief = len(text) <= _MAX_ITEM_LENGTH and not text.endswith((":", "."))
+    return is_brief or claim.source is not VersionSource.PROSE
 
 
-def _stances(lines: Sequence[Line], items: Set[int]) -> Iterator[tuple[int, ReportedStatus]]:
-    """A heading holds until the next one, or the end of its list."""
-    stance, has_begun = ReportedStatus.USED, False
+def _item_statuses(
+    lines: Sequence[ReportLine], items: Set[int]
+) -> Iterator[tuple[int, ReportedStatus]]:
+    """Yield each item's line and status. A heading holds until the next, or its list's end."""
+    status, has_begun = ReportedStatus.USED, False
     for line in lines:
         text = line.text.rstrip("*")
         if line.number in items:
             has_begun = True
-            yield line.number, stance
+            yield line.number, status
         elif text.endswith(":") or (text.startswith("#") and not line.fence):
-            stance, has_begun = _stance_of(without_examples(text)), False
-        elif not line.fence and (len(text) > _SHORT or (has_begun and not text)):
-            stance = ReportedStatus.USED
+            status, has_begun = _heading_status(without_examples(text)), False
+        elif not line.fence and (len(text) > _MAX_ITEM_LENGTH or (has_begun and not text)):
+            status = ReportedStatus.USED
 
 
-def _stance_of(heading: str) -> ReportedStatus:
+def _heading_status(heading: str) -> ReportedStatus:
     last_clause = heading.rpartition(". ")[2].rpartition(" but ")[2]
     if len(last_clause) > 80 or _FROM_A_TEMPLATE.search(last_clause):
         return ReportedStatus.USED
-    return stance_of_heading(last_clause)
+    cues = _cues(last_clause, 0, len(last_clause))
+    return cues[0].status if cues else ReportedStatus.USED

@@ -1,29 +1,49 @@
-"""Putting a report's code blocks together into a script."""
+"""Joining a report's code blocks into one script, and finding what keeps it from running.
 
+The code is a stranger's: it is parsed and compiled, and never run.
+"""
+
+import ast
 import re
 import sys
 import textwrap
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
+
+from pyflakes.checker import Checker, ClassScope, Scope
+from pyflakes.messages import UndefinedName
 
 from harness.intake.blocks import (
     CONTINUATION,
     PROMPT,
     SHELL,
-    Block,
-    only_defines,
+    CodeBlock,
     syntax_problem,
-    undefined_names,
+    toggles_string,
 )
 from harness.intake.markdown import PLAIN_PUNCTUATION
 from harness.intake.packages import distribution_of, is_package_name
+from harness.text import UNDECODABLE
 
-# What a script imports, and the imports that it lacks.
-
-
-IMPORT = re.compile(
+_MAX_BLOCKS = 20
+_MAX_JOINED_LINES = 2000
+_MAX_NAMES_SHOWN = 12
+# Words that introduce a block as a workaround or as output, and words that introduce it as the bug.
+_WORKAROUND = re.compile(
+    r"work-? ?around|\b(?:fix(?:es|ed)?|solution|solved|instead|work(?:s|ed)|expected|output|result"
+    r"|source code of|implementation)\b[^.]*\.?$",
+    re.IGNORECASE,
+)
+_REPRODUCTION = re.compile(
+    r"reproduc|\brepro\b|minimal|\bmwe\b|\bfail|\bcrash|\bnot\b|n't|\bbut\b|\berror", re.IGNORECASE
+)
+_ASKS_FOR_VERSIONS = re.compile(r"__version__|\.version\b|VERSION|show_versions|collect_env")
+_IMPORT = re.compile(
     r"(?:^|;)[ \t]*+(?:from +([A-Za-z_][\w.]*) +import\b|import +([A-Za-z_][\w., ]*))", re.MULTILINE
 )
+# The imports that snippets take for granted, by the name that they bind.
 _CUSTOMARY_IMPORTS = {
     "np": "import numpy as np",
     "pd": "import pandas as pd",
@@ -39,9 +59,12 @@ _CUSTOMARY_IMPORTS = {
     },
 }
 _TORCH_IMPORTS = {"nn": "from torch import nn", "F": "import torch.nn.functional as F"}
+_BEFORE_IMPORTS = re.compile(r"from __future__ import \w|os\.environ\[.*[\"']$")
+# With the modules that only older Pythons have.
 _STANDARD_MODULES = sys.stdlib_module_names | {
     *("cPickle", "cStringIO", "ConfigParser", "Queue", "StringIO", "distutils", "imp", "urllib2")
 }
+# Names that are more likely a file of the reporter's than a package.
 _OWN_MODULE = re.compile(
     r"(?:my|your)\w*|_\w*|\w+_(?:utils?|model|config)|utils?|helpers?|models?|configs?|settings"
     r"|common|data|dataset|src|lib|main|app|train|tests?|networks?|layers|loss(?:es)?|google|foo",
@@ -49,70 +72,14 @@ _OWN_MODULE = re.compile(
 )
 
 
-def third_party_modules(code: str) -> list[str]:
-    """Third-party modules. A pattern finds them, since the code may not parse."""
-    found = []
-    for statement in IMPORT.finditer(code):
-        names = [statement[1]] if statement[1] else statement[2].split(",")
-        found += [
-            name.split()[0]
-            for name in names
-            if re.fullmatch(r" *[A-Za-z][\w.]*(?: as \w+)? *", name, re.ASCII)
-        ]
-    return [x for x in dict.fromkeys(found) if x.partition(".")[0] not in _STANDARD_MODULES]
-
-
-def is_reporters_own(module: str) -> bool:
-    is_known = module.startswith("google.protobuf")
-    return not is_known and bool(_OWN_MODULE.fullmatch(module.partition(".")[0]))
-
-
-def customary_imports(code: str) -> dict[str, str]:
-    """By name, the imports that snippets take for granted."""
-    return _CUSTOMARY_IMPORTS | (_TORCH_IMPORTS if "torch" in code else {})
-
-
-def with_imports(
-    code: str, numbers: tuple[int, ...], imports: tuple[str, ...]
-) -> tuple[str, tuple[int, ...]]:
-    """Add imports after `__future__` and the variables that a framework reads as it loads."""
-    lines = code.splitlines()
-    early = re.compile(r"from __future__ import \w|os\.environ\[.*[\"']$")
-    used = [statement.split()[-1] for statement in imports if statement != "import os"]
-    first_use = next(
-        (i for i, x in enumerate(lines) if any(f"{n}." in x for n in used)), len(lines)
-    )
-    at = max((i + 1 for i, line in enumerate(lines[:first_use]) if early.match(line)), default=0)
-    pairs = list(zip(lines, numbers, strict=True))
-    pairs[at:at] = [(statement, 0) for statement in imports if statement != "import os"]
-    if "import os" in imports:
-        pairs.insert(sum(x.startswith("from __future__") for x in lines), ("import os", 0))
-    return "".join(f"{line}\n" for line, _ in pairs), tuple(number for _, number in pairs)
-
-
-# From a report's blocks of code to one script, and what keeps it from running.
-
-
-_MAX_BLOCKS = 20
-_MAX_JOINED_LINES = 2000
-_CURE = re.compile(
-    r"work-? ?around|\b(?:fix(?:es|ed)?|solution|solved|instead|work(?:s|ed)|expected|output|result"
-    r"|source code of|implementation)\b[^.]*\.?$",
-    re.IGNORECASE,
-)
-_REPRODUCTION = re.compile(
-    r"reproduc|\brepro\b|minimal|\bmwe\b|\bfail|\bcrash|\bnot\b|n't|\bbut\b|\berror", re.IGNORECASE
-)
-_ASKS_FOR_VERSIONS = re.compile(r"__version__|\.version\b|VERSION|show_versions|collect_env")
-
-
 @dataclass(frozen=True)
-class Script:
+class ReportScript:
     code: str
     lines: tuple[int, ...]
     """For each line of `code`, its number in the report; 0 for one that was added."""
     added_imports: tuple[str, ...] = ()
-    gaps: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()
+    """Why it cannot show the bug as it stands."""
     is_from_a_reply: bool = False
     left_out: tuple[int, ...] = ()
     """Where the post's other blocks of code begin."""
@@ -124,85 +91,94 @@ class Script:
 
     @property
     def packages(self) -> list[str]:
-        modules = [
-            module for module in third_party_modules(self.code) if not is_reporters_own(module)
-        ]
-        return list(dict.fromkeys(filter(is_package_name, map(distribution_of, modules))))
+        """The distributions that it imports."""
+        modules = _third_party_modules(self.code)
+        names = [distribution_of(module) for module in modules if not _is_reporters_own(module)]
+        return [name for name in dict.fromkeys(names) if is_package_name(name)]
 
 
-def read_script(blocks: Sequence[Block]) -> Script | None:
-    """The reproduction: the blocks of one post that make up one program."""
-    usable = [block for block in blocks if _does_something(_source([block])[0])][:_MAX_BLOCKS]
+def read_script(blocks: Sequence[CodeBlock]) -> ReportScript | None:
+    """Return the reproduction: the blocks of the most trusted post that make up one program."""
+    usable = [block for block in blocks if _does_something(block)][:_MAX_BLOCKS]
     if not usable:
         return None
-    nearest = min(usable, key=lambda block: block.lines[0].distance).lines[0]
-    own = [block for block in usable if block.lines[0].post == nearest.post]
-    programs = _programs([block for block in own if not _is_cure(block)] or own)
-    scripts = (_script(program) for program in sorted(programs, key=_is_unannounced))
-    script = min(scripts, key=lambda script: bool(script.gaps))
-    unused = [x for x in own if {line.number for line in x.lines}.isdisjoint(script.lines)]
-    return replace(script, left_out=tuple(block.lines[0].number for block in unused))
+    post = min(usable, key=lambda block: block.lines[0].post_kind).lines[0].post
+    in_post = [block for block in usable if block.lines[0].post == post]
+    programs = _programs([block for block in in_post if not _is_workaround(block)] or in_post)
+    # Prefer a program with no problems, and then one that is introduced as the bug.
+    programs.sort(key=lambda program: not _REPRODUCTION.search(program[0].introduction))
+    script = min(map(_script, programs), key=lambda script: bool(script.problems))
+    unused = [x for x in in_post if {line.number for line in x.lines}.isdisjoint(script.lines)]
+    left_out = tuple(block.lines[0].number for block in unused)
+    return replace(script, left_out=left_out, problems=script.problems + _lost_text(script))
 
 
-def _does_something(code: str) -> bool:
+def _lost_text(script: ReportScript) -> tuple[str, ...]:
+    """Return a problem if bytes of the code did not decode, since it may now do something else."""
+    for line, number in zip(script.code.splitlines(), script.lines, strict=False):
+        if UNDECODABLE in line and not line.lstrip().startswith("#"):
+            return (f"line {number} of the report has lost a character; save the report as UTF-8",)
+    return ()
+
+
+def _does_something(block: CodeBlock) -> bool:
+    """Return whether a block does more than print versions."""
+    code, _ = _source([block])
     lines = [line for line in code.splitlines() if line.strip() and not line.startswith("#")]
-    rest = [line for line in lines if not IMPORT.match(line) or ";" in line]
+    rest = [line for line in lines if not _IMPORT.match(line) or ";" in line]
     return any(not _ASKS_FOR_VERSIONS.search(line) for line in rest or lines)
 
 
-def _is_cure(block: Block) -> bool:
+def _is_workaround(block: CodeBlock) -> bool:
     lead = block.introduction[-200:].rpartition(". ")[2]
-    return bool(_CURE.search(lead)) and not _REPRODUCTION.search(lead)
+    return bool(_WORKAROUND.search(lead)) and not _REPRODUCTION.search(lead)
 
 
-def _is_unannounced(program: list[Block]) -> bool:
-    return not _REPRODUCTION.search(program[0].introduction)
-
-
-def _programs(blocks: Sequence[Block]) -> list[list[Block]]:
-    """A block goes on from those before it, unless it stands alone or would spoil them."""
+def _programs(blocks: Sequence[CodeBlock]) -> list[list[CodeBlock]]:
+    """Group blocks. Each joins those before it, unless it stands alone or would break them."""
     programs = [[blocks[0]]]
     for block in blocks[1:]:
         if sum(len(each.lines) for each in programs[-1]) > _MAX_JOINED_LINES:
             break
         so_far, alone = _script(programs[-1]), _script([block])
-        has_begun = any(x and not IMPORT.match(x) for x in so_far.code.splitlines())
-        starts_afresh = has_begun and not alone.gaps and bool(IMPORT.search(_source([block])[0]))
-        is_complete_without = has_begun and not so_far.gaps
-        if starts_afresh or (is_complete_without and _script([*programs[-1], block]).gaps):
+        has_begun = any(x and not _IMPORT.match(x) for x in so_far.code.splitlines())
+        starts_afresh = (
+            has_begun and not alone.problems and bool(_IMPORT.search(_source([block])[0]))
+        )
+        is_complete_without = has_begun and not so_far.problems
+        if starts_afresh or (is_complete_without and _script([*programs[-1], block]).problems):
             programs.append([block])
         else:
             programs[-1].append(block)
     return programs
 
 
-def _script(blocks: Sequence[Block]) -> Script:
+def _script(blocks: Sequence[CodeBlock]) -> ReportScript:
+    """Join the blocks, add the customary imports that they lack, and list their problems."""
     code, numbers = _source(blocks)
     is_from_a_reply = blocks[0].lines[0].post > 0
     if syntax_problem(code) and not syntax_problem(code.translate(PLAIN_PUNCTUATION)):
         code = code.translate(PLAIN_PUNCTUATION)
-    if problem := syntax_problem(code):
-        number = numbers[min(problem.line, len(numbers)) - 1] or blocks[0].lines[0].number
-        message = re.sub(r" \(detected at line \d+\)| on line \d+", "", problem.message)
-        gap = f"the code has a syntax error at line {number} of the report: {message}"
-        return Script(code, numbers, gaps=(gap,), is_from_a_reply=is_from_a_reply)
-    customary = customary_imports(code)
-    undefined = undefined_names(code)
+    if error := syntax_problem(code):
+        number = numbers[min(error.line, len(numbers)) - 1] or blocks[0].lines[0].number
+        message = re.sub(r" \(detected at line \d+\)| on line \d+", "", error.message)
+        problem = f"the code has a syntax error at line {number} of the report: {message}"
+        return ReportScript(code, numbers, (), (problem,), is_from_a_reply)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(code)
+            undefined = _UndefinedNames(tree).names()
+    except RecursionError:
+        problem = "the code is too deeply nested to check for undefined names"
+        return ReportScript(code, numbers, (), (problem,), is_from_a_reply)
+    customary = _CUSTOMARY_IMPORTS | (_TORCH_IMPORTS if "torch" in code else {})
     added = tuple(sorted(customary[name] for name in undefined if name in customary))
-    gaps = tuple(_gaps(code, [name for name in undefined if name not in customary]))
-    return Script(*with_imports(code, numbers, added), added, gaps, is_from_a_reply)
+    problems = tuple(_problems(code, tree, [name for name in undefined if name not in customary]))
+    return ReportScript(*_with_imports(code, numbers, added), added, problems, is_from_a_reply)
 
 
-def _gaps(code: str, undefined: list[str]) -> Iterator[str]:
-    if undefined:
-        yield f"the code uses names that it never defines: {', '.join(undefined[:12])}"
-    if only_defines(code):
-        yield "the code defines functions or classes, and never calls them"
-    if own := [module for module in third_party_modules(code) if is_reporters_own(module)]:
-        yield f"the code imports what seems to be the reporter's own: {', '.join(own[:12])}"
-
-
-def _source(blocks: Sequence[Block]) -> tuple[str, tuple[int, ...]]:
+def _source(blocks: Sequence[CodeBlock]) -> tuple[str, tuple[int, ...]]:
+    """Return the blocks' code, and for each of its lines the number in the report."""
     pairs: list[tuple[str, int]] = []
     for block in blocks:
         kept = list(_typed_lines(block))
@@ -215,8 +191,8 @@ def _source(blocks: Sequence[Block]) -> tuple[str, tuple[int, ...]]:
     return "".join(f"{text}\n" for text, _ in pairs), tuple(number for _, number in pairs)
 
 
-def _typed_lines(block: Block) -> Iterator[tuple[str, int]]:
-    """The block without prompts, shell commands and notebook magics."""
+def _typed_lines(block: CodeBlock) -> Iterator[tuple[str, int]]:
+    """Yield a block's lines and their numbers, without prompts, shell commands and magics."""
     has_prompts = any(PROMPT.match(line.raw) for line in block.lines)
     in_string = False
     for line in block.lines:
@@ -224,9 +200,10 @@ def _typed_lines(block: Block) -> Iterator[tuple[str, int]]:
         text = line.raw[prompt.end() :] if prompt else line.raw
         text = re.sub(r"^(\s*+)%time(?:it)? (?!-)", r"\1", text)
         if in_string or not _is_command(text):
-            in_string ^= (text.count('"""') + text.count("'''")) % 2 == 1
+            in_string ^= toggles_string(text)
             yield text, line.number
         elif text[0].isspace() and not block.lines[0].raw[:1].isspace():
+            # The command may be all that is under an `if` or a `for`.
             yield text[: len(text) - len(text.lstrip())] + "pass", line.number
 
 
@@ -235,3 +212,87 @@ def _is_command(text: str) -> bool:
     if is_modulo or not SHELL.match(text.strip()[:200]):
         return False
     return text == "EOF" or syntax_problem(text) is not None
+
+
+class _UndefinedNames(Checker):
+    """pyflakes, narrowed to the names that nothing defines.
+
+    It also reports a name that a loop sets further down, and words in quoted annotations such as
+    `Float[Array, "batch"]`. Code with those runs well.
+    """
+
+    def __init__(self, tree: ast.Module) -> None:
+        self._written = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        self._uses: list[tuple[str, list[Scope]]] = []
+        super().__init__(tree, withDoctest=False)
+
+    def report(self, message: Any, /, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
+        if message is UndefinedName and args[1] in self._written:
+            enclosing = [scope for scope in self.scopeStack if not isinstance(scope, ClassScope)]
+            self._uses.append((args[1], [*enclosing, self.scope]))
+
+    def names(self) -> list[str]:
+        unbound = [name for name, scopes in self._uses if not any(name in x for x in scopes)]
+        return list(dict.fromkeys(unbound))
+
+
+def _problems(code: str, tree: ast.Module, undefined: list[str]) -> Iterator[str]:
+    if undefined:
+        names = ", ".join(undefined[:_MAX_NAMES_SHOWN])
+        yield f"the code uses names that it never defines: {names}"
+    if _only_defines(tree):
+        yield "the code defines functions or classes, and never calls them"
+    if own := [module for module in _third_party_modules(code) if _is_reporters_own(module)]:
+        names = ", ".join(own[:_MAX_NAMES_SHOWN])
+        yield f"the code imports what seems to be the reporter's own: {names}"
+
+
+def _only_defines(tree: ast.Module) -> bool:
+    """Return whether the code has functions or classes, and nothing that could use one."""
+    defined, used = set(), set()
+    for statement in tree.body:
+        if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+            defined.add(statement.name)
+        else:
+            used |= {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
+    if not defined or used & {"__name__", *defined}:
+        return False
+    return not isinstance(tree.body[-1], ast.Expr)  # such as `unittest.main()`
+
+
+def _third_party_modules(code: str) -> list[str]:
+    """Return the imports outside the standard library, by pattern: the code may not parse."""
+    found = []
+    for statement in _IMPORT.finditer(code):
+        names = [statement[1]] if statement[1] else statement[2].split(",")
+        found += [
+            name.split()[0]
+            for name in names
+            if re.fullmatch(r" *[A-Za-z][\w.]*(?: as \w+)? *", name, re.ASCII)
+        ]
+    return [x for x in dict.fromkeys(found) if x.partition(".")[0] not in _STANDARD_MODULES]
+
+
+def _is_reporters_own(module: str) -> bool:
+    is_known = module.startswith("google.protobuf")
+    return not is_known and bool(_OWN_MODULE.fullmatch(module.partition(".")[0]))
+
+
+def _with_imports(
+    code: str, numbers: tuple[int, ...], imports: tuple[str, ...]
+) -> tuple[str, tuple[int, ...]]:
+    """Add imports after `__future__` and the variables that a framework reads as it loads."""
+    lines = code.splitlines()
+    others = [statement for statement in imports if statement != "import os"]
+    position = 0
+    for index, line in enumerate(lines):
+        if any(f"{statement.split()[-1]}." in line for statement in others):
+            break
+        if _BEFORE_IMPORTS.match(line):
+            position = index + 1
+    pairs = list(zip(lines, numbers, strict=True))
+    pairs[position:position] = [(statement, 0) for statement in others]
+    if "import os" in imports:  # Setting those variables needs it.
+        futures = [line for line in lines if line.startswith("from __future__")]
+        pairs.insert(len(futures), ("import os", 0))
+    return "".join(f"{line}\n" for line, _ in pairs), tuple(number for _, number in pairs)

@@ -1,6 +1,5 @@
-"""Fetching a bug report's text from a file, standard input or a GitHub issue."""
+"""Getting a bug report's text from a file, standard input or a GitHub issue."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -14,23 +13,21 @@ import requests
 from pydantic import BaseModel, TypeAdapter
 
 from harness.errors import BadFile, HostError, Location, UsageError
-from harness.text import without_logins
-
-# Getting the text of a report from a file or a pipe.
-
+from harness.text import UNDECODABLE, decode_text, without_logins
 
 MAX_BYTES = 1_000_000
 MAX_LINES = 30_000
 _TRIM_IT = "Keep the description, the versions, the code and the end of the log, and try again."
-
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _DOCUMENT_SIGNATURES = (b"%PDF-", b"{\\rtf")
 _CONTROL_CHARACTER = re.compile("[\x00-\x06\x0e-\x19\x1c-\x1f]")
+
+MAX_PAGES = 10
+_MAX_RESPONSE_BYTES = 16 * MAX_BYTES
+_TIMEOUT_SECONDS = 20
+_PUBLIC_HOST = "github.com"
+_PUBLIC_API = "https://api.github.com"
+_ISSUE_PATH = re.compile(r"/(\w[\w.-]*)/([\w.-]+)/(?:issues|pull)/([0-9]{1,12})(?:/\w*)?")
+_PASTE_IT = "Or save the issue's text in a file, and pass that."
 
 
 @dataclass(frozen=True)
@@ -44,13 +41,13 @@ class Post:
 @dataclass(frozen=True)
 class Report:
     origin: str
-    """The file name or address, for messages."""
+    """The file name or URL, for messages."""
     text: str
     name: str | None = None
     """What to call the scenario, if the origin suggests something."""
     opened: date | None = None
     replies: tuple[Post, ...] | None = None
-    """None where the text itself must tell."""
+    """None if they have to be found in the text."""
 
 
 def read_file(path: Path) -> Report:
@@ -66,52 +63,27 @@ def read_file(path: Path) -> Report:
 
 
 def read_stream(stream: BinaryIO, origin: str, name: str | None = None) -> Report:
+    """Read a report, refusing one that is binary, too large or empty."""
     where = Location(origin)
     data = stream.read(MAX_BYTES + 1)
-    text = _decode(data)
+    text = decode_text(data)
     if data.startswith(_DOCUMENT_SIGNATURES) or _is_binary(text):
-        raise BadFile.at(where, "this is a binary file, not text", "Save the report as plain text.")
+        raise BadFile.at(where, "this is a binary file, not text", "Save the report as UTF-8 text.")
     if len(data) > MAX_BYTES or max(text.count("\n"), text.count("\r")) > MAX_LINES:
-        cause = (
-            f"the report is too large: the limits are {MAX_BYTES:,} bytes and {MAX_LINES:,} lines"
-        )
-        raise BadFile.at(where, cause, _TRIM_IT)
+        limits = f"the limits are {MAX_BYTES:,} bytes and {MAX_LINES:,} lines"
+        raise BadFile.at(where, f"the report is too large: {limits}", _TRIM_IT)
     if not text.strip():
         raise BadFile.at(where, "the report is empty", "Paste the text of the bug report into it.")
     return Report(origin, text, name)
 
 
-def _decode(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding, "replace")
-    for encoding, high_bytes in (("utf-16-le", data[1:400:2]), ("utf-16-be", data[:400:2])):
-        if high_bytes.count(0) > 0.9 * len(high_bytes):
-            return data.decode(encoding, "replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        # One stray byte in a log should not garble every other accent.
-        text = data.decode("utf-8-sig", "replace")
-        is_mostly_utf8 = len(text.replace("\ufffd", "").encode()) > len(text.replace("\ufffd", ""))
-        return text if is_mostly_utf8 else data.decode("cp1252", "replace")
-
-
 def _is_binary(text: str) -> bool:
     sample = text[:8192].rstrip("\x00") or text[:8192]  # A crash can pad a log with zeros.
-    return len(_CONTROL_CHARACTER.findall(sample)) > 2 + len(sample) // 50
+    has_controls = len(_CONTROL_CHARACTER.findall(sample)) > 2 + len(sample) // 50
+    return has_controls or sample.count(UNDECODABLE) > len(sample) / 2
 
 
-# Fetching an issue and its comments from GitHub's REST API.
-
-
-MAX_PAGES = 10
-_MAX_RESPONSE_BYTES = 16 * MAX_BYTES
-_TIMEOUT_SECONDS = 20
-_PUBLIC_HOST = "github.com"
-_PUBLIC_API = "https://api.github.com"
-_ISSUE_PATH = re.compile(r"/(\w[\w.-]*)/([\w.-]+)/(?:issues|pull)/([0-9]{1,12})(?:/\w*)?")
-_PASTE_IT = "Or save the issue's text in a file, and pass that."
+# GitHub issues
 
 
 class _User(BaseModel):
@@ -129,15 +101,29 @@ class _Issue(_Message):
 
 
 @dataclass(frozen=True)
-class Address:
+class IssueAddress:
     url: str
     api: str
     name: str
     token: str | None
 
 
-def locate(url: str, variables: Mapping[str, str]) -> Address:
-    """Which API serves the issue at `url`, and the token meant for that API, if any."""
+def fetch_issue(url: str, variables: Mapping[str, str]) -> Report:
+    """Fetch an issue and its comments from GitHub's REST API. `variables` is the environment."""
+    address = locate(url, variables)
+    with requests.Session() as session:
+        session.headers["Accept"] = "application/vnd.github+json"
+        session.auth = lambda request: _sign(request, address.token)  # and never from netrc
+        try:
+            issue = _Issue.model_validate(_get(session, address, address.api)[0])
+            return _thread(address, issue, _comments(session, address))
+        except (ValueError, RecursionError) as error:
+            cause = f"The answer from {address.api} is not a GitHub issue."
+            raise HostError(cause, f"Check the URL and GITHUB_API_URL. {_PASTE_IT}") from error
+
+
+def locate(url: str, variables: Mapping[str, str]) -> IssueAddress:
+    """Return the API that serves the issue at `url`, and the token meant for it, if any."""
     try:
         parts = urlsplit(url)
         host = parts.netloc.rpartition("@")[2].lower().removeprefix("www.")
@@ -152,25 +138,12 @@ def locate(url: str, variables: Mapping[str, str]) -> Address:
     owner, repository, number = issue.groups()
     configured = variables.get("GITHUB_API_URL", "").rstrip("/")
     api = _api_for(parts.scheme, host, configured)
-    return Address(
+    return IssueAddress(
         url=f"{parts.scheme}://{host}{parts.path}",
         api=f"{api}/repos/{owner}/{repository}/issues/{number}",
         name=f"{repository}-{number}",
         token=_token_for(api, configured or _PUBLIC_API, variables),
     )
-
-
-def fetch_issue(url: str, variables: Mapping[str, str]) -> Report:
-    address = locate(url, variables)
-    with requests.Session() as session:
-        session.headers["Accept"] = "application/vnd.github+json"
-        session.auth = lambda request: _sign(request, address.token)  # and never from netrc
-        try:
-            issue = _Issue.model_validate(_get(session, address, address.api)[0])
-            return _thread(address, issue, _comments(session, address))
-        except (ValueError, RecursionError) as error:
-            cause = f"The answer from {address.api} is not a GitHub issue."
-            raise HostError(cause, f"Check the URL and GITHUB_API_URL. {_PASTE_IT}") from error
 
 
 def _api_for(scheme: str, host: str, configured: str) -> str:
@@ -195,7 +168,7 @@ def _sign(request: requests.PreparedRequest, token: str | None) -> requests.Prep
     return request
 
 
-def _comments(session: requests.Session, address: Address) -> Iterator[_Message]:
+def _comments(session: requests.Session, address: IssueAddress) -> Iterator[_Message]:
     for page in range(1, MAX_PAGES + 1):
         # Pages are asked for by number, so that no Link header can lead the token elsewhere.
         url = f"{address.api}/comments?per_page=100&page={page}"
@@ -205,12 +178,12 @@ def _comments(session: requests.Session, address: Address) -> Iterator[_Message]
             return
 
 
-def _get(session: requests.Session, address: Address, url: str) -> tuple[object, bool]:
-    """The document at `url`, and whether another page follows it."""
+def _get(session: requests.Session, address: IssueAddress, url: str) -> tuple[object, bool]:
+    """Return the JSON document at `url`, and whether another page follows it."""
     body = bytearray()
     try:
         with session.get(url, timeout=_TIMEOUT_SECONDS, stream=True) as response:
-            _check(response, address)
+            _raise_for_status(response, address)
             for chunk in response.iter_content(65536):
                 body += chunk
                 if len(body) > _MAX_RESPONSE_BYTES:
@@ -221,12 +194,14 @@ def _get(session: requests.Session, address: Address, url: str) -> tuple[object,
     return json.loads(body), "next" in response.links
 
 
-def _check(response: requests.Response, address: Address) -> None:
+def _raise_for_status(response: requests.Response, address: IssueAddress) -> None:
     status, headers = response.status_code, response.headers
     is_spent = headers.get("X-RateLimit-Remaining") == "0" or "Retry-After" in headers
     if status == 429 or (status == 403 and is_spent):
         advice = "" if address.token else " A token in GITHUB_TOKEN raises the limit."
-        raise HostError("GitHub's rate limit is used up.", f"Try again {_when(headers)}.{advice}")
+        raise HostError(
+            "GitHub's rate limit is used up.", f"Try again {_retry_time(headers)}.{advice}"
+        )
     if status in (404, 410):
         raise UsageError(
             f"The issue {address.url} was not found (HTTP {status}).",
@@ -239,7 +214,7 @@ def _check(response: requests.Response, address: Address) -> None:
         raise HostError(f"GitHub answered HTTP {status}.", f"Try again later. {_PASTE_IT}")
 
 
-def _when(headers: Mapping[str, str]) -> str:
+def _retry_time(headers: Mapping[str, str]) -> str:
     if re.fullmatch("[0-9]{1,6}", wait := headers.get("Retry-After", "")):
         return f"in {wait} seconds"
     if re.fullmatch("[0-9]{1,10}", reset := headers.get("X-RateLimit-Reset", "")):
@@ -247,7 +222,8 @@ def _when(headers: Mapping[str, str]) -> str:
     return "later"
 
 
-def _thread(address: Address, issue: _Issue, comments: Iterator[_Message]) -> Report:
+def _thread(address: IssueAddress, issue: _Issue, comments: Iterator[_Message]) -> Report:
+    """Join the title, the body and as many comments as fit into one text."""
     lines = [*_lines(issue.title), "", *_lines(issue.body)]
     replies = []
     room = MAX_BYTES - sum(map(len, lines))

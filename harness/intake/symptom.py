@@ -1,20 +1,23 @@
-"""From a report's traceback or warning to a pattern that matches it on another machine."""
+"""Turning a report's traceback or warning into a pattern that matches it on another machine."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from harness.failure import CHAINED, EXCEPTION, TRACEBACK_HEADER
 from harness.intake.blocks import Layout
-from harness.intake.markdown import Line
+from harness.intake.markdown import PostKind, ReportLine
 
 _MAX_LENGTH = 110
 _MAX_EXCEPTIONS = 20
+# A framework's catch-all messages, and the lines after which the real message comes.
 _WRAPPER = re.compile(
     r"Graph execution error|in user code|in converted code|Exception encountered when calling"
     r"|\d+ root error\(s\) found|Caught \w+ in |backend='\w+' raised"
 )
 _WRAPPED_DETAIL = re.compile(r"Node: '|Exception encountered when calling|\d+ root error")
+# Messages that people quote without the exception's name.
 _WELL_KNOWN = re.compile(
     r"(?:'[\w.]+' object|module '[\w.]+') has no attribute '\w+'|No module named '[\w.]+'"
     r"|cannot import name '\w+'|got an unexpected keyword argument '\w+'|CU[A-Z]+_STATUS_[A-Z_]+"
@@ -23,17 +26,19 @@ _WARNING = re.compile(
     r"\b(?P<kind>[A-Z]\w{0,40}Warning: )|\bWARNING(?::\w+:|:? +)"
     r"|(?:: |^)(?P<level>[WEF])(?:\d{4} [\d:. ]{8,40}| )\S{1,200}:\d+\] "
 )
+# Warnings that healthy runs print too.
 _NOISE = re.compile(
     r"Unable to register cu|TF-TRT|dlerror|dlopen|All log messages before|computation placer"
     r"|failed call to cuInit|NUMA node|oneDNN|No GPU/TPU found|CPU supports instructions"
 )
 _CRASH = re.compile(r"segfault|segmentation fault|core dumped|SIG(?:SEGV|ABRT)", re.IGNORECASE)
+# The parts of a message that differ between machines, and the wildcard for each.
 _VARYING = re.compile(
     r"(?P<object><.{0,200}? at 0x[0-9a-fA-F]+>|\{\{[^{}]{0,200}\}\}|\{[^{}]{0,200}\})"
     r"|(?P<path>(?<![^\s'\"(\[=])(?:[A-Za-z]:[\\/]|~?/|\.{1,2}/|\w+://)[^\s'\",)\]]+)"
     r"|(?P<address>\b0x[0-9a-fA-F]+)|(?P<number>(?<![A-Za-z\d])\d+(?:\.\d+)*)|(?P<space>\s{2,})"
 )
-_STAND_INS = {
+_WILDCARDS = {
     "object": ".*",
     "path": r"\S+",
     "address": "0x[0-9a-fA-F]+",
@@ -43,26 +48,28 @@ _STAND_INS = {
 
 
 @dataclass(frozen=True)
-class Symptom:
+class ReportedSymptom:
     pattern: str
     line: int
 
 
-def read_symptom(layout: Layout) -> Symptom | None:
-    """What the first post shows, or else the reporter's replies; never another's fault."""
-    for distance in (0, 1):
-        lines = [x for x in layout.outside_code if x.distance == distance and x.text]
-        prose = " ".join(x.text for x in layout.text if x.distance == distance)
-        found = (_exception(lines), _well_known(lines), _warnings(lines, prose), _named(lines))
-        if symptom := next((symptom for kind in found for symptom in kind), None):
+def read_symptom(layout: Layout) -> ReportedSymptom | None:
+    """Return the symptom in the first post, or else in the reporter's replies."""
+    for kind in (PostKind.FIRST, PostKind.REPORTERS_REPLY):
+        lines = [x for x in layout.outside_code if x.post_kind == kind and x.text]
+        prose = " ".join(x.text for x in layout.text if x.post_kind == kind)
+        found = chain(
+            _exceptions(lines), _well_known(lines), _warnings(lines, prose), _in_title(lines)
+        )
+        if symptom := next(found, None):
             return symptom
         if _CRASH.search(prose):
-            break
+            break  # A crash has no message, so a reply's exception is another bug.
     return None
 
 
 def generalise(message: str) -> str:
-    """A pattern for the message's first sentence, whatever its paths, addresses and numbers."""
+    """Return a pattern for the first sentence, whatever its paths, addresses and numbers."""
     message = re.split(r"(?<=[\w)'\"\]]{2})\. |`$| \[Op:| \(/| \([A-Z]:\\", message)[0]
     pieces, length, position = [], 0, 0
     for match in (*_VARYING.finditer(message), None):
@@ -73,46 +80,52 @@ def generalise(message: str) -> str:
         pieces.append(_escape(literal))
         if match is None or len(pieces) > 12 or (match["object"] and ".*" in pieces):
             break
-        pieces.append(_STAND_INS[match.lastgroup or "space"])
+        pieces.append(_WILDCARDS[match.lastgroup or "space"])
         length, position = length + len(literal), match.end()
     return _without_loose_ends(pieces)
 
 
 def _without_loose_ends(pieces: list[str]) -> str:
+    """Join the pieces, without wildcards or punctuation at either end."""
     for end in (0, -1):
-        while pieces and (pieces[end] in _STAND_INS.values() or not re.search(r"\w", pieces[end])):
+        while pieces and (pieces[end] in _WILDCARDS.values() or not re.search(r"\w", pieces[end])):
             del pieces[end]
     return re.sub(r"(?:\\[.(\[]|[ :,=])+$", "", "".join(pieces)[:400]).strip()
 
 
 def _escape(text: str) -> str:
+    """Escape less than `re.escape`, so that the pattern stays readable in the matrix file."""
     escaped = re.sub(r"([\\.^$*+?()\[\]{}|])", r"\\\1", text)
     return "".join(x if x.isprintable() and x != "\ufffd" else "." for x in escaped)
 
 
-def _exception(lines: Sequence[Line]) -> Iterator[Symptom]:
-    """The exception that ended the first traceback, or else the first that the report quotes."""
-    raised = [(i, match) for i, line in enumerate(lines) if (match := _raised(line))]
+def _exceptions(lines: Sequence[ReportLine]) -> Iterator[ReportedSymptom]:
+    """Yield the exceptions from the first traceback on, or else those that the report quotes."""
+    raised = []
+    for index, line in enumerate(lines):
+        if match := _raised(line):
+            raised.append((index, match))
     start = next((i for i, line in enumerate(lines) if TRACEBACK_HEADER.search(line.text)), 0)
-    raised = [pair for pair in raised if pair[0] >= start] or raised
-    raised.sort(key=lambda pair: pair[0] == 0 and pair[1].start() > 0)  # Titles paraphrase.
+    raised = [(index, match) for index, match in raised if index >= start] or raised
+    if raised and raised[0][0] == 0 and raised[0][1].start() > 0:
+        raised.append(raised.pop(0))  # A title paraphrases, so it comes last.
     for index, match in raised[:_MAX_EXCEPTIONS]:
-        if index != raised[-1][0] and any(
-            CHAINED.match(x.text) for x in lines[index + 1 : index + 4]
-        ):
+        is_handled = any(CHAINED.match(line.text) for line in lines[index + 1 : index + 4])
+        if is_handled and index != raised[-1][0]:
             continue
-        line = lines[index]
+        line, name = lines[index], match[1]
         message = _message(line, match)
         if _WRAPPER.search(message[:80]) and (inner := _wrapped(lines[index : index + 400])):
             yield inner
         elif pattern := generalise(message):
-            joint = ": " if re.match(r"\w", message) and message[:3] == pattern[:3] else ":.*"
-            yield Symptom(f"{match[1]}{joint}{pattern}", line.number)
-        elif match[1] not in ("Error", "Exception"):
-            yield Symptom(rf"\b{match[1]}\b", line.number)
+            starts_alike = re.match(r"\w", message) and message[:3] == pattern[:3]
+            yield ReportedSymptom(name + (": " if starts_alike else ":.*") + pattern, line.number)
+        elif name not in ("Error", "Exception"):
+            yield ReportedSymptom(rf"\b{name}\b", line.number)
 
 
-def _raised(line: Line) -> re.Match[str] | None:
+def _raised(line: ReportLine) -> re.Match[str] | None:
+    """Find an exception that was raised, as opposed to one in source code or a plain word."""
     for match in EXCEPTION.finditer(line.text.rstrip("*")):
         lead = line.text[: match.start()]
         is_source = re.search(r"\b(?:except|raise|class) [\w(, ]*$", lead[-60:])
@@ -122,7 +135,8 @@ def _raised(line: Line) -> re.Match[str] | None:
     return None
 
 
-def _message(line: Line, match: re.Match[str]) -> str:
+def _message(line: ReportLine, match: re.Match[str]) -> str:
+    """Return the exception's message, up to the end of the quotation that it is in."""
     message = line.text[match.end() :].strip("* ")
     lead = line.text[: match.start()].rstrip("*")
     if 'File "' in lead:  # A traceback that lost its line breaks: stop where the next line began.
@@ -134,8 +148,8 @@ def _message(line: Line, match: re.Match[str]) -> str:
     return message
 
 
-def _wrapped(lines: Sequence[Line]) -> Symptom | None:
-    """The real fault under a framework's catch-all, which every other fault would match too."""
+def _wrapped(lines: Sequence[ReportLine]) -> ReportedSymptom | None:
+    """Return the real error under a catch-all, which every other error would match too."""
     is_next = bool(_WRAPPED_DETAIL.search(lines[0].text))
     for line in lines[1:]:
         match = _raised(line)
@@ -144,26 +158,26 @@ def _wrapped(lines: Sequence[Line]) -> Symptom | None:
             is_next = True
         elif (match or is_next) and not _WRAPPER.search(message):
             pattern = generalise(message)
-            return Symptom(pattern, line.number) if len(pattern) > 8 else None
+            return ReportedSymptom(pattern, line.number) if len(pattern) > 8 else None
     return None
 
 
-def _well_known(lines: Sequence[Line]) -> Iterator[Symptom]:
+def _well_known(lines: Sequence[ReportLine]) -> Iterator[ReportedSymptom]:
     for line in lines:
         if match := _WELL_KNOWN.search(line.text):
-            yield Symptom(_escape(match[0]), line.number)
+            yield ReportedSymptom(_escape(match[0]), line.number)
 
 
-def _named(lines: Sequence[Line]) -> Iterator[Symptom]:
-    """An exception that the title names, where the report quotes no message."""
+def _in_title(lines: Sequence[ReportLine]) -> Iterator[ReportedSymptom]:
+    """Yield the exceptions that the title names."""
     for line in lines[:1] if lines and not lines[0].post else ():
         for word in re.findall(r"[A-Z]\w+", line.text):
             if EXCEPTION.fullmatch(word) and not word.istitle():
-                yield Symptom(rf"\b{word}\b", line.number)
+                yield ReportedSymptom(rf"\b{word}\b", line.number)
 
 
-def _warnings(lines: Sequence[Line], prose: str) -> Iterator[Symptom]:
-    """Logs are full of warnings. One counts if it is fatal, or if the reporter points at it."""
+def _warnings(lines: Sequence[ReportLine], prose: str) -> Iterator[ReportedSymptom]:
+    """Yield fatal log lines, then the warnings that the reporter points at or the title echoes."""
     is_pointed_at = bool(re.search(r"\b(?:warn(?:s|ings?)\b|Warnings? )", prose))
     title = set(re.findall(r"[a-z]{5,}", lines[0].text.lower())) if lines else set()
     found = []
@@ -171,7 +185,9 @@ def _warnings(lines: Sequence[Line], prose: str) -> Iterator[Symptom]:
         match = _WARNING.search(line.text)
         if match and not _NOISE.search(line.text):
             pattern = generalise((match["kind"] or "") + line.text[match.end() :])
-            echo = len(title & set(re.findall(r"[a-z]{5,}", pattern.lower())))
-            if len(pattern) > 12 and (match["level"] == "F" or is_pointed_at or echo > 2):
-                found.append((match["level"] != "F", -echo, line.number, pattern))
-    return (Symptom(pattern, number) for *_, number, pattern in sorted(found))
+            is_fatal = match["level"] == "F"
+            title_words = len(title & set(re.findall(r"[a-z]{5,}", pattern.lower())))
+            if len(pattern) > 12 and (is_fatal or is_pointed_at or title_words > 2):
+                found.append((not is_fatal, -title_words, line.number, pattern))
+    for *_, number, pattern in sorted(found):
+        yield ReportedSymptom(pattern, number)

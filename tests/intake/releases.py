@@ -1,4 +1,4 @@
-"""A small package index, as `History` sees one."""
+"""A small package index, as `ReleaseLookup` sees one."""
 
 from datetime import UTC, datetime
 from types import SimpleNamespace
@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from packaging.version import Version
 
 from harness.intake.propose import ReleaseLookup
-from harness.lock.index import Release
+from harness.lock.index import Release, ReleaseHistory
 
 _TENSORFLOW = {
     "1.15.0": "2019-10-16 cp37",
@@ -37,4 +37,7 @@ def _release(name, version, facts):
 
 
 def history():
-    return ReleaseLookup(lambda name: [_release(name, *x) for x in _RELEASES.get(name, {}).items()])
+    def releases(name):
+        return ReleaseHistory(_release(name, *x) for x in _RELEASES.get(name, {}).items())
+
+    return ReleaseLookup(releases)

@@ -75,7 +75,7 @@ def test_a_date_that_is_none_is_bad_usage(harness_cli, tmp_path):
     done = harness_cli(
         "new", "--from-report", "-", "--as-of", "03/04/2024", cwd=tmp_path, input=REPORT
     )
-    assert (done.returncode, "2024-03-20" in done.stderr) == (2, True)
+    assert (done.returncode, "`2024-03-04` or `2024-04-03`" in done.stderr) == (2, True)
 
 
 @pytest.mark.engine

@@ -35,7 +35,7 @@ CODE = "import numpy as np\nfor n in (1, 2):\n    print(np.ones(n))\n"
 )
 def test_finds_the_code_and_nothing_else(pasted):
     script = read(f"A title\n\n{pasted}").script
-    assert (script.code, script.gaps) == (CODE, ())
+    assert (script.code, script.problems) == (CODE, ())
 
 
 def test_unfenced_code_is_not_cut_short_by_lines_that_resemble_prose():
@@ -93,11 +93,11 @@ def test_customary_imports_are_added_after_the_settings_that_they_read():
         "import keras",
         "import numpy as np",
     ]
-    assert not script.gaps
+    assert not script.problems
 
 
 @pytest.mark.parametrize(
-    ("code", "gap"),
+    ("code", "problem"),
     [
         ("import torch\ndef f(x):\nreturn x", "syntax error at line 6 of the report"),
         ("import torch\nnet.fit(batch)", "never defines: net, batch"),
@@ -107,13 +107,13 @@ def test_customary_imports_are_added_after_the_settings_that_they_read():
         ("import torch\nx = " + "(" * 500 + ")" * 500, "syntax error"),
     ],
 )
-def test_code_that_cannot_show_the_bug_has_a_gap(code, gap):
-    [found] = read(f"Bug\n\n```python\n{code}\n```").script.gaps
-    assert gap in found
+def test_code_that_cannot_show_the_bug_has_a_problem(code, problem):
+    [found] = read(f"Bug\n\n```python\n{code}\n```").script.problems
+    assert problem in found
 
 
 def test_python_2_is_not_judged_by_python_3():
-    assert not read("Bug\n\nPython 2.7\n\n```python\nimport six\nprint 'a'\n```").script.gaps
+    assert not read("Bug\n\nPython 2.7\n\n```python\nimport six\nprint 'a'\n```").script.problems
 
 
 def test_the_code_is_never_run(tmp_path):
@@ -135,3 +135,23 @@ def test_the_code_is_never_run(tmp_path):
 )
 def test_prose_and_output_are_not_code(text):
     assert read(f"A title\n\n{text}").script is None
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "for n in range(2):\n    if n:\n        print(last)\n    last = n",
+        "def f():\n    for n in range(2):\n        if n:\n            print(last)\n"
+        "        last = n\nf()",
+        "def f(x: list['batch']):\n    return x\nf([])",
+        "def f():\n    global size\n    size = 1\nf()\nprint(size, __file__)",
+        "from torch import *\nones(1)",
+    ],
+)
+def test_code_that_runs_has_no_undefined_names(code):
+    assert read(f"Bug\n\n```python\n{code}\n```").script.problems == ()
+
+
+def test_code_too_deep_to_check_is_not_passed_as_complete():
+    code = "print(" + " + ".join(["x"] * 600) + ")"
+    assert read(f"Bug\n\n```python\n{code}\n```").script.problems

@@ -17,8 +17,8 @@ from tests.intake.reading import read
         "2024-03-05 10:00:00 ready\n2031-01-01 10:00:00 a wrong clock\n2024-13-45 10:00:00 no date",
     ],
 )
-def test_finds_the_day(text):
-    assert read(f"A title\n\n{text}").dating.day == date(2024, 3, 5)
+def test_finds_the_date(text):
+    assert read(f"A title\n\n{text}").date.value == date(2024, 3, 5)
 
 
 @pytest.mark.parametrize(
@@ -32,4 +32,4 @@ def test_finds_the_day(text):
     ],
 )
 def test_other_dates_are_not_the_report_s(text):
-    assert read(f"A title\n\n{text}").dating is None
+    assert read(f"A title\n\n{text}").date is None

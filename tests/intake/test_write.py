@@ -1,10 +1,15 @@
 import difflib
+from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from harness.errors import HostError, UsageError
-from harness.intake import write as addition
-from harness.intake.propose import propose
+from harness.intake.parse import read_report
+from harness.intake.propose import ReleaseLookup, propose
+from harness.intake.source import Report
+from harness.intake.write import Summary, name_for, prepare, write
 from harness.matrix.load import load_matrix
 from tests.intake.reading import TODAY, read
 from tests.intake.releases import history
@@ -45,8 +50,8 @@ scenarios:
 
 def add(path, report=REPORT, name="bug", **options):
     proposal = propose(read(report), history(), TODAY, None)
-    planned = addition.prepare(proposal, path, name, must_be_so_named=options.get("exact", False))
-    addition.write(planned)
+    planned = prepare(proposal, path, name, exact_name=options.get("exact", False))
+    write(planned)
     return load_matrix(path)
 
 
@@ -147,12 +152,10 @@ def test_a_linked_matrix_stays_linked(path, tmp_path):
 
 
 def test_a_matrix_that_cannot_be_written_leaves_no_script(path):
-    planned = addition.prepare(
-        propose(read(REPORT), history(), TODAY, None), path, "bug", must_be_so_named=False
-    )
+    planned = prepare(propose(read(REPORT), history(), TODAY, None), path, "bug", exact_name=False)
     path.mkdir()
     with pytest.raises(HostError):
-        addition.write(planned)
+        write(planned)
     assert not planned.script.exists()
 
 
@@ -161,3 +164,69 @@ def test_gaps_reach_the_matrix_reader(path):
     assert "no code" in matrix.scenarios["bug"].script.source.read_text()
     assert matrix.scenarios["bug"].gaps
     assert any("tensorflow" in gap for gap in matrix.environments["bug-reported"].gaps)
+
+
+FRAGMENTS = [
+    *("tensorflow", "Keras", "torch", "python", "CUDA", "cuDNN", "tf-nightly", "six", "a_", "null"),
+    *("2.9.1", "3", "2,8,0", "3.0.x", "11.2", "0.0", "1.2.3.4.5", "2.1.0rc", "1.0-dev1", "+cu118"),
+    *(
+        " works ",
+        " fails ",
+        " but ",
+        " not ",
+        "upgraded from ",
+        " to ",
+        " version: ",
+        "==",
+        "/",
+        "|",
+    ),
+    *(
+        "\n",
+        "\n",
+        "\n\n",
+        " ",
+        " ",
+        "    ",
+        "\t",
+        "```",
+        "```python\n",
+        "`",
+        ">>> ",
+        "... ",
+        "<!--",
+    ),
+    *("import ", "from ", "def f():", "f(", ")", "x = 1", '"""', "'", "!pip install ", "\\", "# "),
+    *("Traceback (most recent call last):", "ValueError: ", "WARNING: ", "warning", "{", "0x1f"),
+    *("[reporter]\n", "[maintainer]\n", "2024-02-30 10:00:00 I", "RTX 3090", "KERAS_BACKEND=jax"),
+    *(
+        "\x00",
+        "\x1b[1m",
+        "\r",
+        "\u0663",
+        "\u0130",
+        "\u212a",
+        "\ud800",
+        "\ufffd",
+        "\uffff",
+        "FILL-ME",
+    ),
+]
+
+
+def propose_and_check(text, index):
+    findings = read_report(Report("report", text), TODAY)
+    proposal = propose(findings, index, TODAY, None)
+    name = name_for(findings.title)
+    addition = prepare(proposal, Path("absent/matrix.yaml"), name, exact_name=False)
+    summary = Summary(findings, proposal, addition, is_written=False)
+    assert "fail" in addition.expectations.values()
+    assert summary.as_text().startswith("Found in report\n")
+    assert summary.as_text().endswith("Nothing was written.")
+    assert all(found["line"] >= 1 for found in summary.as_json()["found"])
+
+
+@settings(max_examples=80)
+@given(st.lists(st.sampled_from(FRAGMENTS), min_size=10, max_size=80), st.booleans())
+def test_any_text_gives_a_valid_matrix(fragments, is_online):
+    propose_and_check("".join(fragments), history() if is_online else ReleaseLookup())

@@ -1,0 +1,208 @@
+"""Deciding, from all the versions that a report gives, which stack fails and which works."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from packaging.version import Version
+
+from harness.frameworks import family
+from harness.intake.blocks import Layout
+from harness.intake.markdown import ReportLine
+from harness.intake.packages import (
+    DRIVER,
+    PLATFORM,
+    Claim,
+    ReportedStatus,
+    VersionSource,
+    Vocabulary,
+    covers,
+    is_framework,
+    is_package_name,
+    is_plausible,
+    numbers,
+)
+from harness.intake.prose import prose_claims, sentences_in, tells_outcome, with_headings
+from harness.intake.versions import FormField, is_from_nvidia_smi, listing_row, stated_claims
+
+_MAX_OWNERS = 8
+_MAX_SENTENCES = 1000
+_MAX_RANKED_LINES = 200
+_INSTALLED_MODULE = re.compile(r"-packages[/\\](\w+)")
+_FORM_LABEL = re.compile(r"version\b[^:]{0,60}:|installed from|have you|have I\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Stacks:
+    failing: Mapping[str, Claim]
+    """By subject: packages, and python, cuda, cudnn and driver."""
+    working: Mapping[str, Claim]
+    """What differs in the stack that is said to work."""
+    claims: Sequence[Claim]
+    suspects: Sequence[str]
+    """The packages that the report is about, the likeliest first."""
+    discussed: Set[str]
+    """The packages that its sentences and tracebacks name, as opposed to its lists."""
+
+
+def read_stacks(
+    layout: Layout, fields: Sequence[FormField], imported: Sequence[str], vocabulary: Vocabulary
+) -> Stacks:
+    """Gather the claims of forms, tools and sentences, and choose between them."""
+    stated = stated_claims(layout, fields, vocabulary)
+    # A form's line is read again as a sentence only if it also says what works or fails.
+    read = {claim.line.number for claim in stated if claim.source < VersionSource.PROSE}
+    prose = [line for line in layout.text if not listing_row(line)]
+    prose = [line for line in prose if line.number not in read or tells_outcome(line)]
+    ranking = PackageRanking(layout, prose, imported, vocabulary)
+    claims = _believable([*stated, *_sentence_claims(prose, stated, ranking, vocabulary)], layout)
+    claims = with_headings(claims, layout.lines)
+    suspects = ranking.rank(claims)
+    failing, working = _decide(claims)
+    return Stacks(failing, _from_one_post(working, suspects), claims, suspects, ranking.discussed)
+
+
+class PackageRanking:
+    """Orders package families by how likely the report is to be about them."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        prose: Sequence[ReportLine],
+        imported: Sequence[str],
+        vocabulary: Vocabulary,
+    ) -> None:
+        def families(lines: Sequence[ReportLine]) -> list[str]:
+            return [family(x.subject) for line in lines for x in vocabulary.find(line.text)]
+
+        sentences = [x for x in prose if x.text and not x.post and not _FORM_LABEL.search(x.text)]
+        self._in_title = families(sentences[:1])
+        self._in_sentences = families(sentences[:_MAX_RANKED_LINES])
+        self._imported = imported
+        self.discussed = {*self._in_sentences, *imported}
+        first_post = "\n".join(line.text for line in layout.outside_code if not line.post)
+        for module in _INSTALLED_MODULE.findall(first_post):  # the paths in tracebacks
+            subject = vocabulary.subject(module)
+            if subject and is_framework(subject):
+                self.discussed.add(family(subject))
+
+    def rank(self, claims: Sequence[Claim]) -> list[str]:
+        """Return the suspects, the likeliest first. In a tie, the first to have a version wins."""
+        versioned: dict[str, None] = {}
+        judged = set()  # The first post says that a version works or fails.
+        for claim in sorted(claims, key=lambda claim: claim.line.number):
+            if claim.status is not ReportedStatus.GOOD:
+                versioned[family(claim.subject)] = None
+            if claim.status is not ReportedStatus.USED and not claim.line.post:
+                judged.add(family(claim.subject))
+
+        def signs(name: str) -> tuple[bool, ...]:
+            """Return the signs that the report is about this package, the strongest first."""
+            interest = (name in judged, name in self.discussed, is_framework(name))
+            is_candidate = name in versioned and any(interest)
+            return is_candidate, name in self._in_title, *interest, name in self._imported
+
+        frameworks = filter(is_framework, self._in_sentences)
+        names = dict.fromkeys([*versioned, *sorted(judged), *self._imported, *frameworks])
+        return sorted((name for name in names if name not in PLATFORM), key=signs, reverse=True)
+
+
+def _sentence_claims(
+    prose: Sequence[ReportLine],
+    stated: Sequence[Claim],
+    ranking: PackageRanking,
+    vocabulary: Vocabulary,
+) -> list[Claim]:
+    """Read the sentences twice: the versions that have names show whose the others are."""
+    sentences = list(islice(sentences_in(prose), _MAX_SENTENCES))
+    named = list(stated)
+    for sentence in sentences:
+        named += prose_claims(sentence, vocabulary, {})
+    first_version = {family(claim.subject): claim.version for claim in reversed(named)}
+    known = {name: first_version.get(name) for name in ranking.rank(named)[:_MAX_OWNERS]}
+    return [claim for sentence in sentences for claim in prose_claims(sentence, vocabulary, known)]
+
+
+def _believable(claims: Sequence[Claim], layout: Layout) -> list[Claim]:
+    banners = {line.number for line in layout.lines if "nvidia-smi" in line.text.lower()}
+    claims = [
+        x for x in claims if is_package_name(x.subject) and not is_from_nvidia_smi(x, banners)
+    ]
+    return [claim for claim in claims if is_plausible(claim.subject, claim.version)]
+
+
+def _decide(claims: Sequence[Claim]) -> tuple[dict[str, Claim], dict[str, Claim]]:
+    """Return the failing and the working version of each subject."""
+    by_family: dict[str, list[Claim]] = {}
+    for claim in sorted(claims, key=lambda x: (x.line.post_kind, x.source, x.line.number)):
+        by_family.setdefault(family(claim.subject), []).append(claim)
+    # Other people's machines count only if the reporter describes none.
+    reporter_gave_some = any(x.line.by_reporter and x.subject not in PLATFORM for x in claims)
+    failing, working = {}, {}
+    for name, group in by_family.items():
+        bad = _failing([x for x in group if x.line.by_reporter or not reporter_gave_some])
+        if bad:
+            failing[bad.subject] = bad
+        good = _working(group, bad)
+        if good and name != DRIVER:
+            working[(bad or good).subject] = good
+    return failing, working
+
+
+def _failing(claims: Sequence[Claim]) -> Claim | None:
+    """Choose one family's failing version from its claims, which come most trusted first."""
+    good = {claim.version for claim in claims if claim.status is ReportedStatus.GOOD}
+    bad = [claim for claim in claims if claim.status is ReportedStatus.BAD]
+    candidates = _without_typos([x for x in claims if x.status is not ReportedStatus.GOOD])
+    # A form is sometimes filled in after going back to the version that works.
+    unrefuted = [x for x in candidates if x.status is ReportedStatus.BAD or x.version not in good]
+    if not unrefuted and not any(x.source < VersionSource.PROSE for x in candidates):
+        return None
+    best = (unrefuted or candidates)[0]
+    if best.source is VersionSource.PROSE:
+        best = next((x for x in bad if x.line.post_kind == best.line.post_kind), best)
+    refinements = [x for x in candidates if covers(best.version, x.version) and not x.line.post]
+    best = max([best, *refinements], key=lambda claim: len(numbers(claim.version)))
+    return _as_built(best, candidates)
+
+
+def _without_typos(claims: list[Claim]) -> list[Claim]:
+    """Drop a version far from most others, such as `13.1` where the rest say `1.13`."""
+    for major, count in Counter(numbers(x.version)[0] for x in claims).most_common(1):
+        if count > len(claims) / 2:
+            return [claim for claim in claims if abs(numbers(claim.version)[0] - major) <= 3]
+    return claims
+
+
+def _as_built(best: Claim, claims: Iterable[Claim]) -> Claim:
+    """Take the build's name and local label from a listing: `tensorflow-gpu`, `+cu113`."""
+    same = [claim for claim in claims if claim.version == best.version]
+    listed = [claim.subject for claim in same if claim.source is VersionSource.LISTING]
+    name = min(listed, key=len) if listed else (same or [best])[0].subject
+    return replace(best, subject=name, local=next((x.local for x in same if x.local), None))
+
+
+def _working(claims: Sequence[Claim], failing: Claim | None) -> Claim | None:
+    """Choose the last working version before the failing one, or else the first after it."""
+    good = [claim for claim in claims if claim.status is ReportedStatus.GOOD]
+    if failing is None:
+        return next((claim for claim in good if claim.line.by_reporter), None)
+    good = [claim for claim in good if not covers(claim.version, failing.version)]
+    good = [claim for claim in good if claim.line.post_kind == good[0].line.post_kind]
+    older = [claim for claim in good if Version(claim.version) < Version(failing.version)]
+    if older:
+        return max(older, key=lambda claim: Version(claim.version))
+    return min(good, key=lambda claim: Version(claim.version), default=None)
+
+
+def _from_one_post(working: dict[str, Claim], suspects: Sequence[str]) -> dict[str, Claim]:
+    """Keep the earliest post's working versions, so as not to blend the thread's workarounds."""
+    rank = {name: index for index, name in enumerate(suspects)}
+
+    def priority(claim: Claim) -> tuple[int, int]:
+        return claim.line.post, rank.get(family(claim.subject), len(rank))
+
+    ordered = sorted(working.items(), key=lambda item: priority(item[1]))
+    return {name: claim for name, claim in ordered if claim.line.post == ordered[0][1].line.post}
