@@ -52,6 +52,8 @@ class GpuSupport(_Table):
     """Whether its wheels hold or require their own CUDA, which is then the one that is loaded."""
     bundled_cudnn: dict[str, str] = {}
     """The cuDNN that is linked into a wheel with no NVIDIA dependencies, by the wheel's CUDA."""
+    other_cuda: str | None = None
+    """How to get another CUDA than it brings. `{cuda}` and `{tag}` stand for 11.8 and cu118."""
     unused_libraries: tuple[str, ...] = ()
     """The CUDA libraries that it never opens."""
     needs_driver_before: str | None = None

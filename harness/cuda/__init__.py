@@ -1,1 +1,1 @@
-"""CUDA and cuDNN: which versions go together, and which cards can run them."""
+"""CUDA and cuDNN: which versions go together, and which GPUs can run them."""

@@ -38,6 +38,10 @@ class Framework:
         return self.gpu.kernels == "xla"
 
     @property
+    def compiles_source(self) -> bool:
+        return self.gpu.kernels == "source"
+
+    @property
     def gpu_build(self) -> str | None:
         """What to install in its place if this build has no CUDA support; None if it has."""
         for rule in self.gpu.cpu_builds:

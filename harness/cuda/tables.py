@@ -1,4 +1,4 @@
-"""Look-ups in `tables.toml`."""
+"""Facts about CUDA and cuDNN releases, read from `tables.toml`."""
 
 import tomllib
 from collections.abc import Mapping
@@ -14,22 +14,30 @@ FIRST_FROM_WHEELS = Version("12.0")
 
 
 @dataclass(frozen=True)
-class CardRange:
+class CapabilityRange:
+    """The compute capabilities that a release supports."""
+
     lowest: Version
     highest: Version
 
 
 @dataclass(frozen=True)
 class Toolkit:
+    """One series of the CUDA toolkit, such as 11.8."""
+
     series: Version
     driver: Version
+    """The driver that it shipped with."""
     floor: Version
+    """The oldest driver that runs it, by minor-version compatibility."""
     ptx: Version
-    cards: CardRange
+    cards: CapabilityRange
 
 
 @dataclass(frozen=True)
 class Pair:
+    """A CUDA version, and the cuDNN that goes with it."""
+
     cuda: Version
     cudnn: Version | None
 
@@ -39,37 +47,40 @@ def series(version: Version) -> Version:
 
 
 def within(version: Version, prefix: Version) -> bool:
-    """Whether `version` is one of those that `prefix` names: 11.2.2 is within 11 and 11.2."""
-    return (*version.release, 0, 0)[: len(prefix.release)] == prefix.release
+    """Return whether `version` starts with `prefix`: 11.2.2 is within 11 and 11.2."""
+    padded = (*version.release, 0, 0)  # 12 is within 12.0.
+    return padded[: len(prefix.release)] == prefix.release
 
 
 @cache
 def toolkits() -> tuple[Toolkit, ...]:
+    """Return every known toolkit, oldest first."""
     return tuple(
         Toolkit(
             key,
             Version(row["driver"]),
             Version(row["floor"]),
             Version(row["ptx"]),
-            CardRange(*map(Version, row["cards"])),
+            CapabilityRange(*map(Version, row["cards"])),
         )
         for key, row in _table("toolkits").items()
     )
 
 
 def toolkit(cuda: Version) -> Toolkit | None:
-    """The row of `cuda`, or the last one before it of the same major version."""
+    """Return the toolkit of `cuda`, or the last one before it of the same major version."""
     rows = [row for row in toolkits() if row.series.major == cuda.major and row.series <= cuda]
     return rows[-1] if rows else None
 
 
 def sonames(cuda: Version) -> dict[str, str]:
-    """Library to file name, as in `cudart: libcudart.so.12`. Empty outside the tables."""
-    row = _in_force("sonames", cuda) if toolkit(cuda) else {}
+    """Return each library's file name, as in `cudart: libcudart.so.12`, if `cuda` is known."""
+    row = _row_for("sonames", cuda) if toolkit(cuda) else {}
     return {name: f"lib{name}.so.{number}" for name, number in row.items()}
 
 
 def conda_cudnns(cuda: Version) -> list[Version]:
+    """Return the cuDNN versions that conda-forge has for `cuda`."""
     return [
         cudnn
         for cudnn, cudas in _table("conda-cudnn").items()
@@ -77,26 +88,13 @@ def conda_cudnns(cuda: Version) -> list[Version]:
     ]
 
 
-def cudnn_cards(cudnn: Version) -> CardRange | None:
-    row = _in_force("cudnn-cards", cudnn)
-    return CardRange(*map(Version, row)) if row else None
-
-
-def tensorflow_pair(release: Version) -> Pair | None:
-    """What that release was built for, or None if it is outside the table."""
-    row = _in_force("tensorflow", series(release))
-    if not row or series(release) > max(_table("tensorflow")):
-        return None
-    return Pair(Version(row["cuda"]), Version(row["cudnn"]))
-
-
-def torch_cudnn(cuda: Version) -> Version | None:
-    cudnn = _table("torch-cudnn").get(series(cuda))
-    return Version(cudnn) if cudnn else None
+def cudnn_cards(cudnn: Version) -> CapabilityRange | None:
+    row = _row_for("cudnn-cards", cudnn)
+    return CapabilityRange(*map(Version, row)) if row else None
 
 
 def lent_release() -> Version:
-    """Of the wheels that lend ptxas and headers to conda-forge's toolkits."""
+    """Return the release of the wheels that lend ptxas and headers to conda-forge's toolkits."""
     return max(_table("lent"))
 
 
@@ -104,8 +102,8 @@ def lent_hashes(wheel: str) -> tuple[str, ...]:
     return tuple(_table("lent")[lent_release()][wheel])
 
 
-def _in_force(table: str, version: Version) -> Any:
-    """The last row at or before `version`."""
+def _row_for(table: str, version: Version) -> Any:
+    """Return the last row at or before `version`, or None."""
     rows = [row for start, row in _table(table).items() if start <= version]
     return rows[-1] if rows else None
 

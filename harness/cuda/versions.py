@@ -1,4 +1,7 @@
-"""Choosing CUDA and cuDNN versions, and the packages that provide them."""
+"""Choosing a CUDA and a cuDNN that an environment's frameworks accept, and naming their packages.
+
+Everything here is pure. `harness.lock.cuda` calls it, and asks the indexes and solvers.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,73 +14,86 @@ from harness.cuda import tables
 from harness.cuda.frameworks import LIBRARIES, Framework, component
 from harness.cuda.tables import FIRST_FROM_WHEELS, Pair, series, within
 from harness.errors import LockError
+from harness.frameworks import GPU_SUPPORT, BuildConfiguration
 from harness.matrix.model import DEFAULT_PLATFORM, Environment
 
-# The CUDA and cuDNN releases that can be installed.
+PYGPU = "pygpu=0.7"
+"""The conda spec of the library through which Theano reaches a GPU."""
+
+_TITLES = [support.title for support in GPU_SUPPORT.values()]
+KNOWN_FRAMEWORKS = f"{', '.join(_TITLES[:-1])} or {_TITLES[-1]}"
+
+
+class UnsupportedCuda(LockError):
+    """This CUDA and cuDNN cannot work with these packages."""
 
 
 @dataclass(frozen=True)
 class CudaReleases:
+    """The CUDA and cuDNN releases that can be installed."""
+
     releases: Callable[[str], Sequence[Version]]
-    """The final, unyanked releases of a PyPI project."""
+    """Returns the final, unyanked releases of a PyPI project."""
 
     def cudas(self) -> list[Version]:
-        old = [row.series for row in tables.toolkits() if row.series < tables.FIRST_FROM_WHEELS]
-        new = [cuda for cuda in self.releases("cuda-toolkit") if cuda >= tables.FIRST_FROM_WHEELS]
+        old = [row.series for row in tables.toolkits() if row.series < FIRST_FROM_WHEELS]
+        new = [cuda for cuda in self.releases("cuda-toolkit") if cuda >= FIRST_FROM_WHEELS]
         return old + sorted(new)
 
     def cudnns(self, cuda: Version) -> list[Version]:
-        wheels = self.releases(cudnn_wheel(cuda)) if cuda.major >= 11 else ()
+        wheels = self.releases(_cudnn_wheel(cuda)) if cuda.major >= 11 else ()
         # NVIDIA reserved each name with a release 0.0.
         return sorted([*tables.conda_cudnns(cuda), *(each for each in wheels if each.major)])
 
 
-def cudnn_wheel(cuda: Version) -> str:
-    return f"nvidia-cudnn-cu{cuda.major}"
-
-
-# What a framework's build demands of CUDA and cuDNN.
-
-
-# Theano compiles against whatever it finds, but cuDNN 8 removed calls that it makes.
-_THEANO = Pair(Version("9.2"), Version("7.0"))
+# What a framework was built for
 
 
 @dataclass(frozen=True)
 class Need:
+    """What one framework demands of CUDA and cuDNN."""
+
     framework: Framework
     built_for: Pair
 
     def accepts_cuda(self, cuda: Version) -> bool:
-        built = self.built_for.cuda
-        if self.framework.kind == "theano":
+        if self.framework.compiles_source:
             return True
+        built = self.built_for.cuda
         return cuda.major == built.major and tables.sonames(cuda) == tables.sonames(built)
 
     def accepts_cudnn(self, cudnn: Version | None) -> bool:
         built = self.built_for.cudnn
-        if built is None or cudnn is None:
-            return built is None or self.framework.kind == "theano"
+        if built is None:
+            return True
+        if cudnn is None:
+            return self.framework.compiles_source
         return cudnn.major == built.major and cudnn.minor >= built.minor
 
 
 def known_pair(framework: Framework) -> Pair | None:
-    """What it was built for, where its name and version are enough to tell."""
+    """Return what the framework was built for, if its name and version are enough to tell."""
+    if configuration := _listed_configuration(framework):
+        return Pair(Version(configuration.cuda), Version(configuration.cudnn))
     local = framework.version.local or ""
-    if framework.kind == "theano":
-        return _THEANO
-    if framework.kind == "tensorflow":
-        return tables.tensorflow_pair(framework.version)
-    if torch := re.match(r"cu(\d+)(\d)\b", local):
-        return _torch_pair(f"{torch[1]}.{torch[2]}")
-    if jaxlib := re.match(r"cuda(\d\d)\.cudnn(\d)(\d)", local):
-        cuda = "11.8" if jaxlib[1] == "11" else f"{jaxlib[1]}.2"
-        return Pair(Version(cuda), Version(f"{jaxlib[2]}.{jaxlib[3]}"))
+    if label := re.match(r"cu(\d+)(\d)\b", local):  # torch's +cu118
+        return _with_bundled_cudnn(framework, f"{label[1]}.{label[2]}")
+    if label := re.match(r"cuda(\d\d)\.cudnn(\d)(\d)", local):  # jaxlib's +cuda11.cudnn86
+        cuda = "11.8" if label[1] == "11" else f"{label[1]}.2"
+        return Pair(Version(cuda), Version(f"{label[2]}.{label[3]}"))
     return None
 
 
+def _listed_configuration(framework: Framework) -> BuildConfiguration | None:
+    table = {Version(start): row for start, row in framework.gpu.built_for.items()}
+    release = series(framework.version)
+    if table and min(table) <= release <= max(table):
+        return table[max(start for start in table if start <= release)]
+    return framework.gpu.always_built_for
+
+
 def declared_pair(requirements: Iterable[Requirement]) -> Pair | None:
-    """The oldest CUDA and cuDNN that a wheel's requirements admit, extras included."""
+    """Return the oldest CUDA and cuDNN that a wheel's requirements admit, extras included."""
     floors: dict[str | None, Version] = {}
     for requirement in requirements:
         part = "cudart" if requirement.name == "cuda-toolkit" else component(requirement.name)
@@ -87,41 +103,26 @@ def declared_pair(requirements: Iterable[Requirement]) -> Pair | None:
     return Pair(floors["cudart"], floors.get("cudnn")) if "cudart" in floors else None
 
 
-def bundled_pair(version_py: str) -> Pair | None:
-    """What a torch wheel holds, from its `torch/version.py`; None for a CPU build."""
+def bundled_pair(framework: Framework, version_py: str) -> Pair | None:
+    """Return the CUDA inside a wheel, given its `version.py`; None for a CPU build."""
     cuda = re.search(r"^cuda\b.*= *['\"](\d+\.\d+)", version_py, re.MULTILINE)
-    return _torch_pair(cuda[1]) if cuda else None
+    return _with_bundled_cudnn(framework, cuda[1]) if cuda else None
 
 
-def _torch_pair(cuda: str) -> Pair:
-    return Pair(Version(cuda), tables.torch_cudnn(Version(cuda)))
+def _with_bundled_cudnn(framework: Framework, cuda: str) -> Pair:
+    cudnn = framework.gpu.bundled_cudnn.get(cuda)
+    return Pair(Version(cuda), Version(cudnn) if cudnn else None)
 
 
-# From what an environment asks for and its frameworks need, to one CUDA and one cuDNN.
-
-
-class UnsupportedCuda(LockError):
-    """This CUDA and cuDNN cannot work with these packages."""
-
-
-def asked_version(key: str, request: str | None) -> Version | None:
-    """The version under `cuda` or `cudnn`; None for `auto`, `none` or nothing."""
-    if request is None or request in ("auto", "none"):
-        return None
-    try:
-        return Version(request)
-    except InvalidVersion:
-        raise UnsupportedCuda(
-            f"`{key}: {request}` is no version.", "Write a version, or `auto`."
-        ) from None
+# Choosing versions, where the packages bring no CUDA of their own
 
 
 def choose_cuda(request: str | None, needs: Sequence[Need], catalogue: CudaReleases) -> Version:
-    """A series, such as 11.6, unless the request names a release within one."""
-    asked = asked_version("cuda", request)
+    """Return a series, such as 11.6, unless the request names a release within one."""
+    asked = _asked_version("cuda", request)
     if asked is None and not needs:
         raise UnsupportedCuda(
-            "`cuda: auto` follows TensorFlow, torch, JAX or Theano, and none of them is here.",
+            f"`cuda: auto` follows {KNOWN_FRAMEWORKS}, and none of them is here.",
             f"Name a version: {listed(catalogue.cudas())}.",
         )
     offered = catalogue.cudas()
@@ -129,8 +130,9 @@ def choose_cuda(request: str | None, needs: Sequence[Need], catalogue: CudaRelea
     if not usable:
         raise _no_cuda_serves(needs)
     matching = [cuda for cuda in usable if asked is None or _offers(cuda, asked)]
-    if asked is None or (matching and len(asked.release) == 1):
-        return _nearest(map(series, matching), max((n.built_for.cuda for n in needs), default=None))
+    if asked is None or (matching and len(asked.release) == 1):  # `auto`, or a major version
+        built_for = max((need.built_for.cuda for need in needs), default=None)
+        return _nearest(map(series, matching), built_for)
     if matching:
         return asked
     objector = next((need for need in needs if not need.accepts_cuda(asked)), None)
@@ -142,11 +144,11 @@ def choose_cuda(request: str | None, needs: Sequence[Need], catalogue: CudaRelea
 def choose_cudnn(
     request: str | None, cuda: Version, needs: Sequence[Need], catalogue: CudaReleases
 ) -> Version | None:
-    """A whole release, such as 8.9.7.29. Left out, `cudnn` is `auto` if a framework can use it."""
+    """Return a release, such as 8.9.7.29. No request means `auto` if there is a framework."""
     optional = all(need.accepts_cudnn(None) for need in needs)
     if optional and (request == "none" or (request is None and not needs)):
         return None
-    asked = asked_version("cudnn", request)
+    asked = _asked_version("cudnn", request)
     offered = catalogue.cudnns(cuda)
     usable = [cudnn for cudnn in offered if all(need.accepts_cudnn(cudnn) for need in needs)]
     matching = [cudnn for cudnn in usable if asked is None or within(cudnn, asked)]
@@ -156,42 +158,48 @@ def choose_cudnn(
         return max(cudnn for cudnn in matching if series(cudnn) == chosen)
     if optional and request is None:
         return None
+
     objector = next((need for need in needs if not need.accepts_cudnn(asked)), None)
-    wanted = f"cuDNN {asked}" if asked else "cuDNN that fits"
-    cause = f"No {wanted} can be installed for CUDA {cuda}."
-    choices = listed(usable) or ("`cudnn: none`" if optional else "none; choose another `cuda`")
-    raise UnsupportedCuda(
-        _wrong_cudnn(objector, asked) if objector and (asked or request == "none") else cause,
-        f"With CUDA {cuda}, these can work: {choices}.",
-    )
+    if objector and (asked or request == "none"):
+        cause = _wrong_cudnn(objector, asked)
+    elif asked:
+        cause = f"No cuDNN {asked} can be installed for CUDA {cuda}."
+    else:
+        cause = f"No cuDNN that fits can be installed for CUDA {cuda}."
+    last_resort = "`cudnn: none`" if optional else "none; choose another `cuda`"
+    choices = listed(usable) or last_resort
+    raise UnsupportedCuda(cause, f"With CUDA {cuda}, these can work: {choices}.")
 
 
-def check_brought(pair: Pair, needs: Sequence[Need], bringer: str) -> None:
-    """Refuse a framework that cannot run on the CUDA that another package brings."""
+def caveats(pair: Pair, needs: Sequence[Need]) -> Iterator[str]:
+    """Yield warnings about frameworks that accept `pair`, but may not run well on it."""
     for need in needs:
-        remedy = f"Choose releases that agree, or a CPU build of {need.framework.package}."
-        if not need.accepts_cuda(pair.cuda):
-            cause = _wrong_cuda(need, series(pair.cuda))
-            raise UnsupportedCuda(f"{cause} That CUDA comes with {bringer}.", remedy)
-        if pair.cudnn and not need.accepts_cudnn(pair.cudnn):
-            cause = _wrong_cudnn(need, series(pair.cudnn))
-            raise UnsupportedCuda(f"{cause} That cuDNN comes with {bringer}.", remedy)
-
-
-def doubts(pair: Pair, needs: Sequence[Need]) -> Iterator[str]:
-    """What to know of each framework on a `pair` that it accepts."""
-    for need in needs:
-        framework, untested = need.framework, f"{_described(pair)} may work, but is untested."
+        framework = need.framework
+        untested = f"{_described(pair)} may work, but is untested."
         if framework.kind == "theano":
             yield f"{framework} dates from CUDA 9 and cuDNN 7.1. {untested}"
         elif _described(pair) != _described(need.built_for):
             yield f"{framework} was built for {_described(need.built_for)}. {untested}"
-        if framework.kind == "tensorflow" and framework.version.release < (1, 14):
+        release = framework.gpu.needs_driver_before
+        if release and framework.is_older_than(release):
             yield f"{framework} imports only where there is a driver: `--device cpu` cannot run it."
 
 
 def listed(versions: Iterable[Version]) -> str:
+    """Return the series of these versions, for a message: `11.2, 11.3`."""
     return ", ".join(map(str, sorted(set(map(series, versions)))))
+
+
+def _asked_version(key: str, request: str | None) -> Version | None:
+    """Parse the value of `cuda` or `cudnn`. Return None for `auto`, `none` or nothing."""
+    if request is None or request in ("auto", "none"):
+        return None
+    try:
+        return Version(request)
+    except InvalidVersion:
+        raise UnsupportedCuda(
+            f"`{key}: {request}` is not a version.", "Write a version, or `auto`."
+        ) from None
 
 
 def _offers(release: Version, asked: Version) -> bool:
@@ -200,9 +208,10 @@ def _offers(release: Version, asked: Version) -> bool:
 
 
 def _nearest(choices: Iterable[Version], built_for: Version | None) -> Version:
-    """The oldest that is no older than `built_for`, or else the newest."""
+    """Return the oldest choice that is no older than `built_for`, or else the newest."""
     ordered = sorted(choices)
-    return next((each for each in ordered if built_for and each >= built_for), ordered[-1])
+    new_enough = [each for each in ordered if built_for and each >= built_for]
+    return new_enough[0] if new_enough else ordered[-1]
 
 
 def _described(pair: Pair) -> str:
@@ -235,19 +244,22 @@ def _wrong_cudnn(need: Need, cudnn: Version | None) -> str:
     return f"{need.framework} needs cuDNN {built} or a later {built.major}.x, {instead}."
 
 
-# The CUDA that an environment's own packages bring, and requests that contradict it.
+# The CUDA that an environment's own packages bring
 
 
 @dataclass(frozen=True)
 class BundledCuda:
+    """A CUDA that comes with an environment's packages, and is loaded whatever else is there."""
+
     pair: Pair
     by: str
+    """What brings it, for messages."""
     remedy: str
     """How to get another CUDA; `{cuda}` and `{tag}` stand for it, as in 11.8 and cu118."""
 
-    def check(self, cuda: str | None, cudnn: str | None) -> None:
-        """What gets loaded is this pair, so the matrix must not name another."""
-        asked_cuda, asked_cudnn = asked_version("cuda", cuda), asked_version("cudnn", cudnn)
+    def check_request(self, cuda: str | None, cudnn: str | None) -> None:
+        """Refuse values of `cuda` and `cudnn` that name other versions than these."""
+        asked_cuda, asked_cudnn = _asked_version("cuda", cuda), _asked_version("cudnn", cudnn)
         held = self.pair
         if asked_cuda and not (
             within(held.cuda, asked_cuda) or within(asked_cuda, series(held.cuda))
@@ -268,34 +280,41 @@ class BundledCuda:
                 "framework uses one.",
             )
 
+    def check_needs(self, needs: Sequence[Need]) -> None:
+        """Refuse a framework that cannot run on this CUDA or cuDNN."""
+        for need in needs:
+            remedy = f"Choose releases that agree, or a CPU build of {need.framework.package}."
+            if not need.accepts_cuda(self.pair.cuda):
+                cause = _wrong_cuda(need, series(self.pair.cuda))
+                raise UnsupportedCuda(f"{cause} That CUDA comes with {self.by}.", remedy)
+            if self.pair.cudnn and not need.accepts_cudnn(self.pair.cudnn):
+                cause = _wrong_cudnn(need, series(self.pair.cudnn))
+                raise UnsupportedCuda(f"{cause} That cuDNN comes with {self.by}.", remedy)
+
 
 def from_wheels(versions: Mapping[str, str], present: Sequence[Framework]) -> BundledCuda | None:
+    """Return the CUDA that NVIDIA's wheels among these packages make up, if any."""
     parts = {component(name): name for name in versions}
     if "cudart" not in parts:
         return None
     cudnn = Version(versions[parts["cudnn"]]) if "cudnn" in parts else None
     pair = Pair(Version(versions[parts["cudart"]]), cudnn)
-    by_kind = {each.kind: each for each in present}
-    if torch := by_kind.get("torch"):
-        return inside_torch(torch, pair)
-    if "jax" in by_kind:
-        return BundledCuda(
-            pair, "JAX's CUDA extra", "ask for jax[cuda12-local], which brings none."
-        )
+    advised = [each for each in present if each.gpu.other_cuda]
+    if advised:
+        # A framework that always brings CUDA is a likelier source than one with a CUDA extra.
+        return from_framework(max(advised, key=lambda each: each.gpu.bundles_cuda), pair)
     remedy = f"drop what requires {parts['cudart']}, such as TensorFlow's `and-cuda` extra."
     return BundledCuda(pair, f"{parts['cudart']} {pair.cuda}", remedy)
 
 
-def inside_torch(torch: Framework, pair: Pair) -> BundledCuda:
-    return BundledCuda(
-        pair,
-        str(torch),
-        "take a build for CUDA {cuda} if there is one: add PyTorch's own {tag} index under "
-        "`indexes`, with `packages: [torch]`, or name conda-forge's pytorch under `conda`.",
-    )
+def from_framework(framework: Framework, pair: Pair) -> BundledCuda:
+    """Describe the CUDA that comes with a framework, or with its CUDA extra."""
+    by = str(framework) if framework.gpu.bundles_cuda else f"{framework.gpu.title}'s CUDA extra"
+    return BundledCuda(pair, by, framework.gpu.other_cuda or "take another build of it.")
 
 
 def from_conda(versions: Mapping[str, str]) -> BundledCuda | None:
+    """Return the CUDA among these conda packages, if any."""
     cuda = versions.get("cudatoolkit") or versions.get("cuda-cudart")
     if cuda is None:
         return None
@@ -320,13 +339,11 @@ def check_no_rivals(packages: Mapping[str, str], ours: Mapping[str, str], pair: 
             )
 
 
-# The conda-forge specs and PyPI requirements that make up one CUDA and cuDNN.
-
-
-PYGPU = "pygpu=0.7"
+# The conda-forge specs and PyPI requirements that make up one CUDA and cuDNN
 
 
 def conda_specs(pair: Pair) -> list[str]:
+    """Return what to install from conda-forge, which supplies the toolkits before 12.0."""
     if pair.cuda >= FIRST_FROM_WHEELS:
         return []
     cudnn = [f"cudnn={pair.cudnn}"] if pair.cudnn in tables.conda_cudnns(pair.cuda) else []
@@ -334,35 +351,45 @@ def conda_specs(pair: Pair) -> list[str]:
 
 
 def cudnn_requirements(pair: Pair) -> list[str]:
+    """Return NVIDIA's cuDNN wheel, unless conda-forge has that version."""
     if pair.cudnn is None or pair.cudnn in tables.conda_cudnns(pair.cuda):
         return []
-    return [f"{cudnn_wheel(pair.cuda)}=={pair.cudnn}"]
+    return [f"{_cudnn_wheel(pair.cuda)}=={pair.cudnn}"]
+
+
+def _cudnn_wheel(cuda: Version) -> str:
+    return f"nvidia-cudnn-cu{cuda.major}"
 
 
 def wheel_requirements(pair: Pair) -> list[str]:
+    """Return the wheels of a whole CUDA 12 or later, with its cuDNN."""
     parts = [*LIBRARIES, "nvjitlink", *compiler(pair.cuda)]
     return [toolkit_requirement(pair.cuda, parts), *cudnn_requirements(pair)]
 
 
 def lent_wheels(cuda: Version, present: Sequence[Framework]) -> list[str]:
-    """ptxas, and for Theano the headers too: it takes only opaque types from them."""
+    """Return the wheels that supply what conda-forge's toolkits lack: ptxas and headers."""
     if cuda >= FIRST_FROM_WHEELS:
         return []
-    has_theano = any(each.kind == "theano" for each in present)
-    return ["nvidia-cuda-nvcc-cu11", *["nvidia-cuda-runtime-cu11"] * has_theano]
+    wheels = ["nvidia-cuda-nvcc-cu11"]
+    if any(each.compiles_source for each in present):
+        # Newer headers are safe, as Theano takes only opaque types from them.
+        wheels.append("nvidia-cuda-runtime-cu11")
+    return wheels
 
 
 def toolkit_requirement(cuda: Version, parts: Iterable[str]) -> str:
-    """NVIDIA's `cuda-toolkit` holds nothing, but pins each part of a release under an extra."""
+    """Require parts of a release, through the extras of NVIDIA's `cuda-toolkit` metapackage."""
     return f"cuda-toolkit[{','.join(parts)}]=={cuda}.*"
 
 
 def compiler(cuda: Version) -> list[str]:
-    """The parts that hold ptxas and libdevice."""
+    """Return the parts of the toolkit that hold ptxas and libdevice."""
     return ["nvcc", "nvvm"] if cuda.major >= 13 else ["nvcc"]
 
 
 def check_platform(cuda: Version, platform: str) -> None:
+    """Refuse a conda-forge toolkit on a platform that the tables do not cover."""
     if cuda < FIRST_FROM_WHEELS and platform != DEFAULT_PLATFORM:
         raise UnsupportedCuda(
             f"CUDA {cuda} can be installed only for {DEFAULT_PLATFORM}.",
@@ -371,14 +398,17 @@ def check_platform(cuda: Version, platform: str) -> None:
 
 
 def check_theano(present: Sequence[Framework], environment: Environment) -> None:
+    """Refuse a Theano that would silently stay on the CPU."""
     theano = next((each for each in present if each.kind == "theano"), None)
-    if theano and theano.version.major < 1:
+    if theano is None:
+        return
+    if theano.version.major < 1:
         raise UnsupportedCuda(
             f"{theano} reaches a GPU through nvcc or pygpu 0.6, and conda-forge has neither.",
             "Use Theano 1.0, or leave `cuda` out to run on the CPU.",
         )
     compilers = r"g\+\+|build-essential|gxx|cxx-compiler"
-    if theano and not any(re.match(compilers, n) for n in (*environment.apt, *environment.conda)):
+    if not any(re.match(compilers, name) for name in (*environment.apt, *environment.conda)):
         raise UnsupportedCuda(
             f"{theano} compiles its GPU operations with g++, and without it stays on the CPU.",
             "Add `apt: [g++]`.",

@@ -119,7 +119,7 @@ def test_chooses(declared, versions, cuda, cudnn, expected, warns):
         ({"tensorflow": "2.16.1"}, "12.3", "8.8", "needs cuDNN 8.9", "can work: 8.9."),
         ({"tensorflow": "2.16.1"}, "12.3", "none", "no GPU without it", "can work: 8.9."),
         ({"tensorflow": "2.9.2"}, "11.2", "8.15", "No cuDNN 8.15", "8.1, 8.2"),
-        ({"tensorflow": "2.9.2"}, "eleven", None, "is no version", "`auto`"),
+        ({"tensorflow": "2.9.2"}, "eleven", None, "not a version", "`auto`"),
         ({"tensorflow-gpu": "1.12.0"}, "9.2", None, "built for CUDA 9.0", "tensorflow-gpu 1.13"),
         ({"tensorflow": "1.15.5"}, "auto", None, "no CUDA support", "Use tensorflow-gpu,"),
         ({"tensorflow-cpu": "2.16.1"}, "12.3", None, "no CUDA support", "Use tensorflow,"),

@@ -4,6 +4,8 @@ import pytest
 from packaging.version import Version
 
 from harness.cuda import tables
+from harness.cuda.frameworks import Framework
+from harness.cuda.versions import known_pair
 
 
 def test_drivers_and_ptx_never_fall_as_cuda_rises():
@@ -27,11 +29,12 @@ def test_drivers_and_ptx_never_fall_as_cuda_rises():
     ],
 )
 def test_any_release_of_a_tensorflow_series_has_its_row(release, cuda, cudnn):
-    assert tables.tensorflow_pair(Version(release)) == tables.Pair(Version(cuda), Version(cudnn))
+    framework = Framework("tensorflow", "tensorflow", Version(release))
+    assert known_pair(framework) == tables.Pair(Version(cuda), Version(cudnn))
 
 
 def test_the_tables_do_not_guess_at_a_later_tensorflow():
-    assert tables.tensorflow_pair(Version("2.22.0")) is None
+    assert known_pair(Framework("tensorflow", "tensorflow", Version("2.22.0"))) is None
 
 
 def test_a_later_minor_version_inherits_and_a_later_major_does_not():

@@ -25,10 +25,17 @@ def big_wheel():
 
 
 class Files(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.send_response(404 if self.path == "/gone" else 200)
+        self.send_header("Content-Length", str(len(self.server.wheel)))
+        if self.path in ("/ranged", "/cut"):
+            self.send_header("Accept-Ranges", "bytes")
+        self.end_headers()
+
     def do_GET(self):
         content = b"<html>" if self.path == "/page" else self.server.wheel
-        asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"])
-        if self.path == "/ranged":
+        if self.path in ("/ranged", "/cut"):
+            asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"])
             self.send_response(206)
             self.send_header("Content-Range", f"bytes {asked[1]}-{asked[2]}/{len(content)}")
             content = content[int(asked[1]) : int(asked[2]) + 1]
@@ -37,7 +44,7 @@ class Files(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         self.server.sent += len(content)
-        self.wfile.write(b"" if self.path == "/gone" else content)
+        self.wfile.write(b"" if self.path in ("/gone", "/cut") else content)
 
     def log_message(self, *arguments):
         pass
@@ -66,7 +73,7 @@ def test_a_missing_member_is_empty(server):
     assert remote(server, "ranged").text("torch/version.py") == ""
 
 
-@pytest.mark.parametrize("path", ["gone", "page"])
+@pytest.mark.parametrize("path", ["gone", "page", "cut"])
 def test_a_bad_answer_is_the_fault_of_the_host(server, path):
     with pytest.raises(HostError):
         remote(server, path).requirements()
