@@ -17,6 +17,82 @@ FailureKind = Literal["exception", "signal", "timeout", "memory", "rule", "tests
 
 TestStatus = Literal["pass", "fail", "error", "skipped"]
 
+Origin = Literal["main", "thread", "ignored", "test", "crash"]
+"""`thread` includes multiprocessing's workers, `ignored` is "Exception ignored in", `test` is
+pytest's or unittest's listing, and `crash` is the fault handler's."""
+
+_MAX_MESSAGE = 4000
+_MAX_SUMMARY = 300
+_MAX_FRAMES = 100
+# Python 3.13 quotes several lines of a statement, each with its carets.
+_MAX_QUOTED_LINES = 16
+# Other threads may print in the middle of a traceback, or between two that are chained.
+_MAX_STRAY_LINES = 4
+_UNITTEST_RULE = "-" * 70
+
+TRACEBACK_HEADER = re.compile(r"Traceback \(most recent call last\)")
+# A margin may stand before a frame: `[rank0]: `, a log's time, pytest's `E`, a group's `|`.
+_FRAME = re.compile(
+    r'(?P<margin>.{0,200}?)  File "(?P<file>[^"]{1,500})", line (?P<line>\d{1,9})'
+    r"(?:, in (?P<function>.*))?"
+)
+_CRASH_FRAME = re.compile(r' +File "(?P<file>[^"]*)", line (?P<line>\d{1,9}) in (?P<function>.*)')
+# TensorFlow's AutoGraph lists frames inside a message: `model.py:12 call  *`.
+_AUTOGRAPH_FRAME = re.compile(r"(?P<margin> {2,12})  \S{1,500}\.py:\d+ [\w<>]+(?: +\*+)?")
+_IPYTHON_FRAMES = (
+    re.compile(r"(?P<file>Cell In ?\[\d*\]), line (?P<line>\d{1,9})(?:, in (?P<function>\w+).*)?"),
+    re.compile(
+        r"File (?P<file>[^\s\"]{1,500}):(?P<line>\d{1,9})(?:, in (?P<function>[\w.<>]+).*)?"
+    ),
+    re.compile(r"(?P<file>Input In \[\d+\]),? in (?P<function>[\w<>]+).*"),
+    re.compile(r"(?P<file><ipython-input-[\w-]+>|\S{1,500}\.pyc?) in (?P<function>[\w<>]+).*"),
+)
+# A numbered line of source. An arrow marks the one that failed.
+_IPYTHON_SOURCE = re.compile(r"(?:(?P<arrow>-*> ?)| +)(?P<line>\d{1,9})(?: (?P<source>.*))?")
+# pytest's headings: `=== FAILURES ===`, `___ test_x ___` and `--- Captured stdout call ---`.
+_PYTEST_SECTION = re.compile(r"=+ (.+) =+")
+_PYTEST_TEST = re.compile(r"_+ (?!_ ).*[^_ ].* _+")
+_PYTEST_CAPTURED = re.compile(r"-+ Captured .* -+")
+_PYTEST_PLACE = re.compile(
+    r"(?P<file>\S{1,500}):(?P<line>\d{1,9}):(?: in (?P<function>\S+)| (?P<type>\w+))?"
+)
+# The function's source, the failing line, the values of its arguments, and a doctest's text.
+_PYTEST_SOURCE = re.compile(r"    |>|\w+ += |\d{3} ")
+_WARNING = re.compile(r"(?P<indent> *).{0,500}?\.py:\d+: \w*(?:Warning|Deprecat)\w*: ")
+# `CalledProcessError` quotes the code that a child was given with `-c`.
+_CHILDS_SOURCE = re.compile(r"(Command '\[.{0,200}?'-c', ).{0,5000}(?=\]' (?:returned|died|timed))")
+_LOOKS_LIKE_CODE = re.compile(r"[\w.]+\(|[\w.,\[\] ]+ = |(?:import|from|return|if|with|for) ")
+# `module.Type: message`, the line that names an exception.
+_RAISED = re.compile(r"(?P<type>(?:[\w<>]+\.)*[^\W\d]\w*)(?::(?: (?P<message>.*))?)?")
+_EXCEPTION_NAME = re.compile(r"(?:Error|Exception|Warning|Interrupt|Exit|Iteration|Group)$")
+CHAINED = re.compile(r"During handling of the above|The above exception was the direct cause")
+# The first line of a message that only introduces the lines after it.
+_HEADING = re.compile(r".*:|(?:\w+: )?(?:Exception encountered .*|Caught \w+ in .*)")
+_THREAD = re.compile(
+    r"Exception in thread |Process [\w:-]+:$|Unhandled exception in thread|future: <Task "
+)
+_IGNORED = re.compile(r"Exception ignored|Error in (?:atexit|sys\.exitfunc)")
+# What ends a message: a test runner's rule, a crash, make's error, or a group's box.
+_AFTER_MESSAGE = re.compile(
+    r"[-=]{70}$|[-=_]{3,} .* [-=_]{3,}$|Fatal Python error|make(?:\[\d+\])?: \*\*\*|\s*\+-[-+]"
+)
+LOG_LINE = re.compile(
+    r"\[?\d{4}-\d\d-\d\d[ T]\d\d:\d\d|[IWEF]\d{4} \d\d:|\[?(?:WARNING|INFO|ERROR|DEBUG)\b[]: ]"
+    r"|(?:\S{1,400}:\d+: )?\w{0,40}Warning: "
+)
+"""The start of a line that a logger or a warning wrote."""
+
+# A traceback pasted into a report may have lost its indents and line breaks. These two need none.
+EXCEPTION = re.compile(
+    r"(?<![\w.])(?:\w{1,40}\.){0,8}"
+    r"((?:[A-Z_]\w{0,60})?(?:Error|Exception)|StopIteration|Fail|InvalidArgument|Unsupported"
+    r"|BackendCompilerFailed)(?::(?: +|$)|$)"
+)
+_FRAME_START = re.compile(
+    r'File "[^"]{1,400}", line \d|File \S{1,400}:\d+, in |Cell In ?\[|Input In \[|<ipython-input-'
+    r"|-+> ?\d+ |\[?[~/]\S{1,400} in [\w<]"
+)
+
 
 class Frame(Record):
     """One entry of a traceback."""
@@ -48,13 +124,15 @@ class Failure(Record):
         text, _, rest = self.message.strip().partition("\n")
         # Keras wraps every error of a layer in one heading, so a later line says what happened.
         if _HEADING.fullmatch(text):
-            lines = map(str.strip, SourceFilter().without_source(rest).splitlines())
-            said = (x for x in lines if x and not starts_frame(x) and not _HEADING.fullmatch(x))
-            text = f"{text} {next(said, '')}".strip()
+            for line in SourceFilter().without_source(rest).splitlines():
+                line = line.strip()
+                if line and not starts_frame(line) and not _HEADING.fullmatch(line):
+                    text = f"{text} {line}"
+                    break
         if not text and self.type == "AssertionError" and self.frames:
             text = self.frames[-1].source
         parts = [part for part in (self.type, text) if part]
-        return shortened(": ".join(parts), 300)
+        return shortened(": ".join(parts), _MAX_SUMMARY)
 
 
 class TestResult(Record):
@@ -70,11 +148,6 @@ class TestResult(Record):
     @property
     def failed(self) -> bool:
         return self.status in ("fail", "error")
-
-
-Origin = Literal["main", "thread", "ignored", "test", "crash"]
-"""`thread` includes multiprocessing's workers, `ignored` is "Exception ignored in", `test` is
-pytest's or unittest's listing, and `crash` is the fault handler's."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +169,7 @@ class Traceback:
 
     @property
     def failure(self) -> Failure:
-        """The type loses its module, which changes from one release to the next."""
+        """This exception, without its type's module, which changes from release to release."""
         return Failure(
             kind="exception",
             type=self.type.rpartition(".")[2],
@@ -105,67 +178,45 @@ class Traceback:
         )
 
 
-_MAX_MESSAGE = 4000
-_MAX_FRAMES = 100
-# Python 3.13 quotes several lines of a statement, each with its carets.
-_MAX_QUOTED_LINES = 16
+def read_tracebacks(output: str) -> list[Traceback]:
+    """Return every traceback in a program's output, in order."""
+    return _TracebackReader(output).read()
 
-TRACEBACK_HEADER = re.compile(r"Traceback \(most recent call last\)")
-# A margin may stand before a frame: `[rank0]: `, a log's time, pytest's `E`, a group's `|`.
-_FRAME = re.compile(
-    r'(?P<margin>.{0,200}?)  File "(?P<file>[^"]{1,500})", line (?P<line>\d{1,9})'
-    r"(?:, in (?P<function>.*))?"
-)
-_CRASH_FRAME = re.compile(r' +File "(?P<file>[^"]*)", line (?P<line>\d{1,9}) in (?P<function>.*)')
-_AUTOGRAPH_FRAME = re.compile(r"(?P<margin> {2,12})  \S{1,500}\.py:\d+ [\w<>]+(?: +\*+)?")
-_IPYTHON_FRAMES = (
-    re.compile(r"(?P<file>Cell In ?\[\d*\]), line (?P<line>\d{1,9})(?:, in (?P<function>\w+).*)?"),
-    re.compile(
-        r"File (?P<file>[^\s\"]{1,500}):(?P<line>\d{1,9})(?:, in (?P<function>[\w.<>]+).*)?"
-    ),
-    re.compile(r"(?P<file>Input In \[\d+\]),? in (?P<function>[\w<>]+).*"),
-    re.compile(r"(?P<file><ipython-input-[\w-]+>|\S{1,500}\.pyc?) in (?P<function>[\w<>]+).*"),
-)
-_IPYTHON_SOURCE = re.compile(r"(?:(?P<arrow>-*> ?)| +)(?P<line>\d{1,9})(?: (?P<source>.*))?")
-_PYTEST_SECTION = re.compile(r"=+ (.+) =+")
-_PYTEST_TEST = re.compile(r"_+ (?!_ ).*[^_ ].* _+")
-_PYTEST_CAPTURED = re.compile(r"-+ Captured .* -+")
-_PYTEST_PLACE = re.compile(
-    r"(?P<file>\S{1,500}):(?P<line>\d{1,9}):(?: in (?P<function>\S+)| (?P<type>\w+))?"
-)
-# The function's source, the failing line, the values of its arguments, and a doctest's text.
-_PYTEST_SOURCE = re.compile(r"    |>|\w+ += |\d{3} ")
-_WARNING = re.compile(r"(?P<indent> *).{0,500}?\.py:\d+: \w*(?:Warning|Deprecat)\w*: ")
-# `CalledProcessError` quotes the code that a child was given with `-c`.
-_CHILDS_SOURCE = re.compile(r"(Command '\[.{0,200}?'-c', ).{0,5000}(?=\]' (?:returned|died|timed))")
-_LOOKS_LIKE_CODE = re.compile(r"[\w.]+\(|[\w.,\[\] ]+ = |(?:import|from|return|if|with|for) ")
-_RAISED = re.compile(r"(?P<type>(?:[\w<>]+\.)*[^\W\d]\w*)(?::(?: (?P<message>.*))?)?")
-_EXCEPTION_NAME = re.compile(r"(?:Error|Exception|Warning|Interrupt|Exit|Iteration|Group)$")
-CHAINED = re.compile(r"During handling of the above|The above exception was the direct cause")
-_HEADING = re.compile(r".*:|(?:\w+: )?(?:Exception encountered .*|Caught \w+ in .*)")
-_THREAD = re.compile(
-    r"Exception in thread |Process [\w:-]+:$|Unhandled exception in thread|future: <Task "
-)
-_IGNORED = re.compile(r"Exception ignored|Error in (?:atexit|sys\.exitfunc)")
-_AFTER_MESSAGE = re.compile(
-    r"[-=]{70}$|[-=_]{3,} .* [-=_]{3,}$|Fatal Python error|make(?:\[\d+\])?: \*\*\*|\s*\+-[-+]"
-)
-LOG_LINE = re.compile(
-    r"\[?\d{4}-\d\d-\d\d[ T]\d\d:\d\d|[IWEF]\d{4} \d\d:|\[?(?:WARNING|INFO|ERROR|DEBUG)\b[]: ]"
-    r"|(?:\S{1,400}:\d+: )?\w{0,40}Warning: "
-)
-"""The start of a line that a logger or a warning wrote."""
 
-# A traceback pasted into a report may have lost its indents and line breaks. These two need none.
-EXCEPTION = re.compile(
-    r"(?<![\w.])(?:\w{1,40}\.){0,8}"
-    r"((?:[A-Z_]\w{0,60})?(?:Error|Exception)|StopIteration|Fail|InvalidArgument|Unsupported"
-    r"|BackendCompilerFailed)(?::(?: +|$)|$)"
-)
-_FRAME_START = re.compile(
-    r'File "[^"]{1,400}", line \d|File \S{1,400}:\d+, in |Cell In ?\[|Input In \[|<ipython-input-'
-    r"|-+> ?\d+ |\[?[~/]\S{1,400} in [\w<]"
-)
+def last_exception(output: str, exit_code: int | None = None) -> Failure | None:
+    """Return the exception that ended a failed run, or else failed its last test."""
+    traceback = final_traceback(output, exit_code)
+    return traceback.failure if traceback else None
+
+
+def final_traceback(output: str, exit_code: int | None = None) -> Traceback | None:
+    """Return the traceback that ended a failed run. One that the run survived does not count."""
+    reader = _TracebackReader(output)
+    tracebacks = [found for found in reader.read() if found.origin not in ("ignored", "crash")]
+    # Other threads and workers often die just after the main one.
+    for traceback in reversed(tracebacks):
+        if traceback.origin == "test":
+            return traceback
+        if traceback.origin == "main":
+            if _looks_uncaught(traceback) and exit_code in (None, 1):
+                return traceback
+            break
+    if tracebacks and reader.ends_output(tracebacks[-1]):
+        return tracebacks[-1]
+    return None
+
+
+def closing_traceback(output: str) -> Traceback | None:
+    """Return the traceback with which the output ends, whether or not it ended the run."""
+    reader = _TracebackReader(output)
+    tracebacks = reader.read()
+    return tracebacks[-1] if tracebacks and reader.ends_output(tracebacks[-1]) else None
+
+
+def _looks_uncaught(traceback: Traceback) -> bool:
+    """Return whether it starts at the top level. A handled one starts where it was caught."""
+    top = traceback.frames[0].function if traceback.frames else ""
+    return top in ("", "<module>", "_run_module_as_main") or top.startswith("<cell")
 
 
 def starts_frame(text: str) -> bool:
@@ -174,7 +225,7 @@ def starts_frame(text: str) -> bool:
 
 
 class SourceFilter:
-    """Tells, line by line, the source code that a traceback, a warning or pytest quotes."""
+    """Recognises, line by line, the source code that a traceback, a warning or pytest quotes."""
 
     def __init__(self) -> None:
         self._frame_column = 0
@@ -196,6 +247,7 @@ class SourceFilter:
         return "".join(line for line in lines if not self.is_source(line.rstrip()))
 
     def is_source(self, line: str) -> bool:
+        """Return whether the next line of the output is quoted source."""
         return self._under_frame(line) or self._in_listing(line) or self._under_warning(line)
 
     def _under_frame(self, line: str) -> bool:
@@ -204,7 +256,7 @@ class SourceFilter:
             if not line or line.startswith("    ", self._frame_column):
                 return bool(line)
             self._frame_lines_left = 0
-        if frame := _frame(line) or _AUTOGRAPH_FRAME.fullmatch(line):
+        if frame := _match_frame(line) or _AUTOGRAPH_FRAME.fullmatch(line):
             self._frame_column = len(frame["margin"])
             self._frame_lines_left = _MAX_QUOTED_LINES
         return False
@@ -216,7 +268,7 @@ class SourceFilter:
         elif self._in_pytest_failures and _PYTEST_TEST.fullmatch(line):
             self._listing = "pytest"
         elif self._listing == "pytest":
-            is_native = _header(line) and not line.startswith("E")
+            is_native = _is_header(line) and not line.startswith("E")
             if is_native or _PYTEST_CAPTURED.fullmatch(line):
                 self._listing = None
             else:
@@ -238,7 +290,7 @@ class SourceFilter:
             return False
         self._lines_since_warning += 1
         code = line.lstrip(" ")
-        is_indented = len(line) - len(code) == self._warning_column + 2 and not _frame(line)
+        is_indented = len(line) - len(code) == self._warning_column + 2 and not _match_frame(line)
         # The source comes after the warning's message, which may have indented lines of its own.
         is_source = is_indented and bool(
             self._lines_since_warning == 1 or _LOOKS_LIKE_CODE.match(code)
@@ -248,57 +300,23 @@ class SourceFilter:
         return is_source
 
 
-def read_tracebacks(output: str) -> list[Traceback]:
-    """Return every traceback in a program's output, in order."""
-    return _Reader(output).read()
-
-
-def last_exception(output: str, exit_code: int | None = None) -> Failure | None:
-    """Return the exception that ended a failed run, or else failed its last test."""
-    traceback = final_traceback(output, exit_code)
-    return traceback.failure if traceback else None
-
-
-def final_traceback(output: str, exit_code: int | None = None) -> Traceback | None:
-    """Return the traceback that ended a failed run. One that the run survived does not count."""
-    reader = _Reader(output)
-    tracebacks = [found for found in reader.read() if found.origin not in ("ignored", "crash")]
-    # Other threads and workers often die just after the main one.
-    for traceback in reversed(tracebacks):
-        if traceback.origin == "test":
-            return traceback
-        if traceback.origin == "main":
-            if _looks_uncaught(traceback) and exit_code in (None, 1):
-                return traceback
-            break
-    if tracebacks and reader.is_last_word(tracebacks[-1]):
-        return tracebacks[-1]
-    return None
-
-
-def closing_traceback(output: str) -> Traceback | None:
-    """Return the traceback with which the output ends, whether or not it ended the run."""
-    reader = _Reader(output)
-    tracebacks = reader.read()
-    return tracebacks[-1] if tracebacks and reader.is_last_word(tracebacks[-1]) else None
-
-
-def _looks_uncaught(traceback: Traceback) -> bool:
-    """A handled exception's traceback starts at the function that caught it, not at the top."""
-    top = traceback.frames[0].function if traceback.frames else ""
-    return top in ("", "<module>", "_run_module_as_main") or top.startswith("<cell")
-
-
-def _frame(line: str) -> re.Match[str] | None:
+def _match_frame(line: str) -> re.Match[str] | None:
     return _FRAME.fullmatch(line) if '  File "' in line else None
 
 
-def _header(line: str) -> bool:
+def _ipython_frame(line: str) -> re.Match[str] | None:
+    for pattern in _IPYTHON_FRAMES:
+        if match := pattern.fullmatch(line):
+            return match
+    return None
+
+
+def _is_header(line: str) -> bool:
     return line.endswith("Traceback (most recent call last):")
 
 
 def _is_ipython_header(line: str) -> bool:
-    """IPython's header, and Rich's, have no colon."""
+    """Recognise IPython's header and Rich's, which have no colon."""
     return "Traceback (most recent call last)" in line and line.endswith((")", "\u256e"))
 
 
@@ -308,7 +326,7 @@ def _frame_from(match: re.Match[str], source: str = "") -> Frame:
     return Frame(file=parts["file"], line=line, function=parts["function"] or "", source=source)
 
 
-class _Reader:
+class _TracebackReader:
     """Finds where each traceback starts, and reads it in the format that it has."""
 
     def __init__(self, output: str) -> None:
@@ -320,19 +338,20 @@ class _Reader:
         found: list[Traceback] = []
         at, in_pytest_failures = 0, False
         while at < len(self.lines):
-            line, traceback, after = self.lines[at], None, at + 1
+            line = self.lines[at]
+            traceback, after = None, at + 1
             if section := _PYTEST_SECTION.fullmatch(line):
                 in_pytest_failures = section[1] in ("FAILURES", "ERRORS")
             elif self.is_source[at]:
                 pass
             elif in_pytest_failures and _PYTEST_TEST.fullmatch(line):
-                traceback = self._pytest(at)
+                traceback = self._read_pytest(at)
             elif line.startswith("Fatal Python error: "):
-                traceback = self._crash(at)
+                traceback = self._read_crash(at)
             elif _is_ipython_header(line):
-                traceback = self._ipython(at)
-            elif _header(line) or _frame(line):
-                traceback, after = self._plain(at)
+                traceback = self._read_ipython(at)
+            elif _is_header(line) or _match_frame(line):
+                traceback, after = self._read_plain(at)
             if traceback:
                 if found and self._is_chained(found[-1], traceback):
                     traceback = replace(traceback, cause=found[-1], origin=found[-1].origin)
@@ -341,8 +360,8 @@ class _Reader:
             at = after
         return found
 
-    def is_last_word(self, traceback: Traceback) -> bool:
-        """Whether the program said nothing after this exception."""
+    def ends_output(self, traceback: Traceback) -> bool:
+        """Return whether the program printed nothing but log lines after this exception."""
         rest = self.lines[traceback.raised_at + 1 :]
         first_line = traceback.message.partition("\n")[0]
         # Only its layout tells the rest of a message from what was printed next.
@@ -354,26 +373,32 @@ class _Reader:
         between = self.lines[earlier.end : later.start]
         if not between and later.type.endswith("CalledProcessError"):
             return True  # The earlier traceback is the child process's.
-        return len(between) < 5 and any(CHAINED.search(line) for line in between)
+        return len(between) <= _MAX_STRAY_LINES and any(CHAINED.search(line) for line in between)
 
-    def _plain(self, start: int) -> tuple[Traceback | None, int]:
-        """Read Python's own format. A SyntaxError, or the end of a long log, has no header."""
-        has_header = _header(self.lines[start])
+    def _read_plain(self, start: int) -> tuple[Traceback | None, int]:
+        """Read Python's own format, and return the traceback, if any, and where to go on reading.
+
+        A SyntaxError, or the end of a long log, has no header.
+        """
+        has_header = _is_header(self.lines[start])
         frames: list[Frame] = []
-        column, strays, at = 0, 0, start + has_header
-        while at < len(self.lines) and strays < 5 and not _header(self.lines[at]):
+        column, strays = 0, 0
+        at = start + 1 if has_header else start
+        while (
+            at < len(self.lines) and strays <= _MAX_STRAY_LINES and not _is_header(self.lines[at])
+        ):
             line = self.lines[at]
-            if frame := _frame(line):
+            if frame := _match_frame(line):
                 column, strays = len(frame["margin"]), 0
                 has_source = at + 1 < len(self.lines) and self.is_source[at + 1]
                 source = self.lines[at + 1][column:].strip() if has_source else ""
                 frames.append(_frame_from(frame, source))
             elif not self.is_source[at] and "[Previous line repeated" not in line:
                 raised = _RAISED.fullmatch(line[column:]) if frames else None
-                if raised and _names_exception(raised, is_due=has_header and not strays):
+                if raised and _names_exception(raised, follows_frames=has_header and not strays):
                     origin = self._origin(start)
-                    return self._raised(raised, frames, origin, start, at, column), at
-                strays += 1  # Another thread may print in the middle of a traceback.
+                    return self._read_message(raised, frames, origin, start, at, column), at
+                strays += 1
             at += 1
         return None, max(start + 1, at - strays)
 
@@ -383,9 +408,9 @@ class _Reader:
             return "ignored"
         if _THREAD.search(before):
             return "thread"
-        return "test" if before == "-" * 70 or _PYTEST_TEST.fullmatch(before) else "main"
+        return "test" if before == _UNITTEST_RULE or _PYTEST_TEST.fullmatch(before) else "main"
 
-    def _raised(
+    def _read_message(
         self,
         raised: re.Match[str],
         frames: list[Frame],
@@ -401,7 +426,7 @@ class _Reader:
         rest = [line[column:] for line in self.lines[at + 1 : end]]
         message = "\n".join([raised["message"] or "", *rest]).strip()
         if raised["type"].endswith("ExceptionGroup"):
-            members, end = self._members(end)
+            members, end = self._read_members(end)
             message = "\n".join([f"{message}:" if members else message, *members])
         return Traceback(raised["type"], message, tuple(frames), origin, start, at, end)
 
@@ -414,22 +439,22 @@ class _Reader:
         if "Traceback (most recent call last)" in line:
             # PyTorch's DataLoader puts its worker's traceback in the message.
             return "Original Traceback" in line
-        frame = _frame(line)
+        frame = _match_frame(line)
         return not (frame and frame["function"] is None and not frame["margin"])  # SyntaxError
 
-    def _members(self, at: int) -> tuple[list[str], int]:
+    def _read_members(self, at: int) -> tuple[list[str], int]:
         """Read the `Type: message` of each exception in a group, and where the group ends."""
-        members, is_due = [], False
+        members, expects_member = [], False
         while at < len(self.lines) and (boxed := re.fullmatch(r" +([|+]) ?(.*)", self.lines[at])):
-            if boxed[1] == "+" or _header(boxed[2]):
-                is_due = True
-            elif is_due and _RAISED.fullmatch(boxed[2]):
+            if boxed[1] == "+" or _is_header(boxed[2]):
+                expects_member = True
+            elif expects_member and _RAISED.fullmatch(boxed[2]):
                 members.append(boxed[2])
-                is_due = False
+                expects_member = False
             at += 1
         return members, at
 
-    def _ipython(self, start: int) -> Traceback | None:
+    def _read_ipython(self, start: int) -> Traceback | None:
         frames: list[Frame] = []
         for at in range(start + 1, len(self.lines)):
             line = self.lines[at]
@@ -442,16 +467,16 @@ class _Reader:
                         "source": (quoted["source"] or "").strip(),
                     }
                     frames[-1] = frames[-1].model_copy(update=place)
-            elif frame := next(filter(None, (x.fullmatch(line) for x in _IPYTHON_FRAMES)), None):
+            elif frame := _ipython_frame(line):
                 frames.append(_frame_from(frame))
             elif raised := _RAISED.fullmatch(line):
-                return self._raised(raised, frames, "main", start, at)
+                return self._read_message(raised, frames, "main", start, at)
         return None
 
-    def _pytest(self, start: int) -> Traceback | None:
+    def _read_pytest(self, start: int) -> Traceback | None:
         """Read one test's long or short listing. Of a chain, the last exception counts."""
         frames: list[Frame] = []
-        said: list[str] = []
+        marked: list[str] = []
         kind, source, raised_at, end = "", "", start, start + 1
         for at in range(start + 1, len(self.lines)):
             line = self.lines[at]
@@ -460,10 +485,10 @@ class _Reader:
                 break
             end = at + 1
             if CHAINED.match(line):
-                frames, said, kind = [], [], ""
+                frames, marked, kind = [], [], ""
             elif line == "E" or line.startswith("E  "):
-                raised_at = raised_at if said else at
-                said.append(line[1:])
+                raised_at = raised_at if marked else at
+                marked.append(line[1:])
             elif line.startswith(">"):
                 source = line[1:].strip()
             elif place := _PYTEST_PLACE.fullmatch(line):
@@ -471,12 +496,12 @@ class _Reader:
                     source = self.lines[at + 1].strip()
                 frames.append(_frame_from(place, source))
                 kind, source = place["type"] or "", ""
-        if not said:
+        if not marked:
             return None
-        named, message = _pytest_exception(said)
+        named, message = _pytest_exception(marked)
         return Traceback(named or kind, message, tuple(frames), "test", start, raised_at, end)
 
-    def _crash(self, start: int) -> Traceback:
+    def _read_crash(self, start: int) -> Traceback:
         """Read the fault handler's dump, which lists each thread's frames innermost first."""
         threads: list[list[Frame]] = [[]]
         current, end = None, start + 1
@@ -503,11 +528,12 @@ def _pytest_exception(marked: list[str]) -> tuple[str, str]:
     first_line, _, rest = text.partition("\n")
     if raised := _RAISED.fullmatch(first_line):
         return raised["type"], f"{raised['message'] or ''}\n{rest}".strip()
-    return "AssertionError" if text.startswith("assert ") else "", text.strip()
+    kind = "AssertionError" if text.startswith("assert ") else ""
+    return kind, text.strip()
 
 
-def _names_exception(raised: re.Match[str], *, is_due: bool) -> bool:
-    """Right after a traceback's frames any class will do; elsewhere it must sound like one."""
+def _names_exception(raised: re.Match[str], *, follows_frames: bool) -> bool:
+    """Return whether a line names an exception. Right after the frames, any class does."""
     if _EXCEPTION_NAME.search(raised["type"]):
         return True
-    return is_due and not (raised[0].isidentifier() and raised[0].islower())
+    return follows_frames and not (raised[0].isidentifier() and raised[0].islower())

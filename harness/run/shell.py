@@ -14,6 +14,7 @@ from harness.text import shortened
 
 _FAILURES = "failed-stages"
 _REPORT = "__harness_status"
+# The statuses by which a Linux shell reports these signals.
 _SIGPIPE, _SIGTERM = 128 + 13, 128 + 15
 _PYTHON_COULD_NOT_FLUSH = 120
 
@@ -27,6 +28,8 @@ _REFUSAL = re.compile(
     r"|unexpected EOF).*)\n(?:bash: .*\n)?\Z",
     re.MULTILINE,
 )
+
+# Tokens
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 _BLANKS = re.compile(r"(?:[ \t]|\\\n)*(?:#[^\n]*)?")
 _OPERATOR = re.compile(r"&&|\|\||;;&|;;|;&|\|&|&(?!>)|[|;()\n]|\Z")
@@ -34,20 +37,99 @@ _REDIRECTION = re.compile(r"\d*(?:<<<|<<-?|&>>?|>>|[<>]&|<>|>\||[<>](?!\())")
 _PLAIN_WORD = re.compile(r"[^\s;&|()<>]+")
 _FUNCTION = re.compile(r"function[ \t]+([\w:.-]+)(?:[ \t]*\(\))?|([\w:.-]+)[ \t]*\([ \t]*\)")
 _EXPRESSION = re.compile(r"\[\[\s.*?\s\]\]|\(\([^()]*(?:\([^()]*\)[^()]*)*\)\)", re.DOTALL)
+_BACKQUOTED = re.compile(r"`((?:\\.|[^`\\])*)`", re.DOTALL)
 _ASSIGNMENT = re.compile(r'\w+="?(\$\(.*\)|`.*`)"?', re.DOTALL)
+
 # Before `&&`, these ask a question; after it, these act on the answer.
 _QUESTION = re.compile(r"(\[\[?|test|[ef]?grep|command -v|which|type|hash|kill -0)\s")
 _JUMP = re.compile(r"(\{[^}]*;\s*)?(exit|return|break|continue)\b")
 _COPIES_INPUT = re.compile(r"(tee|cat|tail|head|sed|sort)\b")
+_READS_STATUS = re.compile(r"\$\{?(\?|PIPESTATUS)")
+_NAMES_A_JOB = re.compile(r"\$\{?!|\s%\d|\bjobs\b")
+# `echo $?` shows a status without acting on it, unless it prints a metric or writes it somewhere.
 _ONLY_PRINTS = re.compile(r"(echo|printf)\s(?!.*(metric|[>|]))")
 
 
+class ShellCommand:
+    """The text of `sh -c TEXT`, and the stages in it whose failure would go unnoticed."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._stages: list[_Stage] = []
+        self._unverifiable: str | None = None
+        parser = _Parser(text)
+        try:
+            self._stages = parser.program()
+        except (_Unreadable, RecursionError):
+            self._unverifiable = (
+                "the command's syntax could not be followed, so a failure in it may be hidden: "
+                "move it into a script with `set -e`"
+            )
+        if parser.ends_in_background:
+            self._unverifiable = (
+                "the command ends in `&`, so its job was stopped unfinished: add `wait`"
+            )
+
+    @property
+    def needs_bash(self) -> bool:
+        """Whether it uses syntax that only bash has."""
+        unquoted = _QUOTED.sub("_", self._text)
+        return bool(_BASH_ONLY.search(unquoted)) or "${PIPESTATUS" in self._text
+
+    def instrumented(self, records: str) -> str:
+        """Return the same command on the same lines, noting each failed stage in `records`."""
+        if not self._stages:
+            return self._text
+        insertions = []
+        for number, stage in enumerate(self._stages):
+            then = ";" if stage.is_block else " ||"
+            insertions.append((stage.start, "{ "))
+            insertions.append((stage.end, f"{then} {_REPORT} {number} $?; }}"))
+        text = self._text
+        # Insert from the end, so that earlier positions stay valid.
+        for position, insertion in sorted(insertions, reverse=True):
+            text = text[:position] + insertion + text[position:]
+        # The inode names the stage's standard output, which the Python hook may have seen closed.
+        note = 'command echo "$1 $2 $(command -p ls -iLd /dev/fd/3)"'
+        file = shlex.quote(f"{records}/{_FAILURES}")
+        body = f'[ "$2" = 0 ] || {{ {note}; }} 3>&1 2>/dev/null >>{file} || :; return "$2"'
+        return f"{_REPORT}() {{ {body}; }}; {text}"
+
+    @staticmethod
+    def refusal(tail: str) -> str | None:
+        """Return the shell's complaint, if the output ends in one about the command's syntax."""
+        match = _REFUSAL.search(tail)
+        return match and f"the shell cannot read the command ({match[1]}): correct `command`"
+
+    def hidden_failure(self, records: Mapping[str, str]) -> str | None:
+        """Return why an exit status of 0 is not a pass, with a remedy, or None if it is."""
+        noted = re.findall(r"^(\d{1,9}) (\d{1,3}) +(\d*)", records.get(_FAILURES, ""), re.MULTILINE)
+        closed_pipes = records.get("closed-pipes", "").split()
+        for number, code, inode in noted:
+            if int(number) >= len(self._stages):
+                continue
+            stage, status = self._stages[int(number)], int(code)
+            could_not_write = inode in closed_pipes or status == _PYTHON_COULD_NOT_FLUSH
+            if status == _SIGPIPE or (stage.is_piped and could_not_write):
+                continue
+            if stage.in_background and status == _SIGTERM:
+                continue  # a server that the command stopped
+            name = shortened(" ".join(self._text[stage.start : stage.end].split()), 100)
+            return (
+                f"`{name}` exited with code {status}, but the command went on and exited 0: "
+                "start it with `set -eo pipefail`, or add `|| true` if that stage may fail"
+            )
+        return self._unverifiable
+
+
 class _Unreadable(Exception):
-    pass
+    """The parser met syntax that it does not know."""
 
 
 @dataclass
 class _Stage:
+    """One command whose exit status can be watched, by its position in the text."""
+
     start: int
     end: int
     is_block: bool = False
@@ -68,78 +150,11 @@ class _Watched:
     piped: list[_Stage] = field(default_factory=list)
     """Those before a `|` of the piece itself."""
     inner: list[_Stage] = field(default_factory=list)
+    """All the others, such as earlier lines, the bodies of loops, and substitutions."""
 
     @property
     def stages(self) -> list[_Stage]:
         return self.last + self.piped + self.inner
-
-
-class ShellCommand:
-    """The text of `sh -c TEXT`, and the stages in it whose failure would go unnoticed."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._stages: list[_Stage] = []
-        self._doubt: str | None = None
-        parser = _Parser(text)
-        try:
-            self._stages = parser.program()
-        except (_Unreadable, RecursionError):
-            self._doubt = (
-                "the command's syntax could not be followed, so a failure in it may be hidden: "
-                "move it into a script with `set -e`"
-            )
-        if parser.ends_in_background:
-            self._doubt = "the command ends in `&`, so its job was stopped unfinished: add `wait`"
-
-    @property
-    def needs_bash(self) -> bool:
-        unquoted = _QUOTED.sub("_", self._text)
-        return bool(_BASH_ONLY.search(unquoted)) or "${PIPESTATUS" in self._text
-
-    def instrumented(self, records: str) -> str:
-        """The same command on the same lines, which notes each failed stage in `records`."""
-        if not self._stages:
-            return self._text
-        insertions = []
-        for number, stage in enumerate(self._stages):
-            then = ";" if stage.is_block else " ||"
-            insertions.append((stage.start, "{ "))
-            insertions.append((stage.end, f"{then} {_REPORT} {number} $?; }}"))
-        text = self._text
-        for position, insertion in sorted(insertions, reverse=True):
-            text = text[:position] + insertion + text[position:]
-        # The inode names the stage's standard output, which the Python hook may have seen closed.
-        note = 'command echo "$1 $2 $(command -p ls -iLd /dev/fd/3)"'
-        file = shlex.quote(f"{records}/{_FAILURES}")
-        body = f'[ "$2" = 0 ] || {{ {note}; }} 3>&1 2>/dev/null >>{file} || :; return "$2"'
-        return f"{_REPORT}() {{ {body}; }}; {text}"
-
-    @staticmethod
-    def refusal(tail: str) -> str | None:
-        """The shell's complaint, if the output ends in one about the command's own syntax."""
-        match = _REFUSAL.search(tail)
-        return match and f"the shell cannot read the command ({match[1]}): correct `command`"
-
-    def hidden_failure(self, records: Mapping[str, str]) -> str | None:
-        """Why an exit status of 0 would be no pass, with the remedy."""
-        noted = re.findall(r"^(\d{1,9}) (\d{1,3}) +(\d*)", records.get(_FAILURES, ""), re.MULTILINE)
-        closed_pipes = records.get("closed-pipes", "").split()
-        for number, code, inode in noted:
-            if int(number) >= len(self._stages):
-                continue
-            stage, status = self._stages[int(number)], int(code)
-            could_not_write = inode in closed_pipes or status == _PYTHON_COULD_NOT_FLUSH
-            if status == _SIGPIPE or (stage.is_piped and could_not_write):
-                continue
-            if stage.in_background and status == _SIGTERM:
-                continue  # a server that the command stopped
-            name = shortened(" ".join(self._text[stage.start : stage.end].split()), 100)
-            return (
-                f"`{name}` exited with code {status}, but the command went on and exited 0: "
-                "start it with `set -eo pipefail`, or add `|| true` if that stage may fail"
-            )
-        return self._doubt
 
 
 class _Parser:
@@ -153,13 +168,14 @@ class _Parser:
         self.ends_in_background = False
 
     def program(self) -> list[_Stage]:
+        """Parse the whole text, and return the stages whose failure would go unnoticed."""
         whole = self._list(())
         if self._at < len(self._text):
             raise _Unreadable
-        return whole.piped + whole.inner
+        return whole.piped + whole.inner  # The last status is the command's own.
 
     def _list(self, closers: Collection[str]) -> _Watched:
-        """Commands between `;`, `&` and line ends, up to one of `closers`."""
+        """Parse commands between `;`, `&` and line ends, up to one of `closers`."""
         whole = _Watched(self._at)
         previous = _Watched(self._at)
         in_background = False
@@ -168,11 +184,12 @@ class _Parser:
             self._drop_examined(previous, by=current)
             whole.inner += previous.stages
             separator = self._peek()
-            if in_background := separator == "&":
+            in_background = separator == "&"
+            if in_background:
                 for stage in current.stages:
                     stage.in_background = True
                 # Braces would change what `$!` and `%1` name, and so what `kill` stops.
-                is_tracked = re.search(r"\$\{?!|\s%\d|\bjobs\b", self._text)
+                is_tracked = _NAMES_A_JOB.search(self._text)
                 current = _Watched(current.start, inner=[] if is_tracked else current.stages)
             if separator in (";", "&"):
                 self._at += 1
@@ -183,16 +200,17 @@ class _Parser:
         return whole
 
     def _drop_examined(self, previous: _Watched, by: _Watched) -> None:
+        """Stop watching a command if the next one reads its status from `$?` or PIPESTATUS."""
         text = self._source(by)
         first_command = re.split(r"[;\n]", text)[0]
-        if _ONLY_PRINTS.match(text) or not re.search(r"\$\{?(\?|PIPESTATUS)", first_command):
+        if _ONLY_PRINTS.match(text) or not _READS_STATUS.search(first_command):
             return
         if "PIPESTATUS" in text or "pipefail" in self._text:
             previous.piped = []
         previous.last = []
 
     def _and_or(self) -> _Watched:
-        """Pipelines joined by `&&` and `||`."""
+        """Parse pipelines joined by `&&` and `||`. One that serves as a condition may fail."""
         pipelines, operators = [self._pipeline()], []
         while (operator := self._peek()) in ("&&", "||"):
             self._at += 2
@@ -203,7 +221,8 @@ class _Parser:
         for index, pipeline in enumerate(pipelines):
             later = [self._source(each) for each in pipelines[index + 1 :]]
             if "||" in operators[index:]:
-                if later[operators[index:].index("||")] not in ("true", ":"):
+                fallback = later[operators[index:].index("||")]
+                if fallback not in ("true", ":"):
                     whole.inner += self._hidden_from_condition(pipeline)
                 continue
             is_question = _QUESTION.match(self._last_stage(pipeline))
@@ -216,7 +235,7 @@ class _Parser:
         return whole
 
     def _hidden_from_condition(self, condition: _Watched) -> list[_Stage]:
-        """`a | tee log || exit 1` examines only `tee`, which says nothing of `a`."""
+        """Return what a condition misses: `a | tee log || exit 1` examines only `tee`."""
         if "pipefail" not in self._text and _COPIES_INPUT.match(self._last_stage(condition)):
             return condition.piped
         return []
@@ -227,7 +246,8 @@ class _Parser:
     def _pipeline(self) -> _Watched:
         is_negated = self._peek() == "!"
         whole = _Watched(self._at)
-        self._at += is_negated
+        if is_negated:
+            self._at += 1
         command = self._command()
         while (operator := self._peek()) in ("|", "|&"):
             self._at += len(operator)
@@ -290,7 +310,7 @@ class _Parser:
         return _Watched(start, end, last=last, inner=inner)
 
     def _branches(self) -> list[_Stage]:
-        """An `if` or a loop, whose conditions are examined and whose bodies are not."""
+        """Parse an `if` or a loop. Its conditions may fail, and its bodies may not."""
         stages: list[_Stage] = []
         while (keyword := self._skip_lines()) not in ("fi", "done"):
             self._at += len(keyword)
@@ -299,12 +319,13 @@ class _Parser:
             elif keyword in ("then", "else", "do"):
                 stages += self._list(("elif", "else", "fi", "done")).stages
             elif keyword == "for":
-                self._peek()
+                self._skip_blanks()
                 if counter := _EXPRESSION.match(self._text, self._at):
                     self._at = counter.end()
                 else:
                     stages += self._words()[1]
-                self._at += self._peek() == ";"
+                if self._peek() == ";":
+                    self._at += 1
             else:
                 raise _Unreadable
         self._at += len(keyword)
@@ -312,7 +333,7 @@ class _Parser:
 
     def _case(self) -> list[_Stage]:
         self._expect("case")
-        self._peek()
+        self._skip_blanks()
         stages = self._word()
         self._expect("in")
         while self._skip_lines() != "esac":
@@ -329,12 +350,12 @@ class _Parser:
         return stages
 
     def _words(self) -> tuple[int, list[_Stage]]:
-        """Words and redirections: where they end, and the stages in their substitutions."""
+        """Parse words and redirections. Return their end, and their substitutions' stages."""
         end, stages = self._at, []
         while self._peek() and not self._at_operator():
             if redirection := _REDIRECTION.match(self._text, self._at):
                 self._at = redirection.end()
-                self._peek()
+                self._skip_blanks()
             start = self._at
             stages += self._word()
             if redirection and redirection[0].lstrip("0123456789") in ("<<", "<<-"):
@@ -361,7 +382,7 @@ class _Parser:
         return stages
 
     def _word_part(self, *, is_quoted: bool) -> list[_Stage]:
-        """One character, escape, quotation or expansion."""
+        """Parse one character, escape, quotation or expansion."""
         text, start = self._text, self._at
         if text.startswith("$((", start) and (arithmetic := _EXPRESSION.match(text, start + 1)):
             self._at = arithmetic.end()
@@ -376,9 +397,10 @@ class _Parser:
         elif text[start] == "`":
             return self._backquotes()
         elif text[start] == "'" and not is_quoted:
-            self._at = text.find("'", start + 1) + 1
-            if not self._at:
+            closing = text.find("'", start + 1)
+            if closing < 0:
                 raise _Unreadable
+            self._at = closing + 1
         else:
             self._at = min(len(text), start + (2 if text[start] == "\\" else 1))
         return []
@@ -405,7 +427,7 @@ class _Parser:
         return commands.stages
 
     def _backquotes(self) -> list[_Stage]:
-        match = re.compile(r"`((?:\\.|[^`\\])*)`", re.DOTALL).match(self._text, self._at)
+        match = _BACKQUOTED.match(self._text, self._at)
         if not match:
             raise _Unreadable
         self._at = match.end()
@@ -417,10 +439,13 @@ class _Parser:
 
     def _peek(self) -> str:
         """Skip blanks and a comment, and return the next operator or word without taking it."""
-        if blanks := _BLANKS.match(self._text, self._at):
-            self._at = blanks.end()
+        self._skip_blanks()
         token = _OPERATOR.match(self._text, self._at) or _PLAIN_WORD.match(self._text, self._at)
         return token[0] if token else self._text[self._at]
+
+    def _skip_blanks(self) -> None:
+        if blanks := _BLANKS.match(self._text, self._at):
+            self._at = blanks.end()
 
     def _skip_lines(self) -> str:
         """Like `_peek`, but also past line ends and the here-documents that begin at them."""

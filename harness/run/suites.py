@@ -1,4 +1,8 @@
-"""Each test's result in a run, from the recorder's files and from JUnit, and what went untested."""
+"""The results of the tests in a run, and whether they tested anything.
+
+Results come from `in_image/recorder.py`, which hooks pytest and unittest, and from any JUnit files
+that the scenario wrote. Where there are neither, the runner's summary line in the log is checked.
+"""
 
 import ast
 import json
@@ -7,7 +11,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 from xml.etree import ElementTree
 
 from harness.failure import TestResult, TestStatus
@@ -18,7 +22,9 @@ _MAX_SCRIPT_BYTES = 1 << 20
 # A test that is reported more than once, by phase, subtest or run, keeps its worst result.
 _SEVERITY: dict[TestStatus, int] = {"skipped": 0, "pass": 1, "error": 2, "fail": 3}
 _JUNIT_STATUS: dict[str, TestStatus] = {"failure": "fail", "error": "error", "skipped": "skipped"}
+# `<testsuite>` or `<testsuites>`, after any XML declaration and comments.
 _JUNIT_ROOT = re.compile(r"\s*(?:<[?!](?:--.*?--|[^>]*)>\s*)*+<testsuites?[\s/>]", re.DOTALL)
+# The last lines that pytest and unittest print.
 _EMPTY_SUMMARY = re.compile(
     r"^[= ]*(no tests ran|(\d+ (skipped|deselected|xfailed|warnings?),? )+) ?in [\d.]+ ?s"
     r"|^Ran (?:0 tests in|(?P<all>\d+) tests? in \S+\s+OK \(skipped=(?P=all)\))",
@@ -28,6 +34,8 @@ _FAILED_SUMMARY = re.compile(
     r"^[= ]*\d+ failed\b.* in [\d.]+ ?s|^Ran \d+ tests? in \S+\s+FAILED \(", re.MULTILINE
 )
 _FULL_SUMMARY = re.compile(r"\b\d+ (passed|failed|errors?)\b.* in [\d.]+ ?s")
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
+_MAY_RUN_TESTS = re.compile(r"\b(main|run\w*|globals|locals|vars|dir|getmembers)\(|\bassert")
 
 
 @dataclass
@@ -44,13 +52,14 @@ class Suite:
     """Why some results are unknown."""
 
     def add(self, test: str, status: TestStatus, message: str = "") -> None:
+        """Record a result, unless the test already has a worse one."""
         known = self.results.get(test)
         if known is None or _SEVERITY[status] > _SEVERITY[known.status]:
             message = _storable(without_colour(message).strip().partition("\n")[0])
             self.results[test] = TestResult(id=_storable(test), status=status, message=message)
 
     def unknown_results(self, tail: str) -> str | None:
-        """Why the results that are known do not add up to a pass, with the remedy."""
+        """Return why the known results are not the whole story, with a remedy, or None."""
         if not self.runner_ran and _FAILED_SUMMARY.search(tail):
             return (
                 "the log says that tests failed, but the command exited 0: keep the runner's status"
@@ -58,7 +67,7 @@ class Suite:
         return self.incomplete
 
     def untested(self, tail: str) -> str | None:
-        """Why a test runner's exit status says nothing of the bug, with the remedy."""
+        """Return why the runner's exit status says nothing about the bug, or None if it does."""
         tests = self.results.values()
         if not self.runner_ran:
             # The recorder is not loaded under `python -I`, or in a virtual environment.
@@ -110,9 +119,10 @@ def read_suite(records: Mapping[str, str], output: Path) -> Suite:
 
 
 def _read_run(text: str, suite: Suite) -> None:
+    """Add the events that the recorder wrote for one run of pytest or unittest."""
     suite.runner_ran = True
     current, has_ended = "", False
-    running: dict[str, None] = {}
+    running: dict[str, None] = {}  # an ordered set
     for event in _events(text):
         match event:
             case ["start", str(test)]:
@@ -125,7 +135,8 @@ def _read_run(text: str, suite: Suite) -> None:
                 suite.missing.add(test)
             case ["end", str() | None as reason]:
                 has_ended = True
-                suite.stopped = suite.stopped or (reason and _storable(reason))
+                if reason and not suite.stopped:
+                    suite.stopped = _storable(reason)
     if not has_ended:
         for test in running:
             suite.add(test, "error", "the process ended during this test")
@@ -142,21 +153,23 @@ def _events(text: str) -> Iterator[Any]:
 
 
 def _storable(text: str) -> str:
-    """Without lone surrogates, which a test's name or message may hold and UTF-8 cannot."""
+    """Escape lone surrogates, which a test's name or message may hold and UTF-8 cannot."""
     return text.encode(errors="backslashreplace").decode()
 
 
 def _junit_key(test: str) -> tuple[str, str]:
-    """The last part of the `classname`, and the `name`, that a JUnit file has for a node id."""
+    """Return how JUnit names a pytest node id: the end of its `classname`, and its `name`."""
     address, bracket, parameters = test.partition("[")
     path, *names = address.split("::")
     module = path.removesuffix(".py").replace("/", ".")
     if not names:
         return "", module
-    return [module.rpartition(".")[2], *names][-2], names[-1] + bracket + parameters
+    group = names[-2] if len(names) > 1 else module.rpartition(".")[2]
+    return group, names[-1] + bracket + parameters
 
 
 def _read_junit(path: Path, recorded: Mapping[tuple[str, str], str], suite: Suite) -> None:
+    """Add the results in an XML file, if it is JUnit."""
     with path.open("rb") as file:
         start = file.read(4096)
     # Dropping the zero bytes lets the pattern see UTF-16 too.
@@ -172,8 +185,8 @@ def _read_junit(path: Path, recorded: Mapping[tuple[str, str], str], suite: Suit
         group, name = case.get("classname", ""), case.get("name", "")
         test = recorded.get((group.rpartition(".")[2], name))
         if test is not None and suite.results[test].failed:
-            continue
-        test = test or "::".join(filter(None, [group, name]))
+            continue  # The recorder's account of a failure is the better one.
+        test = test or "::".join(part for part in (group, name) if part)
         outcomes = [child for child in case if child.tag in _JUNIT_STATUS]
         for outcome in outcomes:
             suite.add(test, _JUNIT_STATUS[outcome.tag], _junit_message(outcome))
@@ -190,41 +203,32 @@ def _junit_message(outcome: ElementTree.Element) -> str:
 
 
 def only_defines_tests(script: Path) -> bool:
-    """Whether a Python file has tests, and running it as a script would run none of them."""
+    """Return whether a Python file has tests, and running it as a script would run none."""
     try:
         with script.open("rb") as file, warnings.catch_warnings(action="ignore"):
             module = ast.parse(file.read(_MAX_SCRIPT_BYTES))
     except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
         return False
-    tests = {name for node in module.body if (name := _test_name(node))}
+    tests = {node.name for node in module.body if _is_test(node)}
     used = {node.id for node in ast.walk(module) if isinstance(node, ast.Name)}
-    bases = {
-        ast.unparse(base)
-        for node in module.body
-        if isinstance(node, ast.ClassDef)
-        for base in node.bases
-    }
-    if not tests or tests & (used - bases):
+    for node in module.body:
+        if isinstance(node, ast.ClassDef):  # Subclassing a test does not run it.
+            used -= {ast.unparse(base) for base in node.bases}
+    if not tests or tests & used:
         return False
     statements = [node for node in module.body if not isinstance(node, _DEFINITIONS)]
     if any(_MAY_RUN_TESTS.search(ast.unparse(node)) for node in statements):
         return False
     # A training script may well have a `test_step` that it never calls.
-    is_named_so = script.stem.startswith("test_") or script.stem.endswith("_test")
-    return is_named_so or all(map(_is_preamble, statements))
+    has_test_name = script.stem.startswith("test_") or script.stem.endswith("_test")
+    return has_test_name or all(map(_is_preamble, statements))
 
 
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
-_MAY_RUN_TESTS = re.compile(r"\b(main|run\w*|globals|locals|vars|dir|getmembers)\(|\bassert")
-
-
-def _test_name(node: ast.stmt) -> str | None:
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test"):
-        return node.name
-    if isinstance(node, ast.ClassDef) and any(map(_test_name, node.body)):
+def _is_test(node: ast.stmt) -> TypeGuard[ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef]:
+    if isinstance(node, ast.ClassDef):
         names = " ".join([node.name, *map(ast.unparse, node.bases)])
-        return node.name if "Test" in names else None
-    return None
+        return "Test" in names and any(map(_is_test, node.body))
+    return isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test")
 
 
 def _is_preamble(node: ast.stmt) -> bool:

@@ -1,4 +1,4 @@
-"""Judging a cell from its runs and its baseline's."""
+"""Judging a cell from its runs and its baseline's. docs/verdicts.md has the rules as a table."""
 
 import math
 import re
@@ -9,175 +9,48 @@ from dataclasses import replace
 from harness.failure import Failure
 from harness.matrix.model import Expectation, MetricRule, Scenario, Tolerance
 from harness.run.observation import Observation
-from harness.text import counted
+from harness.text import counted, printable, shortened
 from harness.verdict.model import (
     PASSED,
     Cause,
     Finding,
     MetricResult,
     Verdict,
-    broken,
-    gravest,
-    left_open,
-    number,
-    one_line,
-    quoted,
+    format_number,
+    inconclusive,
+    rule_failure,
     untestable,
+    worst,
 )
 from harness.verdict.ratio import QUICK_PAIRS, Ratio, check_ratio, estimate, look_for
 
-# The metric rules that a single run can keep or break.
+Runs = Sequence[Observation]
 
-
+# The name of a metric that measures time, such as `step_seconds`.
 _TIMING = re.compile(
     r"(?:^|[_.-])(?:s|secs?|seconds?|ms|us|ns|time|duration|elapsed|latency|throughput)$", re.I
 )
-
-
-def check_rule(rule: MetricRule, run: Observation, baseline: Observation | None) -> Finding:
-    """`baseline` is a run that passed, so it holds a finite value for the rule."""
-    value = run.metrics.get(rule.name)
-    if value is None:
-        return _missing(rule, run)
-    reference = baseline.metrics[rule.name] if baseline else None
-    if rule.is_ratio and reference is not None and reference <= 0:
-        return _no_ratio(rule, f"the baseline's {rule.name} is {number(reference)}")
-    if not math.isfinite(value):
-        return broken(rule, f"{rule.name} is {'NaN' if math.isnan(value) else 'infinite'}")
-    if rule.is_ratio and reference is not None and value < 0:
-        return _no_ratio(rule, f"{rule.name} is {number(value)}")
-    has_limits = rule.max is not None or rule.min is not None
-    compares = rule.tolerance is not None and reference is not None
-    emulated = run.emulated or (compares and baseline is not None and baseline.emulated)
-    if emulated and (has_limits or compares) and _TIMING.search(rule.name):
-        return under_emulation(rule)
-    findings = [_check_limits(rule, value)]
-    if rule.tolerance is not None and reference is not None:
-        findings.append(_check_tolerance(rule, rule.tolerance, value, reference))
-    return gravest(findings)
-
-
-def under_emulation(rule: MetricRule) -> Finding:
-    return left_open(f"{rule.name} cannot be judged under emulation; run it on a native host")
-
-
-def _missing(rule: MetricRule, run: Observation) -> Finding:
-    if (printed := run.unreadable_metrics.get(rule.name)) is not None:
-        problem = f"the last value of {rule.name} is not one number: `{quoted(printed)}`"
-        return untestable(f"{problem}; print it with `float(value)`, and no unit")
-    if rule.pattern is not None:
-        return untestable(f"{rule.name} is missing: its pattern matched no number in the output")
-    return untestable(f"{rule.name} is missing: no line `metric {rule.name}=NUMBER` was printed")
-
-
-def _no_ratio(rule: MetricRule, fact: str) -> Finding:
-    return untestable(f"{fact}, which makes no ratio; give {rule.name} a max, min or tolerance")
-
-
-def _check_limits(rule: MetricRule, value: float) -> Finding:
-    if rule.max is not None and value > rule.max:
-        return broken(rule, f"{rule.name} is {_apart(value, rule.max)} (limit {number(rule.max)})")
-    if rule.min is not None and value < rule.min:
-        shown = _apart(value, rule.min)
-        return broken(rule, f"{rule.name} is {shown} (at least {number(rule.min)})")
-    return PASSED
-
-
-def _check_tolerance(
-    rule: MetricRule, tolerance: Tolerance, value: float, reference: float
-) -> Finding:
-    allowed = tolerance.abs + tolerance.rel * abs(reference)
-    distance = abs(value - reference)
-    # 1.1 - 1.0 exceeds 0.1 in binary. A tolerance of zero still asks for the very same number.
-    rounding = 2 * math.ulp(max(abs(value), abs(reference))) if allowed else 0.0
-    if distance <= allowed + rounding:
-        return PASSED
-    return broken(
-        rule,
-        f"{rule.name} is {_apart(value, reference)}, {number(distance, 3)} away from "
-        f"the baseline's {_apart(reference, value)} (tolerance {number(allowed, 3)})",
-    )
-
-
-def _apart(value: float, other: float) -> str:
-    """`value`, with enough digits to tell it from `other`."""
-    return number(value) if number(value) != number(other) else repr(value)
-
-
-# The verdict table for one run: the first line that applies wins.
-
-
 _SHELL_STATUS_FOR_SIGILL = 132
-
-
-def judge_run(
-    scenario: Scenario, expected: Expectation, run: Observation, baseline: Observation | None = None
-) -> Finding:
-    if run.ending == "fault":
-        return untestable(one_line(run.fault or "the scenario could not be run"))
-    if run.emulated and (run.signal == "SIGILL" or run.exit_code == _SHELL_STATUS_FOR_SIGILL):
-        return untestable("illegal instruction under emulation; run it on a native host")
-    if run.symptom is not None:
-        return Finding("fail", "symptom", f"the symptom appeared: {quoted(run.symptom)}")
-    if run.setup_fault is not None:
-        return untestable(one_line(run.setup_fault))
-    if run.emulated and run.ending == "timeout":
-        ending = _describe_ending(scenario, run)
-        return untestable(f"{ending} under emulation, which is slow; run it on a native host")
-    if not run.exited_cleanly:
-        return _judge_crash(scenario, expected, run.ending, _describe_ending(scenario, run))
-    return gravest(check_rule(rule, run, baseline) for rule in scenario.metrics)
-
-
-def _judge_crash(scenario: Scenario, expected: Expectation, cause: Cause, ending: str) -> Finding:
-    """A scenario that says what its bug looks like is not failed by some other fault."""
-    if expected == "timeout":
-        return Finding("fail", cause, ending)
-    if scenario.symptom is not None:
-        return Finding("error", cause, f"{ending}, without showing the symptom")
-    if scenario.metrics:
-        return Finding("error", cause, f"{ending}, so its metrics do not count")
-    if expected == "fail":
-        return Finding("fail", cause, f"{ending} (taken for the bug, as there is no `symptom`)")
-    return Finding("fail", cause, ending)
-
-
-def _describe_ending(scenario: Scenario, run: Observation) -> str:
-    if run.ending == "timeout":
-        return f"timed out after {number(scenario.timeout)} s"
-    if run.ending == "memory":
-        limit = f" (limit {scenario.memory / 2**20:.0f} MiB)" if scenario.memory else ""
-        return f"ran out of memory{limit}"
-    if run.ending == "signal":
-        return f"was killed by {run.signal or 'a signal'}"
-    if run.failure is None:  # Earlier releases stored none.
-        return f"exited with code {run.exit_code}"
-    summary = quoted(run.failure.summary).rstrip(".")
-    if failed := [test for test in run.tests if test.failed]:
-        share = f"{len(failed):,} of {counted(len(run.tests), 'test')} failed"
-        return ": ".join(filter(None, [share, quoted(failed[0].id), summary]))
-    return summary
-
-
-# A cell's verdict from its runs and its baseline's, and whether more runs would help.
-
-
-Runs = Sequence[Observation]
+_QUOTE_LENGTH = 200
 
 
 def judge(
     scenario: Scenario, expected: Expectation, runs: Runs, baseline_runs: Runs = ()
 ) -> Verdict:
-    """`runs[i]` and `baseline_runs[i]` are a pair. The baseline's own cell has no baseline."""
+    """Return a cell's verdict. `runs[i]` and `baseline_runs[i]` are a pair."""
     findings = _judge_runs(scenario, expected, runs, baseline_runs)
     ratios = _ratios(scenario, runs, baseline_runs)
     finding = _conclude(findings, _check_ratios(ratios, _emulated(runs, baseline_runs)))
     run = _deciding_run(finding, findings, runs)
+    failure = run.failure if run else None
+    if finding.cause == "metric":
+        failure = Failure(kind="rule", type=finding.broken_rules[0], message=finding.reason)
+    measured = "; ".join(f"{rule.name} is {ratio}" for rule, ratio in ratios.items())
     return Verdict(
         status=finding.status,
         cause=finding.cause,
-        reason=finding.reason or "; ".join(f"{rule.name} is {r}" for rule, r in ratios.items()),
-        failure=_failure(finding, run),
+        reason=finding.reason or measured,
+        failure=failure,
         tests=run.tests if run else (),
         metrics=_summarise(runs, baseline_runs, ratios),
         broken_rules=finding.broken_rules,
@@ -187,7 +60,7 @@ def judge(
 def wants_more(
     scenario: Scenario, expected: Expectation, runs: Runs, baseline_runs: Runs = ()
 ) -> bool:
-    """Whether to add one run (one pair, if the scenario is timed) and ask again."""
+    """Return whether to add one run (one pair, if the scenario is timed) and ask again."""
     if not runs:
         return True
     findings = _judge_runs(scenario, expected, runs, baseline_runs)
@@ -210,7 +83,7 @@ def wants_more(
 def _judge_runs(
     scenario: Scenario, expected: Expectation, runs: Runs, baseline_runs: Runs
 ) -> list[Finding]:
-    """One finding a run, or a single error where there is nothing sound to judge."""
+    """Return a finding for each run, or a single error if there is nothing sound to judge."""
     baseline = _check_baseline(scenario, baseline_runs)
     if baseline.status == "error":
         return [baseline]
@@ -218,48 +91,50 @@ def _judge_runs(
         return [untestable("the scenario was not run")]
     findings = []
     for index, run in enumerate(runs):
+        # Only timed scenarios have a baseline run for each run. The others reuse the last.
         partner = baseline_runs[min(index, len(baseline_runs) - 1)] if baseline_runs else None
-        finding = judge_run(scenario, expected, run, partner)
+        finding = _judge_run(scenario, expected, run, partner)
+        # A run cannot pass against a baseline that is itself inconclusive.
         findings.append(baseline if finding.status == "pass" else finding)
     return findings
 
 
 def _check_baseline(scenario: Scenario, baseline_runs: Runs) -> Finding:
+    """Return an error unless every run of the baseline passed or was inconclusive."""
     name = f"the baseline {scenario.baseline}" if scenario.baseline else "the baseline"
-    findings = [judge_run(scenario, "pass", run) for run in baseline_runs]
+    findings = [_judge_run(scenario, "pass", run) for run in baseline_runs]
     for finding in findings:
         if finding.status in ("error", "fail"):
             return untestable(f"{name} did not pass: {finding.reason}")
-    finding = gravest(findings)
-    return finding if finding.status == "pass" else left_open(finding.reason)
+    finding = worst(findings)
+    return finding if finding.status == "pass" else inconclusive(finding.reason)
 
 
 def _conclude(findings: Sequence[Finding], of_ratios: Finding) -> Finding:
+    """Merge the findings of the runs and of the ratios into the cell's."""
     failed = [finding for finding in findings if finding.status == "fail"]
     errors = [finding for finding in findings if finding.status == "error"]
     some_passed = any(finding.status == "pass" for finding in findings)
     if failed and some_passed and of_ratios.status != "fail":
         reason = f"{len(failed)} of {len(findings)} runs failed: {failed[0].reason}"
-        return replace(gravest(failed), status="flaky", reason=reason)
+        return replace(worst(failed), status="flaky", reason=reason)
     if errors:
         return errors[0]
     if failed:
-        return gravest([replace(gravest(failed), reason=failed[0].reason), of_ratios])
-    return gravest([*findings, of_ratios])
+        # Repeats fail with slightly different figures, so only the first reason is shown.
+        of_runs = replace(worst(failed), reason=failed[0].reason)
+        return worst([of_runs, of_ratios])
+    return worst([*findings, of_ratios])
 
 
 def _deciding_run(verdict: Finding, findings: Sequence[Finding], runs: Runs) -> Observation | None:
-    """The first run that had the cell's status. A flaky cell shows its first failure."""
+    """Return the first run that had the cell's status; for a flaky cell, the first failure."""
     status = "fail" if verdict.status == "flaky" else verdict.status
     # An error of the baseline is one finding for all the runs.
     alike = [run for run, finding in zip(runs, findings, strict=False) if finding.status == status]
-    return next(iter(alike or runs), None)
-
-
-def _failure(verdict: Finding, run: Observation | None) -> Failure | None:
-    if verdict.cause == "metric":
-        return Failure(kind="rule", type=verdict.broken_rules[0], message=verdict.reason)
-    return run.failure if run else None
+    if alike:
+        return alike[0]
+    return runs[0] if runs else None
 
 
 def _emulated(runs: Runs, baseline_runs: Runs) -> bool:
@@ -267,7 +142,7 @@ def _emulated(runs: Runs, baseline_runs: Runs) -> bool:
 
 
 def _ratios(scenario: Scenario, runs: Runs, baseline_runs: Runs) -> dict[MetricRule, Ratio]:
-    """The ratios that can be formed. `judge_run` has a finding against each of the others."""
+    """Return the ratios that can be formed. `_judge_run` reports why the others cannot."""
     count = min(len(runs), len(baseline_runs))
     if not count or not all(run.exited_cleanly for run in (*runs, *baseline_runs)):
         return {}
@@ -282,8 +157,8 @@ def _ratios(scenario: Scenario, runs: Runs, baseline_runs: Runs) -> dict[MetricR
 
 
 def _check_ratios(ratios: Mapping[MetricRule, Ratio], emulated: bool) -> Finding:
-    return gravest(
-        under_emulation(rule) if emulated else check_ratio(rule, ratio)
+    return worst(
+        _under_emulation(rule) if emulated else check_ratio(rule, ratio)
         for rule, ratio in ratios.items()
     )
 
@@ -307,3 +182,142 @@ def _summarise(
 
 def _samples(runs: Runs, name: str) -> tuple[float, ...]:
     return tuple(run.metrics[name] for run in runs if name in run.metrics)
+
+
+# Judging one run
+
+
+def _judge_run(
+    scenario: Scenario, expected: Expectation, run: Observation, baseline: Observation | None = None
+) -> Finding:
+    """Judge one run. The first condition that applies wins."""
+    if run.ending == "fault":
+        return untestable(_one_line(run.fault or "the scenario could not be run"))
+    if run.emulated and (run.signal == "SIGILL" or run.exit_code == _SHELL_STATUS_FOR_SIGILL):
+        return untestable("illegal instruction under emulation; run it on a native host")
+    if run.symptom is not None:
+        return Finding("fail", "symptom", f"the symptom appeared: {_quoted(run.symptom)}")
+    if run.setup_fault is not None:
+        return untestable(_one_line(run.setup_fault))
+    if run.emulated and run.ending == "timeout":
+        ending = _describe_ending(scenario, run)
+        return untestable(f"{ending} under emulation, which is slow; run it on a native host")
+    if not run.exited_cleanly:
+        return _judge_crash(scenario, expected, run.ending, _describe_ending(scenario, run))
+    return worst(_check_rule(rule, run, baseline) for rule in scenario.metrics)
+
+
+def _judge_crash(scenario: Scenario, expected: Expectation, cause: Cause, ending: str) -> Finding:
+    """Judge a run that did not exit 0. It is an error if the bug is said to look otherwise."""
+    if expected == "timeout":
+        return Finding("fail", cause, ending)
+    if scenario.symptom is not None:
+        return Finding("error", cause, f"{ending}, without showing the symptom")
+    if scenario.metrics:
+        return Finding("error", cause, f"{ending}, so its metrics do not count")
+    if expected == "fail":
+        return Finding("fail", cause, f"{ending} (taken for the bug, as there is no `symptom`)")
+    return Finding("fail", cause, ending)
+
+
+def _describe_ending(scenario: Scenario, run: Observation) -> str:
+    if run.ending == "timeout":
+        return f"timed out after {format_number(scenario.timeout)} s"
+    if run.ending == "memory":
+        limit = f" (limit {scenario.memory / 2**20:.0f} MiB)" if scenario.memory else ""
+        return f"ran out of memory{limit}"
+    if run.ending == "signal":
+        return f"was killed by {run.signal or 'a signal'}"
+    if run.failure is None:  # Earlier releases stored none.
+        return f"exited with code {run.exit_code}"
+    summary = _quoted(run.failure.summary).rstrip(".")
+    if failed := [test for test in run.tests if test.failed]:
+        share = f"{len(failed):,} of {counted(len(run.tests), 'test')} failed"
+        return ": ".join(part for part in (share, _quoted(failed[0].id), summary) if part)
+    return summary
+
+
+# Checking one run against a metric rule
+
+
+def _check_rule(rule: MetricRule, run: Observation, baseline: Observation | None) -> Finding:
+    """Check one run's metric. `baseline` is a run that passed, so its value is finite."""
+    value = run.metrics.get(rule.name)
+    if value is None:
+        return _missing(rule, run)
+    reference = baseline.metrics[rule.name] if baseline else None
+    if rule.is_ratio and reference is not None and reference <= 0:
+        return _no_ratio(rule, f"the baseline's {rule.name} is {format_number(reference)}")
+    if not math.isfinite(value):
+        return rule_failure(rule, f"{rule.name} is {'NaN' if math.isnan(value) else 'infinite'}")
+    if rule.is_ratio and reference is not None and value < 0:
+        return _no_ratio(rule, f"{rule.name} is {format_number(value)}")
+    has_limits = rule.max is not None or rule.min is not None
+    compares = rule.tolerance is not None and reference is not None
+    emulated = run.emulated or (compares and baseline is not None and baseline.emulated)
+    if emulated and (has_limits or compares) and _TIMING.search(rule.name):
+        return _under_emulation(rule)
+    findings = [_check_limits(rule, value)]
+    if rule.tolerance is not None and reference is not None:
+        findings.append(_check_tolerance(rule, rule.tolerance, value, reference))
+    return worst(findings)
+
+
+def _under_emulation(rule: MetricRule) -> Finding:
+    return inconclusive(f"{rule.name} cannot be judged under emulation; run it on a native host")
+
+
+def _missing(rule: MetricRule, run: Observation) -> Finding:
+    if (printed := run.unreadable_metrics.get(rule.name)) is not None:
+        problem = f"the last value of {rule.name} is not one number: `{_quoted(printed)}`"
+        return untestable(f"{problem}; print it with `float(value)`, and no unit")
+    if rule.pattern is not None:
+        return untestable(f"{rule.name} is missing: its pattern matched no number in the output")
+    return untestable(f"{rule.name} is missing: no line `metric {rule.name}=NUMBER` was printed")
+
+
+def _no_ratio(rule: MetricRule, fact: str) -> Finding:
+    return untestable(f"{fact}, which makes no ratio; give {rule.name} a max, min or tolerance")
+
+
+def _check_limits(rule: MetricRule, value: float) -> Finding:
+    if rule.max is not None and value > rule.max:
+        return rule_failure(
+            rule,
+            f"{rule.name} is {_format_distinct(value, rule.max)} (limit {format_number(rule.max)})",
+        )
+    if rule.min is not None and value < rule.min:
+        shown = _format_distinct(value, rule.min)
+        return rule_failure(rule, f"{rule.name} is {shown} (at least {format_number(rule.min)})")
+    return PASSED
+
+
+def _check_tolerance(
+    rule: MetricRule, tolerance: Tolerance, value: float, reference: float
+) -> Finding:
+    allowed = tolerance.abs + tolerance.rel * abs(reference)
+    distance = abs(value - reference)
+    # 1.1 - 1.0 exceeds 0.1 in binary. A tolerance of zero still asks for the very same number.
+    rounding = 2 * math.ulp(max(abs(value), abs(reference))) if allowed else 0.0
+    if distance <= allowed + rounding:
+        return PASSED
+    ours, theirs = _format_distinct(value, reference), _format_distinct(reference, value)
+    return rule_failure(
+        rule,
+        f"{rule.name} is {ours}, {format_number(distance, 3)} away from "
+        f"the baseline's {theirs} (tolerance {format_number(allowed, 3)})",
+    )
+
+
+def _format_distinct(value: float, other: float) -> str:
+    """Format `value` with enough digits to tell it from `other`."""
+    return format_number(value) if format_number(value) != format_number(other) else repr(value)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def _quoted(text: str) -> str:
+    """Return text from a log as one short line, to quote in a reason."""
+    return shortened(_one_line(text), _QUOTE_LENGTH)

@@ -1,4 +1,4 @@
-"""The outcome of a run, and of a cell."""
+"""A cell's `Verdict`, and the `Finding`s of single checks from which it is merged."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,25 +7,28 @@ from typing import Literal
 from harness.failure import Failure, TestResult
 from harness.matrix.model import MetricRule
 from harness.stored import Record
-from harness.text import printable, shortened
-
-# The outcome of a cell.
-
 
 Status = Literal["pass", "fail", "flaky", "inconclusive", "error", "skipped"]
 Cause = Literal["symptom", "exit", "signal", "timeout", "memory", "metric"]
 
+_WORST_FIRST: tuple[Status, ...] = ("error", "fail", "inconclusive", "pass")
+
 
 class MetricResult(Record):
+    """One metric over all the runs of a cell."""
+
     value: float
     """The median of `samples`."""
     samples: tuple[float, ...] = ()
     baseline_samples: tuple[float, ...] = ()
     ratio: float | None = None
     interval: tuple[float, float] | None = None
+    """The confidence interval of `ratio`, which is the ratio to the baseline."""
 
 
 class Verdict(Record):
+    """The outcome of a cell."""
+
     status: Status
     cause: Cause | None = None
     reason: str = ""
@@ -36,15 +39,10 @@ class Verdict(Record):
     """The names of the metrics that broke their rule."""
 
 
-# What one check concluded. A verdict is the gravest of many findings.
-
-
-_GRAVEST_FIRST: tuple[Status, ...] = ("error", "fail", "inconclusive", "pass")
-_QUOTE_LENGTH = 200
-
-
 @dataclass(frozen=True)
 class Finding:
+    """What one check concluded."""
+
     status: Status
     cause: Cause | None = None
     reason: str = ""
@@ -54,7 +52,8 @@ class Finding:
 PASSED = Finding("pass")
 
 
-def broken(rule: MetricRule, reason: str) -> Finding:
+def rule_failure(rule: MetricRule, reason: str) -> Finding:
+    """Return the failure of a metric rule."""
     return Finding("fail", "metric", reason, (rule.name,))
 
 
@@ -62,29 +61,20 @@ def untestable(reason: str) -> Finding:
     return Finding("error", reason=reason)
 
 
-def left_open(reason: str) -> Finding:
+def inconclusive(reason: str) -> Finding:
     return Finding("inconclusive", reason=reason)
 
 
-def gravest(findings: Iterable[Finding]) -> Finding:
-    """Merge the findings of the gravest status; the first of them gives the cause."""
+def worst(findings: Iterable[Finding]) -> Finding:
+    """Merge the findings that have the worst status. The first of them gives the cause."""
     findings = list(findings) or [PASSED]
-    status = min((finding.status for finding in findings), key=_GRAVEST_FIRST.index)
+    status = min((finding.status for finding in findings), key=_WORST_FIRST.index)
     alike = [finding for finding in findings if finding.status == status]
     reasons = dict.fromkeys(finding.reason for finding in alike if finding.reason)
     rules = dict.fromkeys(name for finding in alike for name in finding.broken_rules)
     return Finding(status, alike[0].cause, "; ".join(reasons), tuple(rules))
 
 
-def number(value: float, digits: int = 6) -> str:
+def format_number(value: float, digits: int = 6) -> str:
     """Round to significant digits, without turning 1234 into 1.23e+03."""
     return f"{value:.0f}" if 10**digits / 2 <= abs(value) < 1e12 else f"{value:.{digits}g}"
-
-
-def one_line(text: str) -> str:
-    return " ".join(printable(text).split())
-
-
-def quoted(text: str) -> str:
-    """A line of a log, made fit to stand in a reason."""
-    return shortened(one_line(text), _QUOTE_LENGTH)

@@ -1,4 +1,9 @@
-"""Judging a ratio to the baseline from paired runs."""
+"""Judging a metric's ratio to the baseline, from pairs of runs.
+
+This is a sequential test. Pairs are added until the ratio's confidence interval lies on one side of
+the limit. The interval is examined only at a few sample sizes, called looks, which share one error
+budget: looking after every pair would sooner or later cross the limit by chance.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,10 +11,7 @@ from dataclasses import dataclass
 
 from harness.matrix.model import MetricRule, Scenario
 from harness.text import counted
-from harness.verdict.model import PASSED, Finding, broken, left_open, number
-
-# When to look at a growing sample, and how much of the error budget each look may spend.
-
+from harness.verdict.model import PASSED, Finding, format_number, inconclusive, rule_failure
 
 ERROR_BUDGET = 0.005
 """The chance of a wrong `fail`, and of a wrong `pass`, over all the looks and ratios of a cell."""
@@ -17,9 +19,15 @@ ERROR_BUDGET = 0.005
 QUICK_PAIRS = 5
 """The look that settles gross changes. It weighs double, since few samples need the most help."""
 
+_FEWEST_PAIRS = 3
+_ROUNDING = 1e-9
+"""Logarithms round: without this, an exact 1.1x could break a limit of 1.1."""
+
 
 @dataclass(frozen=True)
 class Look:
+    """A sample size at which the interval is examined."""
+
     pairs: int
     risk: float
     """The chance that the true ratio lies beyond one given end of this look's interval."""
@@ -27,11 +35,13 @@ class Look:
 
 
 def looks(scenario: Scenario) -> tuple[Look, ...]:
+    """Return the scenario's looks, each with its share of the error budget."""
     last = max(scenario.max_pairs, scenario.repeat)
-    sizes = _sizes(min(max(3, scenario.repeat), last), last)
+    first = min(max(_FEWEST_PAIRS, scenario.repeat), last)
+    sizes = _look_sizes(first, last)
     weights = [2 if size == QUICK_PAIRS else 1 for size in sizes]
-    ratios = max(1, sum(rule.is_ratio for rule in scenario.metrics))
-    share = ERROR_BUDGET / ratios / sum(weights)
+    ratio_rules = [rule for rule in scenario.metrics if rule.is_ratio]
+    share = ERROR_BUDGET / max(1, len(ratio_rules)) / sum(weights)
     return tuple(
         Look(size, share * weight, size == last)
         for size, weight in zip(sizes, weights, strict=True)
@@ -39,22 +49,19 @@ def looks(scenario: Scenario) -> tuple[Look, ...]:
 
 
 def look_for(scenario: Scenario, pairs: int) -> Look:
-    """The look that a sample of this size has reached or is heading for."""
+    """Return the look that a sample of this size has reached or is heading for."""
     return next(look for look in looks(scenario) if look.pairs >= pairs or look.is_last)
 
 
-def _sizes(first: int, last: int) -> list[int]:
+def _look_sizes(first: int, last: int) -> list[int]:
     ladder = [QUICK_PAIRS, 10, 20, 30]
     while ladder[-1] < last:
         ladder.append(ladder[-1] * 2)
     return sorted({first, last, *(size for size in ladder if first < size < last)})
 
 
-# The order in which a timed cell and its baseline take turns.
-
-
 def baseline_goes_first(pair_index: int) -> bool:
-    """Follow the Thue-Morse sequence: AB BA BA AB BA AB AB BA...
+    """Order the runs of each pair by the Thue-Morse sequence: AB BA BA AB BA AB AB BA...
 
     Each side leads once in every two pairs, which cancels warm caches and steady drift, and the
     order has no period for a periodic load to fall in step with.
@@ -62,25 +69,20 @@ def baseline_goes_first(pair_index: int) -> bool:
     return pair_index.bit_count() % 2 == 0
 
 
-# The ratio of paired samples, its confidence interval, and where that lies against a rule.
-
-
-_ROUNDING = 1e-9
-"""Logarithms round: without this, an exact 1.1x could break a limit of 1.1."""
-
-
 @dataclass(frozen=True)
 class Ratio:
+    """A ratio to the baseline. It has no interval if the pairs are too few to give one."""
+
     value: float
     interval: tuple[float, float] | None
     pairs: int
 
     def __str__(self) -> str:
-        return f"{number(self.value, 3)}x the baseline"
+        return f"{format_number(self.value, 3)}x the baseline"
 
 
 def estimate(samples: Sequence[float], baseline: Sequence[float], look: Look) -> Ratio:
-    """A paired t interval on log ratios, where load that slows both sides of a pair cancels.
+    """Estimate the ratio by a paired t interval on logarithms, which cancels shared load.
 
     `samples` must be finite and not negative, and `baseline` finite and positive.
     """
@@ -103,25 +105,28 @@ def check_ratio(rule: MetricRule, ratio: Ratio) -> Finding:
         return PASSED
     evidence = counted(ratio.pairs, "pair")
     if ratio.interval:
-        evidence = f"interval {number(low, 3)} to {number(high, 3)}, {evidence}"
+        evidence = f"interval {format_number(low, 3)} to {format_number(high, 3)}, {evidence}"
     summary = f"{rule.name} is {ratio} ({_limits(rule)}; {evidence})"
     if low > ceiling or high < floor:
-        return broken(rule, summary)
-    return left_open(f"{summary}: too close to call; raise max_pairs or use a quieter machine")
+        return rule_failure(rule, summary)
+    return inconclusive(f"{summary}: too close to call; raise max_pairs or use a quieter machine")
 
 
 def _limits(rule: MetricRule) -> str:
     labels = (("at least", rule.min_ratio), ("limit", rule.max_ratio))
-    return ", ".join(f"{label} {number(limit)}x" for label, limit in labels if limit is not None)
+    return ", ".join(
+        f"{label} {format_number(limit)}x" for label, limit in labels if limit is not None
+    )
 
 
 def _mean_and_margin(values: Sequence[float], look: Look) -> tuple[float, float]:
-    from scipy.special import stdtrit
+    from scipy.special import stdtrit  # The t quantile. SciPy is slow to import.
 
     count = len(values)
     mean = sum(values) / count
     if count < 2:
         return mean, math.inf
+    # The standard deviation, by `hypot` because squaring a huge value would overflow.
     spread = math.hypot(*(value - mean for value in values)) / math.sqrt(count - 1)
     if spread < _ROUNDING and count < QUICK_PAIRS and not look.is_last:
         # A coarse clock gives three equal ratios by chance far too often.

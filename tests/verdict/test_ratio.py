@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.matrix.model import MetricRule, Scenario
-from harness.verdict.ratio import ERROR_BUDGET, looks
+from harness.verdict.ratio import ERROR_BUDGET, baseline_goes_first, looks
 
 
 def test_the_default_looks():
@@ -17,3 +17,12 @@ def test_the_looks_of_all_ratios_share_one_budget(max_pairs, repeat, ratios):
     assert ratios * sum(look.risk for look in plan) == pytest.approx(ERROR_BUDGET)
     assert plan[0].pairs >= repeat
     assert [look.pairs for look in plan if look.is_last] == [max(max_pairs, repeat)]
+
+
+def test_each_side_leads_once_in_every_two_pairs():
+    assert all(baseline_goes_first(i) != baseline_goes_first(i + 1) for i in range(0, 200, 2))
+
+
+def test_steady_drift_cancels_in_every_four_pairs():
+    for start in range(0, 200, 4):
+        assert sum(i if baseline_goes_first(i) else -i for i in range(start, start + 4)) == 0
