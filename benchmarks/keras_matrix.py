@@ -9,11 +9,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.measuring import HARNESS, Figure, median_seconds, seconds
-from harness.engine.build import BuildRequest, build_image
-from harness.engine.client import Engine
 from harness.events import ignore
-from harness.image.base import Bases
 from harness.network import HostNetwork
+from harness.runtime.docker.base import Bases
+from harness.runtime.docker.classic_builder import BuildRequest, build_image
+from harness.runtime.docker.engine import Engine
 
 TENSORFLOW = "tensorflow-cpu==2.16.1"
 KERAS = ("3.0.5", "3.1.1", "3.2.1", "3.3.3", "3.4.1", "3.5.0")

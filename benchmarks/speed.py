@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.keras_matrix import KerasMatrix
 from benchmarks.overhead import scaling, start_up
-from harness.engine.client import Engine
+from harness.runtime.docker.engine import Engine
 
 
 def main() -> None:

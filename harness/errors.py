@@ -72,6 +72,10 @@ class BuildError(HarnessError):
     """The image could not be built, or does not hold what its lock says."""
 
 
+class Interrupted(BaseException):
+    """Unwinds a worker once the run has been told to stop. It is no error of any cell."""
+
+
 _DISK_FULL = re.compile(r"No space left on device|enough free space|[Dd]isk quota exceeded")
 _ENGINE_TROUBLE = re.compile(
     r"Cannot allocate memory|Too many open files|Input/output error|Killed signal terminated"

@@ -21,6 +21,10 @@ _SIGNS_OF_OUTPUT = (
 )
 
 
+Files = Mapping[str, bytes | Path]
+"""Relative POSIX paths to their content, or to the host's file that holds it."""
+
+
 class UnusableFile(HarnessError):
     """A file cannot be attached to a scenario, or run as its script."""
 

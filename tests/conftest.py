@@ -5,7 +5,7 @@ import sys
 import pytest
 from hypothesis import settings
 
-from harness.engine.client import Engine
+from harness.runtime.docker.engine import Engine
 from tests.support.private_engine import CAN_START_ENGINES, WHY_NOT, PrivateEngine
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -2,7 +2,7 @@ import base64
 
 import pytest
 
-from harness.image.render import render_host_settings
+from harness.image.dockerfile import render_host_settings
 from harness.network import HostNetwork
 
 

@@ -1,7 +1,8 @@
 """One search, from its ends to its answer."""
 
 import time
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from harness.bisect.candidates import Candidate, side_that_ties
 from harness.bisect.investigation import Investigation
@@ -15,6 +16,7 @@ from harness.lock.project import project_files
 from harness.matrix.model import Environment, Matrix, Scenario
 from harness.pipeline import Options, Workshop
 from harness.run.attachments import attachments_stamp, check_attachments
+from harness.run.legacy import plain_fields
 from harness.run.store import STATE_FOLDER
 from harness.stored import digest
 from harness.text import counted
@@ -50,7 +52,7 @@ def bisect(matrix: Matrix, request: SearchRequest, options: Options, listener: L
             listener(
                 Event("note", "bisect", f"resuming after {counted(journal.saved_runs, 'run')}")
             )
-        bench = CandidateRunner(shop, matrix, scenario, journal)
+        bench = CandidateRunner(shop, matrix, shop.snapshots.of_scenario(scenario), journal)
 
         def on_finding(finding: Decision[Candidate]) -> None:
             step = conclusion.step(finding)
@@ -81,8 +83,8 @@ def bisect(matrix: Matrix, request: SearchRequest, options: Options, listener: L
 def _history(shop: Workshop, request: SearchRequest) -> History:
     sides = _sides(request.ends)
 
-    def releases_of(name: str) -> list[Release]:
-        return shop.index.releases(name, side_that_ties(name, sides) or sides[0])
+    def releases_of(name: str) -> Sequence[Release]:
+        return shop.locker.index.releases(name, side_that_ties(name, sides) or sides[0])
 
     return History(releases_of, request.prereleases, request.yanked)
 
@@ -114,7 +116,7 @@ def _identity(matrix: Matrix, request: SearchRequest, options: Options) -> str:
         for each in request.scenario.data
         for name, path in sorted(files_under(each.source, each.target).items())
     ]
-    asked = [asdict(each) for each in (request.ends, *scenarios, *environments)]
+    asked = [plain_fields(each) for each in (request.ends, *scenarios, *environments)]
     return digest(asked, list(map(content_digest, trees)), mounted, options.device)[:16]
 
 

@@ -1,7 +1,7 @@
 """The environments that a search tries, and the changes between them."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 from typing import Literal
@@ -12,6 +12,7 @@ from packaging.version import InvalidVersion, Version
 from harness.lock.model import Lock
 from harness.matrix.model import LATEST, Environment, Index, Requirement
 from harness.matrix.values import name_from
+from harness.run.legacy import plain_fields
 from harness.stored import Record, digest
 
 # The environments that a search makes up.
@@ -52,7 +53,7 @@ class Candidate:
     @cached_property
     def key(self) -> str:
         preferred = self.prefer and self.prefer.model_dump(mode="json")
-        return digest(asdict(self.environment), preferred, self.later_days)[:24]
+        return digest(plain_fields(self.environment), preferred, self.later_days)[:24]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Candidate) and self.key == other.key

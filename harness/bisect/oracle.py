@@ -361,7 +361,7 @@ def read_trial(scenario: Scenario, trial: Trial, log: str | None) -> Run:
         if run.host_fault:
             cause = f"A step got no fair run: {run.fault}."
             raise HostError(cause, "Once that is mended, the same command resumes the search.")
-    result, telling = trial.result, trial.telling
+    result, telling = trial.result, trial.shown_run
     # Where a hang is expected, any crash is a `fail`, but only a hang is the bug.
     is_other_crash = result.cause in ("exit", "signal", "memory") and expects_hang(scenario)
     failed = result.status in ("fail", "flaky") and not is_other_crash

@@ -14,10 +14,10 @@ from filelock import FileLock, Timeout
 from harness.bisect.candidates import Candidate, Locked
 from harness.bisect.oracle import Run, expects_hang, read_trial, untested
 from harness.errors import BuildError, HarnessError, HostError, LockError, UsageError
-from harness.image.builder import Build
+from harness.image.model import Build
 from harness.lock.model import Lock
 from harness.matrix.model import Matrix, Scenario
-from harness.pipeline import Workshop
+from harness.pipeline import Experiment, Workshop
 from harness.run.observation import Observation
 from harness.stored import Document
 
@@ -167,7 +167,7 @@ class CandidateRunner:
         made = self._journal.images
         for tag in made:
             if tag not in needed:
-                self._shop.engine.remove_image(tag)
+                self._shop.discard(tag)
         self._journal.note_images([tag for tag in made if tag in needed])
 
     def _resolve(self, candidate: Candidate) -> Lock:
@@ -197,10 +197,12 @@ class CandidateRunner:
 
     def _judge(self, candidate: Candidate, baseline: Candidate | None) -> Run:
         locked = self.locked(candidate)
-        self._shop.check(self._scenario, locked.environment)
+        device = self._shop.options.device
+        experiment = Experiment(self._scenario, locked.environment, device_choice=device)
+        self._shop.check_experiment(experiment)
         given, other = self._input(self._scenario), self._build(baseline) if baseline else None
         try:
-            self._shop.devices.check_fit(locked.environment, locked.lock)
+            self._shop.devices.check_fit(experiment, locked.lock)
             build = self._build(candidate)
         except (HostError, UsageError):
             raise
@@ -209,7 +211,7 @@ class CandidateRunner:
             return untested("does not build" if is_build else "cannot run here", error)
         scenario = self._for_one_run(build, baseline)
         trial = self._shop.judge(scenario, build, baseline=other, input=given, reuse=False)
-        log = str(self._shop.store.log(trial.telling)) if trial.telling else None
+        log = str(self._shop.store.log(trial.shown_run)) if trial.shown_run else None
         return read_trial(scenario, trial, log)
 
     def _for_one_run(self, build: Build, baseline: Candidate | None) -> Scenario:

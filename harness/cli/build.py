@@ -14,11 +14,11 @@ def command(
     from harness.cli.progress import progress
     from harness.matrix.load import load_matrix
     from harness.matrix.select import select_environments
-    from harness.pipeline import Options
-    from harness.pipeline.early_steps import build_all
+    from harness.pipeline import Options, Pipeline
+    from harness.pipeline.matrix_run import build_all
 
     matrix = load_matrix(matrix_file)
     chosen = select_environments(matrix, environments)
-    with progress() as listener:
-        preparation = build_all(matrix, chosen, Options(jobs=jobs), listener)
-    raise Exit(report_preparation(chosen, preparation, as_json))
+    with progress() as listener, Pipeline.of(matrix, Options(jobs=jobs), listener) as pipeline:
+        prepared = build_all(pipeline, chosen)
+    raise Exit(report_preparation(prepared, as_json))

@@ -70,7 +70,7 @@ def command(
 
 def _free_default_folder() -> Path:
     """`results`, or `results-2` while another run writes to that."""
-    from harness.pipeline.ledger import is_in_use
+    from harness.pipeline.results_writer import is_in_use
 
     default = options.DEFAULT_OUTPUT
     folders = (Path(f"{default}-{number}") if number > 1 else default for number in count(1))

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from harness.cli import options
-from harness.cli.console import complain, say, say_json
+from harness.cli.console import say, say_json
 from harness.errors import UsageError
 
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24}
@@ -29,22 +29,21 @@ def command(
     """Remove the harness's images, except pinned ones, and what killed runs left."""
     from dataclasses import asdict
 
-    from harness.clean.sweep import carry_out, old_runs, plan_sweep, remove_runs
-    from harness.engine.client import Engine
+    from harness.cli.progress import plain_lines
     from harness.pin.model import Pin
+    from harness.pipeline import Pipeline
     from harness.text import counted
 
     hours = _amount("--older-than", older_than, _HOURS, "12h, 7d or 2w")
     budget = _amount("--max-size", max_size, _BYTES, "500MB or 20GB")
     cutoff = None if hours is None else datetime.now(UTC) - timedelta(hours=hours)
-    root, engine = matrix_file.parent, Engine()
+    root = matrix_file.parent
     pinned = [Pin.read(path).image for path in root.glob("pins/*.json")]
-    sweep = plan_sweep(engine, pinned, cutoff, budget)
-    folders = old_runs(root, cutoff) if runs else []
-    if not dry_run:
-        remove_runs(folders)
-        for image in carry_out(engine, sweep):
-            complain(f"warning: {image} stays, because a container uses it.")
+    with Pipeline(root, listener=plain_lines()) as pipeline:
+        sweep = pipeline.runtime.clean(pinned, cutoff, budget, dry_run=dry_run)
+        folders = pipeline.store.unused_folders(cutoff) if runs else []
+        if not dry_run:
+            pipeline.store.remove(folders)
     if as_json:
         say_json({**asdict(sweep), "runs": folders, "dry_run": dry_run})
         return

@@ -21,17 +21,20 @@ def command(
     from harness.cli.progress import progress
     from harness.matrix.load import load_matrix
     from harness.matrix.select import select_environments
-    from harness.pipeline import Options
-    from harness.pipeline.early_steps import lock_all, outdated
+    from harness.pipeline import Options, Pipeline
+    from harness.pipeline.matrix_run import lock_all, outdated
 
     if check and upgrade:
         raise UsageError("--check changes nothing, so it cannot --upgrade.", "Give one of them.")
     matrix = load_matrix(matrix_file)
     chosen = select_environments(matrix, environments)
     if not check:
-        with progress() as listener:
-            preparation = lock_all(matrix, chosen, Options(upgrade=upgrade), listener)
-        raise Exit(report_preparation(chosen, preparation, as_json))
+        with (
+            progress() as listener,
+            Pipeline.of(matrix, Options(upgrade=upgrade), listener) as pipeline,
+        ):
+            prepared = lock_all(pipeline, chosen)
+        raise Exit(report_preparation(prepared, as_json))
     stale = outdated(matrix, chosen)
     for name, reason in stale.items():
         complain(f"{name}: {reason}. Run `harness lock`.")

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 
 from harness.cli.console import complain, say, say_json
-from harness.matrix.model import Environment
-from harness.pipeline.preparation import Preparation
+from harness.pipeline.matrix_run import Prepared
 
 _LOG_LINES_SHOWN = 15
 
 
-def report_preparation(chosen: Sequence[Environment], done: Preparation, as_json: bool) -> int:
+def report_preparation(prepared: Sequence[Prepared], as_json: bool) -> int:
     """Print each environment's outcome, and return the exit code."""
     entries = []
-    for name in (environment.name for environment in chosen):
-        lock, build, error = done.locks.get(name), done.builds.get(name), done.failures.get(name)
+    for done in prepared:
+        name, lock, build, error = done.environment.name, done.lock, done.build, done.error
         if error:
             log = error.details.strip().splitlines()[-_LOG_LINES_SHOWN:]
             complain("\n  | ".join([f"error: {name}: {error}", *log]))
@@ -36,5 +35,5 @@ def report_preparation(chosen: Sequence[Environment], done: Preparation, as_json
         )
     if as_json:
         say_json({"environments": entries})
-    codes = {error.exit_code for error in done.failures.values()}
+    codes = {done.error.exit_code for done in prepared if done.error}
     return min(codes, default=0)

@@ -48,7 +48,7 @@ def command(
 
 def _refuse_a_live_run(folder: Path) -> None:
     """Its newest results would be replaced with older ones."""
-    from harness.pipeline.ledger import is_in_use
+    from harness.pipeline.results_writer import is_in_use
 
     if folder.is_dir() and is_in_use(folder):
         raise UsageError(f"A run is writing to {folder}.", "Choose another folder with --output.")

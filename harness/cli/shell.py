@@ -1,4 +1,5 @@
 import shlex
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Argument, Exit, Option
@@ -27,10 +28,9 @@ def command(
     """Open a shell in an environment, in a container like a cell's."""
     from harness.cli.progress import plain_lines
     from harness.cli.selection import MatrixSource, cards_from
-    from harness.matrix.model import Scenario
+    from harness.matrix.model import Cell, Scenario
     from harness.matrix.select import select_environments
-    from harness.pipeline import Options, Workshop
-    from harness.pipeline.shell import input_for, open_shell
+    from harness.pipeline import Options, Pipeline
 
     matrix = MatrixSource(matrix_file, script, packages, python, as_of, variables, symptom).load()
     chosen, *others = select_environments(matrix, [environment])
@@ -42,14 +42,15 @@ def command(
         )
     setting = matrix.scenarios[scenario] if scenario else Scenario("shell", ("bash",))
     how = Options(device, cards_from(gpus))
-    with Workshop.of(matrix, how, plain_lines()) as shop:
-        if device == "auto" and chosen.cuda and not shop.devices.host.cards:
+    with Pipeline.of(matrix, how, plain_lines()) as pipeline:
+        if device == "auto" and chosen.cuda and not pipeline.devices.host.cards:
             complain("warning: this host has no GPU, so the shell has none.")
-            shop.devices.choice = "cpu"
-        if shop.devices.device_of(chosen) == "gpu":
-            shop.devices.check(setting, chosen)
-        build = shop.build(chosen, shop.saved_lock(chosen))
-        given = input_for(shop, matrix, setting)
+            device = "cpu"
+        matrix = replace(matrix, scenarios={**matrix.scenarios, setting.name: setting})
+        cell = Cell(setting.name, chosen.name)
+        experiment = pipeline.experiments(matrix, [cell], device=device, resume=True)[cell]
+        if experiment.device == "gpu":
+            pipeline.devices.check(experiment)
         if scenario:
             complain(f"To run the scenario: {shlex.join(setting.command)}")
-        raise Exit(open_shell(shop, setting, build, given))
+        raise Exit(pipeline.open_shell(experiment))

@@ -1,18 +1,16 @@
 """Checking the host, and then an environment on it."""
 
-import json
 from collections.abc import Iterator
 
 from harness.cuda.gpus import GpuHost, caveat, incompatibility
 from harness.doctor.findings import Check, Diagnosis, ok, problem, warning
-from harness.doctor.image import examine_image, last_line, run_script
-from harness.engine.client import EngineFacts
+from harness.doctor.image import examine_image
 from harness.errors import BuildError, HostError, LockError
 from harness.events import activity
-from harness.image.builder import Build
+from harness.image.model import Build
 from harness.lock.model import CudaStack
-from harness.matrix.model import Environment
-from harness.pipeline import Workshop
+from harness.matrix.model import Environment, Scenario
+from harness.pipeline import Experiment, HostFacts, Workshop
 
 # The engine, its disk, and the way from a container to the GPUs.
 
@@ -22,7 +20,7 @@ _ROOM_FOR_CUDA = 15 * _GB
 _ROOM_FOR_ANY = 2 * _GB
 
 
-def engine_finding(facts: EngineFacts) -> Check:
+def engine_finding(facts: HostFacts) -> Check:
     detail = (
         f"Docker {facts.version} on {facts.architecture}, with {facts.cores} cores and "
         f"{facts.memory / _GB:.0f} GB of memory; storage driver {facts.storage_driver}."
@@ -94,12 +92,11 @@ def diagnose(shop: Workshop, environment: Environment | None) -> Diagnosis:
 def _host_findings(shop: Workshop) -> Iterator[Check]:
     check = "engine"
     try:
-        yield engine_finding(shop.engine.facts)
+        yield engine_finding(shop.runtime.connect())
         check = "base"
-        base = shop.builder.bases.find()
-        yield ok(check, base.description)
+        yield ok(check, shop.runtime.describe_base())
         check = "containers"
-        yield disk_finding(shop.builder.free_bytes(base.id))
+        yield disk_finding(shop.runtime.free_bytes())
         yield from gpu_findings(shop.devices.host)
     except HostError as error:
         # The usual remedy is to run this very command.
@@ -110,7 +107,7 @@ def _host_findings(shop: Workshop) -> Iterator[Check]:
 def _environment_findings(shop: Workshop, build: Build) -> Iterator[Check]:
     for doubt in build.lock.warnings:
         yield warning("lock", doubt, "If a result surprises you, rule this out first.")
-    yield from examine_image(shop.engine, build.image.id, build.lock)
+    yield from examine_image(shop, build)
     if build.lock.cuda:
         yield from _on_cards(shop, build, build.lock.cuda, shop.devices.host)
 
@@ -128,14 +125,13 @@ def _on_cards(shop: Workshop, build: Build, stack: CudaStack, gpus: GpuHost) -> 
     for doubt in dict.fromkeys(filter(None, (caveat(stack.cuda, c, gpus.driver) for c in fitting))):
         yield warning("fit", doubt, "A CUDA of the card's and the driver's age avoids this.")
     if fitting:
-        with shop.sampler.scheduler.cards(fitting, 1) as cards:
-            request = gpus.request(cards)
-            done = run_script(shop.engine, build.image.id, "harness.cuda", "probe.py", gpus=request)
-        if done.exit_code:
-            remedy = "Mend the findings above, or read the framework's log in `harness shell`."
-            yield problem("probe", f"On {cards[0]}: {last_line(done)}", remedy)
+        # Every run on a GPU begins with the probe, so the scenario itself need do nothing.
+        scenario = Scenario("probe", ("true",))
+        experiment = Experiment(scenario, build.environment, device_choice="gpu", build=build)
+        result = shop.evaluate(experiment).result
+        if result.status == "pass" and result.gpu:
+            gpu, count = result.gpu.cards[0], len(result.gpu.libraries)
+            yield ok("probe", f"An operation ran on {gpu}, with {count} CUDA libraries loaded.")
         else:
-            count = len(json.loads(last_line(done))["libraries"])
-            yield ok(
-                "probe", f"An operation ran on {cards[0]}, with {count} CUDA libraries loaded."
-            )
+            remedy = "Mend the findings above, or read the framework's log in `harness shell`."
+            yield problem("probe", result.reason, remedy)

@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from importlib.resources import files
+from pathlib import Path
 
 from packaging.version import Version
 from pydantic import Field, ValidationError
@@ -14,10 +15,11 @@ from harness.cuda.frameworks import Framework, frameworks
 from harness.cuda.tables import series, within
 from harness.cuda.versions import known_pair
 from harness.doctor.findings import Check, ok, problem, warning
-from harness.engine.client import Engine
-from harness.engine.container import UPLOADS, Completed, ContainerSpec, GpuRequest, run_once
 from harness.errors import BuildError
-from harness.lock.model import CudaStack, Lock
+from harness.image.model import Build
+from harness.lock.model import CudaStack
+from harness.matrix.model import Attachment, Scenario
+from harness.pipeline import Experiment, Pipeline
 from harness.stored import Record
 
 # Asking an image what its framework would find, with no GPU.
@@ -47,22 +49,26 @@ class Survey(Record):
 
 
 def take_survey(
-    engine: Engine,
-    image: str,
+    pipeline: Pipeline,
+    build: Build,
     framework: Framework | None,
     libraries: list[str],
     roots: list[str],
 ) -> Survey:
     question = {"module": framework and framework.kind, "libraries": libraries, "roots": roots}
-    done = run_script(engine, image, "harness.doctor", "survey.py", json.dumps(question))
-    try:
-        return Survey.model_validate_json(last_line(done))
-    except ValidationError:
-        raise BuildError(
-            f"Loading {framework or 'CUDA'} ended Python with status {done.exit_code}.",
-            "Try the import in `harness shell`.",
-            details=done.output,
-        ) from None
+    script = Path(__file__).parent / "in_image/survey.py"
+    command = ("python", script.name, json.dumps(question))
+    scenario = Scenario("survey", command, Attachment(script, script.name), timeout=_SECONDS)
+    experiment = Experiment(scenario, build.environment, device_choice="cpu", build=build)
+    trial = pipeline.evaluate(experiment)
+    log = pipeline.store.log(trial.observations[0]).read_text("utf-8")
+    # Frameworks print to the same log, even as Python exits.
+    for line in reversed(log.splitlines()):
+        if line.startswith("{"):
+            with suppress(ValidationError):
+                return Survey.model_validate_json(line)
+    cause = f"Loading {framework or 'CUDA'} ended Python: {trial.result.reason}."
+    raise BuildError(cause, "Try the import in `harness shell`.", details=log)
 
 
 def libraries_opened(framework: Framework | None, stack: CudaStack) -> list[str]:
@@ -79,31 +85,6 @@ def libraries_opened(framework: Framework | None, stack: CudaStack) -> list[str]
         names.pop("curand", None)
     cudnn = [f"libcudnn.so.{Version(stack.cudnn).major}"] if stack.cudnn else []
     return [*names.values(), *cudnn]
-
-
-def run_script(
-    engine: Engine,
-    image: str,
-    package: str,
-    script: str,
-    *arguments: str,
-    gpus: GpuRequest | None = None,
-) -> Completed:
-    """Run a file of `package`'s `in_image` folder."""
-    spec = ContainerSpec(
-        image,
-        ["python", f"{UPLOADS}/{script}", *arguments],
-        files={script: files(package).joinpath("in_image", script).read_bytes()},
-        env={"HOME": "/tmp"},
-        scratch={"/tmp": 1 << 30},
-        lifetime=_SECONDS,
-        gpus=gpus,
-    )
-    return run_once(engine, spec)
-
-
-def last_line(done: Completed) -> str:
-    return done.stdout.decode(errors="replace").strip().rpartition("\n")[2]
 
 
 # Whether XLA will find libdevice, and a ptxas that is new enough.
@@ -217,11 +198,12 @@ _DRIVER = "libcuda.so"
 _STRAY_COPY = "Remove the other copy from `packages`, `conda`, `apt` or LD_LIBRARY_PATH."
 
 
-def examine_image(engine: Engine, image: str, lock: Lock) -> list[Check]:
+def examine_image(pipeline: Pipeline, build: Build) -> list[Check]:
+    lock = build.lock
     from_conda = {_CONDA_NAMES[p.name]: p.version for p in lock.conda if p.name in _CONDA_NAMES}
     present = frameworks(from_conda | lock.versions)
     if lock.cuda is None:
-        imports = [importing(each, take_survey(engine, image, each, [], [])) for each in present]
+        imports = [importing(each, take_survey(pipeline, build, each, [], [])) for each in present]
         return [*imports, ok("CUDA", "None is asked for, so its cells run on the CPU.")]
     users: list[Framework | None] = [
         each for each in present if not each.gpu_build or each.package in from_conda
@@ -229,17 +211,17 @@ def examine_image(engine: Engine, image: str, lock: Lock) -> list[Check]:
     findings = [
         finding
         for each in users or [None]
-        for finding in _examine(engine, image, each, lock.cuda, lock.env.get("XLA_FLAGS", ""))
+        for finding in _examine(pipeline, build, each, lock.cuda, lock.env.get("XLA_FLAGS", ""))
     ]
     return list(dict.fromkeys(findings))
 
 
 def _examine(
-    engine: Engine, image: str, framework: Framework | None, stack: CudaStack, flags: str
+    pipeline: Pipeline, build: Build, framework: Framework | None, stack: CudaStack, flags: str
 ) -> Iterator[Check]:
     xla = Xla(framework, stack, flags) if framework and framework.uses_xla else None
     opened = libraries_opened(framework, stack)
-    survey = take_survey(engine, image, framework, opened, xla.roots if xla else [])
+    survey = take_survey(pipeline, build, framework, opened, xla.roots if xla else [])
     if framework:
         yield importing(framework, survey)
     yield from libraries(survey, stack)

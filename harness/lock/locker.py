@@ -1,10 +1,10 @@
 """From an environment to its lock: Python first, then PyPI inside that Python, then CUDA."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import date
 
-from harness.engine.client import Engine
 from harness.errors import LockError
 from harness.lock.conda import CondaSolver
 from harness.lock.cuda import lock_cuda
@@ -21,19 +21,18 @@ from harness.lock.pypi import (
     release_for,
 )
 from harness.lock.python import newest_python
-from harness.lock.sandbox import open_sandbox
+from harness.lock.sandbox import Sandbox
 from harness.matrix.model import Environment
 from harness.network import HostNetwork
 
-InterpreterImage = Callable[[Environment, str, Sequence[CondaPackage]], str]
+OpenSandbox = Callable[[Environment, str, Sequence[CondaPackage]], AbstractContextManager[Sandbox]]
+"""Opens a sandbox for an environment, given its Python's version and conda packages."""
 
 
 class Locker:
-    def __init__(self, engine: Engine, network: HostNetwork, image_of: InterpreterImage) -> None:
+    def __init__(self, network: HostNetwork, open_sandbox: OpenSandbox) -> None:
         self.index = PackageIndex(network)
-        self._engine = engine
-        self._network = network
-        self._image_of = image_of
+        self._open_sandbox = open_sandbox
         self._conda = CondaSolver(network)
 
     def lock(
@@ -47,8 +46,7 @@ class Locker:
         interpreter = self._interpreter(environment, day, [prefer, *beside] if prefer else beside)
         python = next(package.version for package in interpreter if package.name == "python")
         conda = self._conda.add(interpreter, environment.conda, environment)
-        image = self._image_of(environment, python, interpreter)
-        with open_sandbox(self._engine, self._network, image, environment) as sandbox:
+        with self._open_sandbox(environment, python, interpreter) as sandbox:
             resolver = Resolver(sandbox, python, self.index, environment)
             inquiry = Resolution(environment, day, self.index, resolver)
             resolution = inquiry.resolve(prefer, conda)

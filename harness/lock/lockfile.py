@@ -114,7 +114,7 @@ def why_stale(lock: Lock, environment: Environment) -> str | None:
         return "it has changed since it was locked"
     if environment.project and lock.project:
         for name, locked in lock.project.files.items():
-            path = environment.project.path / name
+            path = environment.project.folder / name
             if not path.is_file() or text_digest(path) != locked:
                 return f"the project's {name} has changed since it was locked"
     return next(contradictions(lock, environment), None)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from harness.engine.container import UPLOADS
 from harness.errors import host_error
 from harness.lock.model import Distribution
 from harness.lock.request import (
@@ -78,7 +77,9 @@ def _resolve(sandbox: Sandbox, question: ResolveRequest, default_index: str) -> 
     }
     sandbox.put({"request.json": json.dumps(request).encode()})
     sandbox.run("rm", "-rf", "/tmp/files", "/tmp/pip")
-    done = sandbox.run_script("/usr/bin/python3", "resolve_with_pip.py", f"{UPLOADS}/request.json")
+    done = sandbox.run_script(
+        "/usr/bin/python3", "resolve_with_pip.py", f"{sandbox.paths.uploads}/request.json"
+    )
     if done.exit_code:
         account = done.stderr.decode()
         raise host_error(account) or Unsatisfiable(account)

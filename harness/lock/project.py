@@ -29,13 +29,13 @@ _METADATA = re.compile(r"pyproject\.toml|setup\.(py|cfg)|requirements.*\.(txt|in
 
 
 def project_files(project: Project) -> dict[str, Path]:
-    files = files_under(project.path, ".")
+    files = files_under(project.folder, ".")
     return {name: path for name, path in files.items() if not _LEFTOVERS.search(name)}
 
 
 def metadata_files(project: Project) -> dict[str, Path]:
     """The files whose change can change its dependencies."""
-    paths = project.path.iterdir()
+    paths = project.folder.iterdir()
     return {path.name: path for path in paths if _METADATA.fullmatch(path.name) and path.is_file()}
 
 
@@ -152,7 +152,7 @@ def setuptools_requirements(project: Project) -> list[Requirement]:
     """What the files under `[tool.setuptools.dynamic]` require. No backend is run to read them."""
     settings = _pyproject(metadata_files(project)).get("tool", {}).get("setuptools", {})
     names = settings.get("dynamic", {}).get("dependencies", {}).get("file", ())
-    paths = [project.path / name for name in ([names] if isinstance(names, str) else names)]
+    paths = [project.folder / name for name in ([names] if isinstance(names, str) else names)]
     lines = [
         line.partition("#")[0].strip()
         for path in paths

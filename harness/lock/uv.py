@@ -9,7 +9,6 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from harness.engine.container import UPLOADS
 from harness.errors import LockError, host_error
 from harness.lock.model import Distribution
 from harness.lock.request import (
@@ -20,12 +19,12 @@ from harness.lock.request import (
     Unsatisfiable,
     missing_dates,
 )
-from harness.lock.sandbox import UV, Sandbox
+from harness.lock.sandbox import Sandbox
 
 _SEPARATOR = "# --- pylock ---"
 # One format has the graph and the other has the files. The second run answers from the cache.
 _COMPILE_TWICE = f"""
-mkdir -p /tmp/ask && cd /tmp/ask && rm -f pylock.toml && cp {UPLOADS}/ask/* . &&
+mkdir -p /tmp/ask && cd /tmp/ask && rm -f pylock.toml && cp "$0"/ask/* . &&
 "$@" -o pins.txt && echo '{_SEPARATOR}' && "$@" -c pins.txt -o pylock.toml
 """
 _UNKNOWN_EXTRA = re.compile(r"package `(\S+?)==(\S+)` does not have an extra named `(\S+)`")
@@ -37,7 +36,8 @@ def ask_uv(
     if not question.requirements:
         return ResolvedPackages(())
     sandbox.put({f"ask/{name}": text.encode() for name, text in _input_files(question).items()})
-    command = ("sh", "-c", _COMPILE_TWICE, "sh", *_command(question), "--python", python)
+    shell = ("sh", "-c", _COMPILE_TWICE, sandbox.paths.uploads, sandbox.paths.uv)
+    command = (*shell, *_command(question), "--python", python)
     done = sandbox.run_uv(question.tied, *command)
     output = done.stderr.decode()
     if done.exit_code:
@@ -67,7 +67,7 @@ def read_answer(question: ResolveRequest, pins: str, pylock: str) -> ResolvedPac
 
 
 def _command(question: ResolveRequest) -> list[str]:
-    command = [UV, "pip", "compile", "pyproject.toml", "--no-header", "--annotation-style=line"]
+    command = ["pip", "compile", "pyproject.toml", "--no-header", "--annotation-style=line"]
     command += ["--no-build-isolation", "--only-binary", ",".join(ONLY_WHEELS)]
     command += ["-c", "constraints.txt", "--overrides", "overrides.txt", "--excludes", "omit.txt"]
     if question.as_of:

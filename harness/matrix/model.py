@@ -47,11 +47,26 @@ class Requirement:
 
 
 @dataclass(frozen=True)
+class ProjectSnapshot:
+    """A copy of a project's source, and the state of its git checkout at that moment."""
+
+    folder: Path
+    commit: str | None
+    dirty: bool
+
+
+@dataclass(frozen=True)
 class Project:
     """The user's own package, installed from source in the last layer."""
 
     path: Path
     extras: tuple[str, ...] = ()
+    snapshot: ProjectSnapshot | None = None
+
+    @property
+    def folder(self) -> Path:
+        """Where to read its files. `path` is where the user keeps them."""
+        return self.snapshot.folder if self.snapshot else self.path
 
 
 @dataclass(frozen=True)
@@ -138,6 +153,16 @@ class Cell:
 
 
 @dataclass(frozen=True)
+class ScenarioSnapshot:
+    """Copies of a scenario's script and `files`, as they were when an experiment began."""
+
+    files: Mapping[str, Path] = field(repr=False)
+    """By their paths in the working folder."""
+    files_digest: str
+    data_stamp: str
+
+
+@dataclass(frozen=True)
 class Scenario:
     name: str
     command: tuple[str, ...]
@@ -163,6 +188,7 @@ class Scenario:
     """By environment name, with globs expanded."""
     gaps: tuple[str, ...] = ()
     where: Location | None = field(default=None, compare=False)
+    snapshot: ScenarioSnapshot | None = None
 
     def expected(self, environment: str) -> Expectation:
         return self.expect.get(environment, "pass")

@@ -7,8 +7,8 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field, StringConstraints
 
-from harness.engine.transfer import Identity
 from harness.errors import UsageError
+from harness.image.model import Identity
 from harness.image.project import Checkout
 from harness.lock.model import Lock, Sha256
 from harness.results import CellResult

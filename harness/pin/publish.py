@@ -8,11 +8,10 @@ from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from harness.engine import transfer
-from harness.engine.client import Engine
 from harness.errors import BadFile, EngineError, HostError, UsageError
 from harness.events import activity
 from harness.files import replacing
+from harness.image.model import Identity
 from harness.matrix.model import Matrix
 from harness.pin.model import LOCAL_REPOSITORY, PINS_FOLDER, Archive, Destination, Pin, tag_for
 from harness.pin.qualify import Qualified
@@ -27,11 +26,11 @@ def check_target(path: Path) -> None:
         raise UsageError(f"{path} exists, and is not an archive.", "Export to another name.")
 
 
-def export_image(engine: Engine, tag: str, path: Path) -> None:
+def export_image(shop: Workshop, tag: str, path: Path) -> None:
     with replacing(path) as file:
         packed = path.suffix in (".gz", ".tgz")
         with gzip.GzipFile("", "wb", 1, file, mtime=0) if packed else nullcontext(file) as sink:
-            for chunk in transfer.save(engine, tag):
+            for chunk in shop.runtime.images.save(tag):
                 sink.write(chunk)
 
 
@@ -68,18 +67,18 @@ def promote(
 ) -> Pin:
     """Push first and write the pin last, so that a failed push changes no pin and no archive."""
     name, image = qualified.build.environment.name, qualified.build.image
-    identity = transfer.identify(shop.engine, image.id)
+    identity = shop.runtime.images.identify(image.id)
     if identity is None:
         raise EngineError(f"The image of {name} was removed while it was tested.", "Run it again.")
     file, tag = pin_file(matrix, name), tag_for(name, identity.content)
     digest, archive = _earlier_copies(file, identity)
     if push:
         with activity(shop.listener, name, f"pushing to {push.repository}"):
-            digest = transfer.push(shop.engine, image.id, push.repository, push.tag or tag)
-    shop.engine.tag(image.id, f"{LOCAL_REPOSITORY}:{tag}")
+            digest = shop.runtime.images.push(image.id, push.repository, push.tag or tag)
+    shop.runtime.images.tag(image.id, f"{LOCAL_REPOSITORY}:{tag}")
     if export:
         with activity(shop.listener, name, f"exporting to {export}"):
-            export_image(shop.engine, f"{LOCAL_REPOSITORY}:{tag}", export)
+            export_image(shop, f"{LOCAL_REPOSITORY}:{tag}", export)
             archive = Archive(path=_seen_from(file, export), sha256=checksum(export))
     pin = Pin(
         environment=name,
@@ -104,7 +103,7 @@ def promote(
     return pin
 
 
-def _earlier_copies(file: Path, identity: transfer.Identity) -> tuple[str | None, Archive | None]:
+def _earlier_copies(file: Path, identity: Identity) -> tuple[str | None, Archive | None]:
     """Pinning the same image again does not forget where it was pushed or exported."""
     with suppress(BadFile):
         if (earlier := Pin.read(file)).identity.matches(identity):

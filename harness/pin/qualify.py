@@ -9,14 +9,14 @@ from packaging.version import InvalidVersion, Version
 
 from harness.errors import HarnessError, LockError, UsageError
 from harness.events import Event
-from harness.image.builder import Build
+from harness.image.model import Build
 from harness.lock.model import Lock
 from harness.matrix.model import Cell, Environment, Matrix, Scenario
 from harness.matrix.select import select_cells
 from harness.matrix.values import Names
 from harness.pin.model import Evidence, Waivers
-from harness.pipeline import Workshop, build_and_run
-from harness.pipeline.trial import Trial, conclude
+from harness.pipeline import Experiment, Trial, Workshop, run_matrix
+from harness.pipeline.experiment import judged_trial
 from harness.results import CellResult, Device, Results
 from harness.run.attachments import attachments_digest
 from harness.run.observation import Observation
@@ -110,7 +110,8 @@ def _trials(
 
     # Singly, because its runs as another cell's baseline are in no series of its own.
     for run in filter(is_current, shop.observations(scenario, build, device)):
-        yield conclude(scenario, build, device, [run], [])
+        experiment = Experiment(scenario, build.environment, device_choice=device)
+        yield judged_trial(experiment, build, [run], [])
     if scenario.needs_baseline and scenario.baseline:
         theirs = _run_ids(shop, scenario, built(shop, matrix.environments[scenario.baseline]))
         for trial in shop.trials(scenario, build, device):
@@ -218,10 +219,10 @@ def against_pass(
         text = f"{cell.scenario}: the image changed while it was tested; run it again"
         return Objection(text, is_undecided=True)
     trial = contrary_trial(shop, matrix, matrix.scenarios[cell.scenario], build)
-    if trial is None or trial.telling is None:
+    if trial is None or trial.shown_run is None:
         return None
     status = f"passed, but a stored result on the {trial.result.device.upper()} is "
-    return _objection(trial.result, status + trial.result.status, shop.store.log(trial.telling))
+    return _objection(trial.result, status + trial.result.status, shop.store.log(trial.shown_run))
 
 
 def _objection(result: CellResult, status: str, log: Path | None) -> Objection:
@@ -272,8 +273,9 @@ def qualify(shop: Workshop, matrix: Matrix, environment: Environment, asked: Wai
     digests = {name: portable_digest(matrix, matrix.scenarios[name]) for name in required}
     output = shop.options.output / environment.name
     device = "cpu" if waived.gpu else shop.options.device
-    options = replace(shop.options, device=device, output=output, resume=True)
-    results = build_and_run(*focus(matrix, environment, required), options, shop.listener)
+    focused = focus(matrix, environment, required)
+    experiments = shop.experiments(*focused, device=device, resume=True)
+    results = run_matrix(shop, list(experiments.values()), output)
     cells = list(own_cells(results, environment.name, required).values())
     _refuse(environment, [each for cell in cells if (each := against_result(matrix, cell, output))])
     build = built(shop, environment)

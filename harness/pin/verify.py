@@ -6,15 +6,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from harness.engine import transfer
 from harness.errors import BuildError, HarnessError, HostError
 from harness.events import Event, activity
-from harness.image.builder import Build
+from harness.image.model import Build
 from harness.matrix.model import Environment, Index, Matrix, Project
 from harness.pin.model import Evidence, Pin
 from harness.pin.publish import checksum
 from harness.pin.qualify import covering, focus, own_cells, passed_tests, portable_digest
-from harness.pipeline import Workshop, build_and_run
+from harness.pipeline import Workshop, run_matrix
 from harness.results import CellResult, Results
 from harness.run import legacy
 
@@ -37,7 +36,7 @@ def retrieve(shop: Workshop, pin: Pin, folder: Path, archive: Path | None = None
         sources.append(partial(_from_registry, shop, pin, pin.digest))
     if archive or (archive := _recorded_archive(pin, folder)):
         sources.append(partial(_from_archive, shop, pin, archive))
-    if transfer.identify(shop.engine, pin.tag):
+    if shop.runtime.images.identify(pin.tag):
         local = _checked(shop, pin, pin.tag, f"The local tag {pin.tag}")
         if not sources:
             return local
@@ -72,7 +71,7 @@ def _recorded_archive(pin: Pin, folder: Path) -> Path | None:
 
 def _from_registry(shop: Workshop, pin: Pin, digest: str) -> str:
     with activity(shop.listener, pin.environment, f"pulling {digest}"):
-        transfer.pull(shop.engine, digest, pin.lock.platform)
+        shop.runtime.images.pull(digest, pin.lock.platform)
     return _checked(shop, pin, digest, digest)
 
 
@@ -86,12 +85,12 @@ def _from_archive(shop: Workshop, pin: Pin, path: Path) -> str:
                 "Do not use it. Copy it again from where it was exported.",
             )
         with path.open("rb") as file:
-            loaded = transfer.load(shop.engine, file)
+            loaded = shop.runtime.images.load(file)
     return _checked(shop, pin, loaded[0] if loaded else pin.tag, f"The image in {path}")
 
 
 def _checked(shop: Workshop, pin: Pin, reference: str, subject: str) -> str:
-    found = transfer.identify(shop.engine, reference)
+    found = shop.runtime.images.identify(reference)
     if found is None:
         raise HostError(f"{reference} did not arrive on this engine.", "Run it again.")
     if not found.matches(pin.identity):
@@ -143,11 +142,12 @@ def verify(
 
 
 def _rerun(shop: Workshop, pin: Pin, matrix: Matrix, build: Build, names: list[str]) -> Results:
-    options = replace(shop.options, resume=False)
-    if pin.waived.gpu and options.device == "auto":
-        options = replace(options, device="cpu")
+    device = shop.options.device
+    if pin.waived.gpu and device == "auto":
+        device = "cpu"
     focused, cells = focus(matrix, build.environment, names)
-    return build_and_run(focused, cells, options, shop.listener, builds={pin.environment: build})
+    experiments = shop.experiments(focused, cells, device=device, builds={pin.environment: build})
+    return run_matrix(shop, list(experiments.values()), shop.options.output)
 
 
 def _adopt(shop: Workshop, pin: Pin, matrix: Matrix | None, image: str) -> Build:

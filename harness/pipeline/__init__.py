@@ -1,8 +1,19 @@
-"""The one way from a matrix to verdicts. Bisect, pin and CI are its callers."""
+"""The one way from a matrix to verdicts. Start reading at `Pipeline.evaluate`."""
 
-from harness.pipeline.build_and_run import build_and_run
-from harness.pipeline.options import Options
-from harness.pipeline.trial import Trial
-from harness.pipeline.workshop import Workshop
+from harness.pipeline.experiment import Experiment, Options, Trial
+from harness.pipeline.matrix_run import build_and_run, run_matrix
+from harness.pipeline.pipeline import Pipeline
+from harness.runtime.protocol import HostFacts
 
-__all__ = ["Options", "Trial", "Workshop", "build_and_run"]
+Workshop = Pipeline  # its name in the public API
+
+__all__ = [
+    "Experiment",
+    "HostFacts",
+    "Options",
+    "Pipeline",
+    "Trial",
+    "Workshop",
+    "build_and_run",
+    "run_matrix",
+]

@@ -6,26 +6,28 @@ from importlib.metadata import version
 from pathlib import Path
 
 from harness.cuda.gpus import GpuHost
-from harness.engine.client import EngineFacts
-from harness.image.builder import Build
-from harness.image.render import render_dockerfile
+from harness.image.dockerfile import render_dockerfile
+from harness.image.model import Build
+from harness.image.recipe import recipe_for
 from harness.lock.model import Lock
 from harness.matrix.model import Environment, Scenario
 from harness.results import EnvironmentRecord, ScenarioRecord
+from harness.run.attachments import script_file
+from harness.runtime.protocol import HostFacts
 
 _MAX_SOURCE_BYTES = 30_000
 
 
 def describe_host(
-    engine: EngineFacts | None, gpus: GpuHost | None
+    facts: HostFacts | None, gpus: GpuHost | None
 ) -> dict[str, str | int | list[str]]:
     host: dict[str, str | int | list[str]] = {
         "harness": version("repro-harness"),
         "system": f"{platform.system()} {platform.release()}",
     }
-    if engine:
-        host |= {"docker": engine.version, "architecture": engine.architecture}
-        host |= {"cores": engine.cores, "memory_mb": engine.memory >> 20}
+    if facts:
+        host |= {facts.runtime: facts.version, "architecture": facts.architecture}
+        host |= {"cores": facts.cores, "memory_mb": facts.memory >> 20}
     if gpus and gpus.cards:
         host |= {"gpus": list(map(str, gpus.cards)), "driver": gpus.driver or "unknown"}
     return host
@@ -55,7 +57,7 @@ def describe_environment(
         debian={name: debian[name] for name in asked if name in debian},
         env=lock.env,
         base=build.image.base if build else None,
-        dockerfile=render_dockerfile(environment, lock),
+        dockerfile=render_dockerfile(recipe_for(environment, lock)),
         has_project=environment.project is not None,
         checkout=build.checkout if build else None,
         warnings=lock.warnings,
@@ -67,7 +69,7 @@ def describe_scenario(scenario: Scenario) -> ScenarioRecord:
     return ScenarioRecord(
         command=scenario.command,
         script=script.target if script else None,
-        source=_short_text(script.source) if script else None,
+        source=_short_text(script_file(scenario)),
         attachments=tuple(each.target for each in (*scenario.files, *scenario.data)),
         env=dict(scenario.env),
         symptom=scenario.symptom,
@@ -78,9 +80,9 @@ def describe_scenario(scenario: Scenario) -> ScenarioRecord:
     )
 
 
-def _short_text(path: Path) -> str | None:
+def _short_text(path: Path | None) -> str | None:
     try:
-        if path.is_file() and path.stat().st_size <= _MAX_SOURCE_BYTES:
+        if path and path.is_file() and path.stat().st_size <= _MAX_SOURCE_BYTES:
             return path.read_text("utf-8", "replace")
     except OSError:
         pass  # The cells that run it report this, and the others must still run.

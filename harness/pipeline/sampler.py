@@ -1,109 +1,126 @@
-"""Running a cell as often as its verdict needs, and keeping every run."""
+"""Running an experiment as often as its verdict needs, and storing every run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
-from harness.engine.client import Engine
+from harness.cuda.gpus import Gpu
 from harness.events import Listener, activity
-from harness.image.builder import Build
-from harness.matrix.model import Cell, Scenario
+from harness.image.model import Build
 from harness.network import HostNetwork
 from harness.pipeline.devices import Devices
-from harness.pipeline.trial import Trial, conclude
-from harness.results import Device
+from harness.pipeline.experiment import Experiment, Trial
+from harness.pipeline.scheduler import Scheduler
+from harness.run.attachments import check_data_unchanged
 from harness.run.job import Job, scenario_digest
-from harness.run.observation import GpuRecord, Observation
+from harness.run.observation import Observation
 from harness.run.runner import observe
-from harness.run.scheduler import Scheduler
-from harness.run.store import STORE_VERSION, Series, Store
+from harness.run.store import Fingerprint, RunStore, Series
+from harness.runtime.protocol import Runtime
 from harness.stored import digest
 from harness.verdict.judge import wants_more
 from harness.verdict.ratio import baseline_goes_first
 
+Runs = list[Observation]
+
 
 @dataclass(frozen=True)
 class Sampler:
-    engine: Engine
+    runtime: Runtime
     network: HostNetwork
-    store: Store
+    store: RunStore
     scheduler: Scheduler
     devices: Devices
     listener: Listener
 
-    def fingerprint(self, scenario: Scenario, build: Build, device: Device | None = None) -> str:
-        device = device or self.devices.device_of(build.environment)
-        return digest(STORE_VERSION, build.image.id, scenario_digest(scenario), device)[:24]
-
     def sample(
         self,
-        scenario: Scenario,
+        experiment: Experiment,
         build: Build,
-        *,
-        partner: Build | None = None,
-        baseline_runs: Sequence[Observation] = (),
-        input: Observation | None = None,
-        reuse: bool = False,
-    ) -> Trial:
-        """A `partner` is run afresh, turn and turn about; `baseline_runs` are taken as given."""
-        fingerprint = self.fingerprint(scenario, build)
-        partner_fingerprint = self.fingerprint(scenario, partner) if partner else ""
-        context = digest(partner_fingerprint, bool(baseline_runs), input and input.id)
-        runs, paired = self._stored(fingerprint, context) if reuse else ([], [])
-        theirs = paired if partner else list(baseline_runs)
-        expected = scenario.expected(build.environment.name)
-        series_id = self.store.new_id(fingerprint)
-        with self.scheduler.alone() if scenario.runs_alone else nullcontext():
-            while wants_more(scenario, expected, runs, theirs):
-                turns = [(build, fingerprint, runs)]
-                if partner:
-                    place = 0 if baseline_goes_first(len(runs)) else 1
-                    turns.insert(place, (partner, partner_fingerprint, theirs))
-                for side, side_fingerprint, observations in turns:
-                    observations.append(self._observe(scenario, side, side_fingerprint, input))
-                ids = (tuple(run.id for run in side) for side in (runs, theirs))
-                series = Series(context=context, runs=next(ids), baseline_runs=next(ids))
-                self.store.add_series(series_id, series)
-        return conclude(scenario, build, self.devices.device_of(build.environment), runs, theirs)
+        baseline: Trial | None,
+        input_run: Observation | None,
+    ) -> tuple[Runs, Runs]:
+        """Return enough runs for a verdict, and the baseline's runs to compare them with.
 
-    def _stored(
-        self, fingerprint: str, context: str
-    ) -> tuple[list[Observation], list[Observation]]:
-        """The newest series to go on from, unless the host spoilt a run of it."""
-        for its_context, runs, baseline_runs in reversed(self.store.series(fingerprint)):
-            if its_context == context:
-                is_sound = all(run.ending != "fault" for run in (*runs, *baseline_runs))
-                return (runs, baseline_runs) if is_sound else ([], [])
-        return [], []
+        A timed scenario alternates its runs with new ones of the baseline, so that load affects
+        both alike. Any other is compared with the runs that the baseline has made already.
+        """
+        scenario = experiment.scenario
+        fingerprint = self._fingerprint(experiment, build)
+        partner = partner_fingerprint = None
+        if scenario.is_timed and experiment.baseline and baseline and baseline.build:
+            partner = (experiment.baseline, baseline.build)
+            partner_fingerprint = asdict(self._fingerprint(*partner))
+        context = digest(
+            asdict(fingerprint), partner_fingerprint, bool(baseline), input_run and input_run.id
+        )
 
-    def _observe(
-        self, scenario: Scenario, build: Build, fingerprint: str, input: Observation | None
-    ) -> Observation:
-        job = Job(scenario, build.image.id, self.store.output(input) if input else None)
-        emulated = build.lock.platform.split("/")[1] != self.engine.facts.architecture
-        cell = Cell(scenario.name, build.environment.name)
-        with (
-            self.scheduler.beside_others(),
-            self.on_cards(job, build) as (job, gpu),
-            self.scheduler.cell(scenario.memory),
-            activity(self.listener, str(cell), "running"),
-        ):
-            id_ = self.store.new_id(fingerprint)
-            folder = self.store.path / id_
-            seen = observe(self.engine, self.network, job, folder, emulated=emulated, gpu=gpu)
-        observation = seen.model_copy(update={"id": id_, "input": input.id if input else None})
-        self.store.add(observation)
-        return observation
+        runs: Runs = []
+        baseline_runs: Runs = []
+        if experiment.resume:
+            runs, baseline_runs = self.store.latest_series(fingerprint.folder, context)
+        if baseline and not partner:
+            baseline_runs = list(baseline.observations)
+
+        series_id = self.store.new_id(fingerprint.folder)
+        with self.scheduler.exclusive() if scenario.runs_alone else nullcontext():
+            while wants_more(scenario, experiment.expected, runs, baseline_runs):
+                baseline_first = baseline_goes_first(len(runs))
+                if partner and baseline_first:
+                    baseline_runs.append(self._run_once(*partner, input_run))
+                runs.append(self._run_once(experiment, build, input_run))
+                if partner and not baseline_first:
+                    baseline_runs.append(self._run_once(*partner, input_run))
+                self.store.add_series(series_id, Series.of(context, runs, baseline_runs))
+        return runs, baseline_runs
 
     @contextmanager
-    def on_cards(self, job: Job, build: Build) -> Iterator[tuple[Job, GpuRecord | None]]:
-        if self.devices.device_of(build.environment) == "cpu":
-            yield job, None
+    def job(
+        self, experiment: Experiment, build: Build, input_run: Observation | None
+    ) -> Iterator[Job]:
+        """Yield the job for one run, and hold its GPUs meanwhile."""
+        scenario = experiment.scenario
+        job = Job(scenario, build.image, self.store.output(input_run) if input_run else None)
+        if experiment.device == "cpu":
+            yield job
             return
-        count, host = max(1, job.scenario.gpus), self.devices.host
-        candidates = self.devices.fitting_cards(build.lock, count)
-        if job.scenario.is_timed:  # both sides of a ratio must meet the same cards
-            candidates = candidates[:count]
-        with self.scheduler.cards(candidates, count) as cards:
-            record = GpuRecord(cards=tuple(map(str, cards)), driver=host.driver or "unknown")
-            yield replace(job, gpus=host.request(cards)), record
+        with self.scheduler.gpus(self._usable_gpus(experiment, build), scenario.gpus or 1) as gpus:
+            yield replace(job, gpus=tuple(gpus), driver=self.devices.host.driver)
+
+    def _fingerprint(self, experiment: Experiment, build: Build) -> Fingerprint:
+        on_gpu = experiment.device == "gpu"
+        gpus = self._usable_gpus(experiment, build) if on_gpu else []
+        return Fingerprint(
+            runtime=self.runtime.name,
+            image=build.image.id,
+            scenario=scenario_digest(experiment.scenario),
+            device=experiment.device,
+            gpus=tuple(sorted({gpu.name for gpu in gpus})),
+            driver=self.devices.host.driver if on_gpu else None,
+        )
+
+    def _usable_gpus(self, experiment: Experiment, build: Build) -> list[Gpu]:
+        count = experiment.scenario.gpus or 1
+        gpus = self.devices.compatible_gpus(build.lock, count)
+        # Both sides of a ratio must run on the same GPUs.
+        return gpus[:count] if experiment.scenario.is_timed else gpus
+
+    def _run_once(
+        self, experiment: Experiment, build: Build, input_run: Observation | None
+    ) -> Observation:
+        architecture = build.lock.platform.split("/")[1]
+        emulated = architecture != self.runtime.connect().architecture
+        with (
+            self.scheduler.shared(),
+            self.job(experiment, build, input_run) as job,
+            self.scheduler.cell(experiment.scenario.memory),
+            activity(self.listener, str(experiment.cell), "running"),
+        ):
+            run_id = self.store.new_id(self._fingerprint(experiment, build).folder)
+            folder = self.store.path / run_id
+            seen = observe(self.runtime.start, self.network, job, folder, emulated=emulated)
+        check_data_unchanged(experiment.scenario)
+        input_id = input_run.id if input_run else None
+        observation = seen.model_copy(update={"id": run_id, "input": input_id})
+        self.store.add(observation)
+        return observation

@@ -1,4 +1,4 @@
-"""A scenario's script, `files` and `data`: checking them, and getting them into a container."""
+"""A scenario's script, `files` and `data`: listing them, checking them, and their digests."""
 
 import ast
 import codecs
@@ -7,54 +7,35 @@ import re
 import stat
 import warnings
 import zipfile
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
-from harness.engine.client import Engine
-from harness.engine.container import UPLOADS, ContainerSpec, run_once
-from harness.errors import EngineError
+from harness.errors import HostError
 from harness.matrix.model import Attachment, Scenario
 from harness.stored import digest
 from harness.tree import UnusableFile, attached_under, content_digest
 
-WORK = "/work"
-# A `data` file up to this size is copied into memory, which is quicker than a mount.
-_SMALL_FILE_BYTES = 1 << 20
 _SCRIPT_BYTES = 16 << 20
 _OTHER_LANGUAGES = {".sh", ".bash", ".zsh", ".r", ".jl", ".js", ".c", ".cc", ".cpp", ".cu", ".md"}
 _SHELL = re.compile(rb"#!.*\b(ba|da|z|k)?sh\b")
 _USE_COMMAND = "Run it with `command`, and list it under `files`."
 
 
-@dataclass
-class Placement:
-    """How the attachments reach the working folder."""
-
-    uploads: dict[str, Path] = field(default_factory=dict)
-    """By path under `UPLOADS`. The launcher copies those in `work/` to the working folder."""
-    mounts: dict[str, Path] = field(default_factory=dict)
-    volumes: dict[str, dict[str, Path]] = field(default_factory=dict)
-    """Folders of `data` that cannot be mounted, copied to the engine's disk."""
-    links: dict[str, str] = field(default_factory=dict)
-    """Large files of `data` that cannot be mounted, linked from their uploads."""
-
-    @property
-    def parents(self) -> list[str]:
-        """The folders between the working folder and each mount or volume."""
-        paths = map(PurePosixPath, (*self.mounts, *self.volumes))
-        return sorted({str(parent) for path in paths for parent in path.parents} - {"/", WORK})
-
-
 def scenario_files(scenario: Scenario) -> dict[str, Path]:
     """Return the script and `files`, by their paths in the working folder."""
+    if scenario.snapshot:
+        return dict(scenario.snapshot.files)
     return _expand(scenario, (*scenario.files, *filter(None, [scenario.script])))
 
 
 def data_files(scenario: Scenario) -> dict[str, Path]:
     """Return what `data` holds, by its paths in the working folder."""
     return _expand(scenario, scenario.data)
+
+
+def all_attached(scenario: Scenario) -> dict[str, Path]:
+    """Return all that is attached, as it is now. Two files with one name are refused."""
+    return _expand(scenario, _all_attachments(scenario))
 
 
 def attachments_digest(scenario: Scenario) -> str:
@@ -64,73 +45,47 @@ def attachments_digest(scenario: Scenario) -> str:
 
 def attachments_stamp(scenario: Scenario) -> str:
     """Return a digest that changes when any attachment does, without reading `data`."""
-    files = scenario_files(scenario)
+    if snapshot := scenario.snapshot:
+        return digest(snapshot.files_digest, snapshot.data_stamp)
+    return digest(files_digest(scenario_files(scenario)), data_stamp(scenario))
+
+
+def files_digest(files: Mapping[str, Path]) -> str:
+    """Return a digest of the files' content, and of which of them are executable."""
     executable = sorted(name for name, path in files.items() if path.stat().st_mode & stat.S_IXUSR)
-    data = {}
+    return digest(content_digest(files), executable)
+
+
+def data_stamp(scenario: Scenario) -> str:
+    """Return a digest of where the `data` files are, their sizes and their times."""
+    stamps = {}
     for name, path in data_files(scenario).items():
         status = path.stat()
         # Files unpacked from one archive can share a size and a modification time.
-        data[name] = (str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    return digest(content_digest(files), executable, data)
+        stamps[name] = (path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return digest(stamps)
+
+
+def check_data_unchanged(scenario: Scenario) -> None:
+    """Raise if `data`, which a snapshot does not copy, has changed since it was taken."""
+    if scenario.snapshot and data_stamp(scenario) != scenario.snapshot.data_stamp:
+        cause = f"The `data` of {scenario.name} changed while it was being run."
+        raise HostError(cause, "Leave it as it is, and run again.")
+
+
+def script_file(scenario: Scenario) -> Path | None:
+    """Return the script on the host: its copy, if the scenario has a snapshot."""
+    if scenario.script and scenario.snapshot:
+        return scenario.snapshot.files[scenario.script.target]
+    return scenario.script.source if scenario.script else None
 
 
 def check_attachments(scenario: Scenario) -> None:
     """Raise `UnusableFile` if a file cannot be attached, or the script is no Python script."""
-    _expand(scenario, _all_attachments(scenario))
-    if scenario.script:
-        _check_script(scenario.script.source)
-
-
-def place(scenario: Scenario, engine: Engine, image: str) -> Placement:
-    """Decide what is mounted and what is copied, so that all of it looks as it does on the host."""
-    check_attachments(scenario)
-    data = data_files(scenario)
-    copied = scenario_files(scenario) | data
-    placement = Placement()
-    for part in _outermost(scenario.data):
-        is_folder, at = part.source.is_dir(), f"{WORK}/{part.target}"
-        if not is_folder and part.source.stat().st_size <= _SMALL_FILE_BYTES:
-            continue
-        names = [name for name in copied if f"{name}/".startswith(f"{part.target}/")]
-        content = {name: copied.pop(name) for name in names}
-        is_all_data = content.keys() <= data.keys()
-        if is_all_data and can_mount(engine, image, part.source.resolve()):
-            placement.mounts[at] = part.source.resolve()
-        elif is_folder:
-            placement.volumes[at] = {
-                os.path.relpath(name, part.target): path for name, path in content.items()
-            }
-        else:
-            placement.uploads[f"data/{part.target}"] = part.source
-            placement.links[part.target] = f"{UPLOADS}/data/{part.target}"
-    placement.uploads |= {f"work/{name}": path for name, path in copied.items() if name != "."}
-    return placement
-
-
-@cache
-def can_mount(engine: Engine, image: str, source: Path) -> bool:
-    """Whether the engine sees the very same files, and a cell's user can read all of them."""
-    paths = [source]
-    for parent, folders, names in os.walk(source):
-        paths += [Path(parent, name) for name in (*folders, *names)]
-    if not all(_works_when_mounted(path, source) for path in paths):
-        return False
-    # Another host may have something else at the same path, but not from the same nanosecond.
-    look = ContainerSpec(image, ["stat", "-c", "%.9Y", "/data"], mounts={"/data": source})
-    try:
-        changed = run_once(engine, look).output.strip().replace(".", "")
-    except EngineError:
-        return False
-    return changed == str(source.stat().st_mtime_ns)
-
-
-def _works_when_mounted(path: Path, mounted: Path) -> bool:
-    if path.is_symlink():
-        # It must be relative, and never step outside, even to come back.
-        route = os.path.normpath(path.parent.relative_to(mounted) / path.readlink())
-        return not route.startswith(("/", ".."))
-    needed = stat.S_IROTH | stat.S_IXOTH if path.is_dir() else stat.S_IROTH
-    return path.stat().st_mode & needed == needed
+    if not scenario.snapshot:
+        all_attached(scenario)
+    if script := script_file(scenario):
+        _check_script(script)
 
 
 def _all_attachments(scenario: Scenario) -> tuple[Attachment, ...]:
@@ -152,12 +107,6 @@ def _expand(scenario: Scenario, attachments: Iterable[Attachment]) -> dict[str, 
                 cause = f"{other} and {path} would both be {name} in the working folder."
                 raise UnusableFile(cause, "Rename one, or attach a folder that holds both.")
     return found
-
-
-def _outermost(attachments: Iterable[Attachment]) -> list[Attachment]:
-    """Leave out those that lie inside another, since one mount covers both."""
-    by_target = {PurePosixPath(each.target): each for each in attachments}
-    return [each for target, each in by_target.items() if not by_target.keys() & target.parents]
 
 
 def _check_script(path: Path) -> None:

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 
 from harness.failure import TestResult
 from harness.matrix.model import SHELL, Scenario
-from harness.run.attachments import scenario_files
-from harness.run.job import HELPERS, RECORDS, Helpers
+from harness.run.attachments import scenario_files, script_file
 from harness.run.shell import ShellCommand
 from harness.run.suites import only_defines_tests, read_suite
 from harness.text import without_colour
@@ -17,6 +16,21 @@ from harness.text import without_colour
 _SHELL = re.compile(r"((?:/usr)?(?:/bin/)?(?:ba)?sh) (-[elux]*c)")
 _INNER_SHELL = re.compile(rf"""{_SHELL.pattern} ['"]((?<=')[^']*(?=')|(?<=")[^"$`\\]*(?="))['"]""")
 _PYTHON_FILE = re.compile(r"python[\d.]* (?:-[uB] )*(?:\./)?(.+?\.py)(?: [^;&|\n]*)?")
+
+
+@dataclass(frozen=True)
+class Helpers:
+    """What the harness adds to a scenario to watch it, such as a pytest plugin.
+
+    Helpers write files into `$HARNESS_RECORDS`, which come back as text in the launcher's report.
+    """
+
+    command: tuple[str, ...] | None = None
+    """Run in place of the scenario's command."""
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """By their paths in the helpers' folder. Those that start with `#!` are executable."""
+    prepend: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """For each variable, a value to put before the user's, and the separator between the two."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +42,7 @@ class CommandReport:
     """Why an exit status of 0 is no pass."""
 
 
-def helpers_for(scenario: Scenario, folder: str = HELPERS, records: str = RECORDS) -> Helpers:
+def helpers_for(scenario: Scenario, folder: str, records: str) -> Helpers:
     """The command to run, and the hooks that it needs in `folder`, which write to `records`."""
     command = plain_command(scenario.command)
     if shell := _shell_command(command):
@@ -73,8 +87,8 @@ def _shell_command(command: tuple[str, ...]) -> ShellCommand | None:
 
 
 def _tests_run_as_script(scenario: Scenario) -> str | None:
-    if scenario.script:
-        name, path = scenario.script.target, scenario.script.source
+    if scenario.script and (path := script_file(scenario)):
+        name = scenario.script.target
     else:
         words = scenario.command[2:3] if _shell_command(scenario.command) else scenario.command
         match = _PYTHON_FILE.fullmatch(" ".join(words))

@@ -5,7 +5,6 @@ import signal
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.engine.container import MAX_PROCESSES
 from harness.failure import (
     LOG_LINE,
     TRACEBACK_HEADER,
@@ -17,6 +16,7 @@ from harness.failure import (
     read_tracebacks,
 )
 from harness.matrix.model import SHELL, Scenario
+from harness.run.job import MAX_PROCESSES
 from harness.run.observation import Ending
 from harness.stored import Record
 from harness.text import printable, shortened

@@ -9,11 +9,13 @@ import os
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from harness.errors import HostError
 from harness.matrix.model import Attachment, Matrix, MetricRule, Scenario
 from harness.stored import digest
 
+_ADDED_FIELDS: set[str] = set()
 _CACHES = {".git", ".hg", ".harness", ".hypothesis", ".tox", ".nox", "__pycache__"}
 _SIGNS_OF_OUTPUT = (
     {"pyvenv.cfg"},
@@ -46,6 +48,22 @@ def pin_digest(matrix: Matrix, scenario: Scenario) -> str:
         producer = matrix.scenarios[scenario.input.scenario]
         given = (scenario.input.environment, pin_digest(matrix, producer))
     return digest(_code(scenario, scenario.data), limits, scenario.symptom, rules, baseline, given)
+
+
+def plain_fields(value: Any) -> dict[str, Any]:
+    """Return a dataclass's fields for the digests that name a stored search and its locks.
+
+    Fields that were added after version 1 count only where they are set, and snapshots never.
+    """
+
+    def kept(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in fields
+            if name != "snapshot" and (value or name not in _ADDED_FIELDS)
+        }
+
+    return asdict(value, dict_factory=kept)
 
 
 def _code(scenario: Scenario, data: Iterable[Attachment]) -> tuple[object, ...]:

@@ -1,20 +1,20 @@
-"""One job in one fresh container, to one observation."""
+"""Running one job, and turning what comes back into an observation."""
 
 import json
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol
 
-from harness.engine.client import Engine
-from harness.engine.container import Container, created
 from harness.errors import HostError
 from harness.failure import TestResult
 from harness.files import write_text
 from harness.matrix.model import Scenario
 from harness.network import HostNetwork
-from harness.run.command import CommandReport, helpers_for, read_command_report
+from harness.run.command import CommandReport, read_command_report
 from harness.run.ending import (
     End,
     LauncherReport,
@@ -25,7 +25,7 @@ from harness.run.ending import (
     setup_fault_of,
     unnoticed_failure,
 )
-from harness.run.job import MAX_OUTPUT_BYTES, Job, container_spec
+from harness.run.job import MAX_OUTPUT_BYTES, Job
 from harness.run.observation import GpuRecord, Observation
 from harness.run.output import UnfitOutput, read_report, unpack_output
 from harness.run.transcript import Transcript
@@ -37,24 +37,32 @@ _SLOW_SEARCH = "searching the output for `symptom` or a `pattern` takes too long
 _MEASURES = ("wall_seconds", "cpu_seconds", "peak_memory_mb")
 
 
+class Process(Protocol):
+    """A job's launcher, as a runtime has set it up."""
+
+    def stream(self) -> Iterator[tuple[bytes, bytes]]:
+        """Start it, and yield what the scenario prints and what the launcher reports."""
+
+    def ran_out_of_memory(self) -> bool:
+        """Whether the runtime saw its memory limit kill a process."""
+
+
 def observe(
-    engine: Engine,
+    start: Callable[[Job], AbstractContextManager[Process]],
     network: HostNetwork,
     job: Job,
     folder: Path,
     *,
     emulated: bool,
-    gpu: GpuRecord | None,
 ) -> Observation:
-    """Leaves `log.txt` and `output/` in `folder`. Trouble with the engine raises `HostError`."""
+    """Run the job, and leave `log.txt` and `output/` in `folder`."""
     scenario, started = job.scenario, datetime.now(UTC)
     patterns = {rule.name: rule.pattern for rule in scenario.metrics if rule.pattern}
     transcript = Transcript(scenario.symptom, patterns, scenario.command)
-    job = replace(job, helpers=helpers_for(scenario))
     try:
         with tempfile.TemporaryFile() as channel:
-            with created(engine, container_spec(job, engine, network)) as container:
-                report = _follow(container, transcript, channel)
+            with start(job) as process:
+                report = _follow(process, transcript, channel)
             if isinstance(report, End):
                 end, report = report, LauncherReport()
             else:
@@ -93,7 +101,7 @@ def observe(
         },
         tail=log[-_TAIL:],
         emulated=emulated,
-        gpu=_with_libraries(gpu, report) if gpu and report.status is not None else None,
+        gpu=_gpu_record(job, report) if job.gpus and report.status is not None else None,
         started=started,
     )
 
@@ -114,11 +122,9 @@ def _without_logins(test: TestResult, network: HostNetwork) -> TestResult:
     return test.model_copy(update=masked)
 
 
-def _follow(
-    container: Container, transcript: Transcript, channel: IO[bytes]
-) -> LauncherReport | End:
+def _follow(process: Process, transcript: Transcript, channel: IO[bytes]) -> LauncherReport | End:
     try:
-        for printed, reported in container.stream():
+        for printed, reported in process.stream():
             transcript.feed(printed)
             channel.write(reported)
             if transcript.size > MAX_PRINTED_BYTES or channel.tell() > 2 * MAX_OUTPUT_BYTES:
@@ -129,12 +135,12 @@ def _follow(
     channel.seek(0)
     if report := read_report(channel):
         # Where the launcher cannot see its cgroup, only the engine knows of a memory kill.
-        if not report.memory_kills and container.ran_out_of_memory():
+        if not report.memory_kills and process.ran_out_of_memory():
             return report.model_copy(update={"memory_kills": 1, "at_memory_limit": True})
         return report
     channel.seek(0)
     last_words = channel.read(300).decode(errors="replace").strip()
-    if container.ran_out_of_memory():
+    if process.ran_out_of_memory():
         return fault("the memory limit killed the launcher before it could report")
     return host_fault(f"the container stopped before the scenario ended {last_words}".strip())
 
@@ -147,9 +153,10 @@ def _keep_output(channel: IO[bytes], folder: Path) -> End | None:
     return None
 
 
-def _with_libraries(gpu: GpuRecord, report: LauncherReport) -> GpuRecord:
+def _gpu_record(job: Job, report: LauncherReport) -> GpuRecord:
     try:
         libraries = tuple(json.loads(report.probe_last_line)["libraries"])
     except (ValueError, KeyError, TypeError):
         libraries = ()
-    return gpu.model_copy(update={"libraries": libraries})
+    names = tuple(map(str, job.gpus))
+    return GpuRecord(cards=names, driver=job.driver or "unknown", libraries=libraries)

@@ -1,39 +1,90 @@
-"""Every observation, under a fingerprint of what was run. Nothing is ever overwritten."""
+"""The store of runs: every observation, under a fingerprint of what ran. None is overwritten."""
 
 import secrets
+import shutil
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Self
 
 from harness.errors import BadFile
 from harness.files import write_text
+from harness.matrix.model import Scenario
+from harness.run import legacy
+from harness.run.job import scenario_digest
 from harness.run.observation import Observation
-from harness.stored import Document
+from harness.stored import Document, digest
 
 STATE_FOLDER = ".harness"
 STORE_VERSION = 2
 """Part of every fingerprint. Raise it when stored passes can no longer be trusted."""
+
+Runs = list[Observation]
+
+
+def state_folder(root: Path) -> Path:
+    """Return the project's folder for what the harness keeps, which git ignores."""
+    folder = root / STATE_FOLDER
+    if not (folder / ".gitignore").exists():
+        write_text(folder / ".gitignore", "*\n")
+    return folder
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """All that can change what a run observes. A stored run is reused only if all of it matches."""
+
+    runtime: str
+    image: str
+    scenario: str
+    """The `scenario_digest`: of the command, the bytes of its files, and its limits."""
+    device: str
+    gpus: tuple[str, ...] = ()
+    """The models of GPU that the run may be given."""
+    driver: str | None = None
+
+    @property
+    def folder(self) -> str:
+        """Runs on other GPUs share the folder, because a failure on any of them stops a pin."""
+        return _folder(self.image, self.scenario, self.device)
+
+
+def _folder(image: str, scenario: str, device: str) -> str:
+    return digest(STORE_VERSION, image, scenario, device)[:24]
 
 
 class Series(Document):
     """The runs that one verdict rests on, by their ids."""
 
     context: str
-    """A digest of the baseline and the input that they were run with."""
+    """A digest of their fingerprint, and of the baseline and input that they were run with."""
     runs: tuple[str, ...] = ()
     baseline_runs: tuple[str, ...] = ()
 
+    @classmethod
+    def of(
+        cls, context: str, runs: Sequence[Observation], baseline_runs: Sequence[Observation]
+    ) -> Self:
+        return cls(
+            context=context,
+            runs=tuple(run.id for run in runs),
+            baseline_runs=tuple(run.id for run in baseline_runs),
+        )
 
-class Store:
+
+class RunStore:
+    """A project's runs, each in `.harness/runs/FOLDER/TIME/` with its log and output."""
+
     def __init__(self, root: Path) -> None:
-        self._state = root / STATE_FOLDER
-        self.path = self._state / "runs"
+        self._root = root
+        self.path = root / STATE_FOLDER / "runs"
 
-    def new_id(self, fingerprint: str) -> str:
-        """Ids sort by time."""
-        if not (self._state / ".gitignore").exists():
-            write_text(self._state / ".gitignore", "*\n")
-        return f"{fingerprint}/{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(2)}"
+    def new_id(self, folder: str) -> str:
+        """Return an id for a run or a series. Ids sort by time."""
+        state_folder(self._root)
+        return f"{folder}/{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(2)}"
 
     def add(self, observation: Observation) -> None:
         observation.write(self.path / observation.id / "observation.json")
@@ -41,25 +92,51 @@ class Store:
     def add_series(self, series_id: str, series: Series) -> None:
         series.write(self.path / f"{series_id}.json")
 
+    def get(self, run_id: str) -> Observation:
+        return Observation.read(self.path / run_id / "observation.json")
+
     def log(self, observation: Observation) -> Path:
         return self.path / observation.id / "log.txt"
 
     def output(self, observation: Observation) -> Path:
         return self.path / observation.id / "output"
 
-    def observations(self, fingerprint: str) -> list[Observation]:
-        files = sorted((self.path / fingerprint).glob("*/observation.json"))
+    def folders(self, scenario: Scenario, image: str, device: str) -> list[str]:
+        """Return where version 1 of the store kept these runs, and where this version does."""
+        earlier = legacy.run_fingerprint(scenario, image, device)
+        return [earlier, _folder(image, scenario_digest(scenario), device)]
+
+    def observations(self, folder: str) -> Runs:
+        files = sorted((self.path / folder).glob("*/observation.json"))
         return [Observation.read(file) for file in files]
 
-    def series(self, fingerprint: str) -> list[tuple[str, list[Observation], list[Observation]]]:
-        """Each context, with its runs and baseline runs, oldest first. Broken ones are left out."""
+    def series(self, folder: str) -> list[tuple[str, Runs, Runs]]:
+        """Return each series' context, runs and baseline runs, oldest first."""
         found = []
-        for file in sorted((self.path / fingerprint).glob("*.json")):
-            with suppress(BadFile):
+        for file in sorted((self.path / folder).glob("*.json")):
+            with suppress(BadFile):  # a damaged series is run again
                 series = Series.read(file)
-                runs, baseline_runs = (
-                    [Observation.read(self.path / id_ / "observation.json") for id_ in ids]
-                    for ids in (series.runs, series.baseline_runs)
-                )
+                runs = [self.get(run_id) for run_id in series.runs]
+                baseline_runs = [self.get(run_id) for run_id in series.baseline_runs]
                 found.append((series.context, runs, baseline_runs))
         return found
+
+    def latest_series(self, folder: str, context: str) -> tuple[Runs, Runs]:
+        """Return the runs and baseline runs to go on from: none, if one got no fair run."""
+        for its_context, runs, baseline_runs in reversed(self.series(folder)):
+            if its_context == context:
+                is_sound = all(run.ending != "fault" for run in (*runs, *baseline_runs))
+                return (runs, baseline_runs) if is_sound else ([], [])
+        return [], []
+
+    def unused_folders(self, since: datetime | None) -> list[Path]:
+        """Return whole folders only: half of one's history could hide a failure from `pin`."""
+        return [
+            folder
+            for folder in sorted(self.path.glob("*"))
+            if not since or datetime.fromtimestamp(folder.stat().st_mtime, UTC) < since
+        ]
+
+    def remove(self, folders: Sequence[Path]) -> None:
+        for folder in folders:
+            shutil.rmtree(folder, ignore_errors=True)

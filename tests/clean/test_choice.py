@@ -3,7 +3,7 @@ from datetime import datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.clean.choice import Layer, choose
+from harness.runtime.docker.clean import Layer, choose
 
 
 def node(id_, parent="", day=1, named=True, protected=False):

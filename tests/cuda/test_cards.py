@@ -2,10 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from harness.cuda import gpus as cards
-from harness.cuda.gpus import Gpu, explain, find_gpus, parse_gpus, pick
-from harness.engine.container import Completed, GpuRequest
+from harness.cuda.gpus import Gpu, explain, parse_gpus, pick
 from harness.errors import EngineError, UsageError
+from harness.runtime.docker import gpus as cards
+from harness.runtime.docker.container import Completed, GpuRequest
+from harness.runtime.docker.gpus import find_gpus, request_for
 
 LISTING = """granted=all
 0, GPU-aaaa, NVIDIA GeForce RTX 3090, 550.54.15, 24576, 8.6
@@ -58,8 +59,8 @@ def test_an_unknown_card_is_refused_with_the_choices():
 
 def test_a_request_names_cards_as_its_route_does():
     host = parse_gpus(LISTING)
-    assert host.request(host.cards[1:]) == GpuRequest(("1",))
-    request = replace(host, cdi=True).request(host.cards[1:]).for_docker()
+    assert request_for(host.cards[1:], cdi=False) == GpuRequest(("1",))
+    request = request_for(host.cards[1:], cdi=True).for_docker()
     assert (request["Driver"], request["DeviceIDs"]) == ("cdi", ["nvidia.com/gpu=1"])
     assert not request["Count"]
 

@@ -1,6 +1,6 @@
 import subprocess
 
-from harness.engine.ownership import DEADLINE, OWNER, is_abandoned, owner_labels
+from harness.runtime.docker.engine import DEADLINE, OWNER, is_abandoned, owner_labels
 
 
 def test_only_a_container_whose_owner_is_surely_gone_is_abandoned():

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from harness.engine.ownership import LABEL
+from harness.runtime.docker.engine import LABEL
 from tests.support.private_engine import PrivateEngine, can_start_engines
 from tests.support.projects import (
     cells,

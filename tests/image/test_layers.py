@@ -1,14 +1,14 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.image.layers import HUGE_BYTES, MAX_HASHES_IN_LAYER, layers_of
+from harness.image.recipe import HUGE_BYTES, MAX_HASHES_IN_LAYER, wheel_groups
 from tests.support.locks import lock_of, wheel
 
 NAMES = list("abcdefgh")
 
 
 def names(lock):
-    return [[package.name for package in layer] for layer in layers_of(lock)]
+    return [[package.name for package in layer] for layer in wheel_groups(lock)]
 
 
 def test_what_the_matrix_varies_goes_last_with_what_only_it_needs():
@@ -38,7 +38,7 @@ def test_each_package_is_in_one_layer_whatever_the_order_or_the_cycles(graph, na
     packages = [
         wheel(n, megabytes=size, requires=tuple(needs)) for n, (size, needs) in graph.items()
     ]
-    layers = layers_of(lock_of(*packages, named=tuple(named)))
+    layers = wheel_groups(lock_of(*packages, named=tuple(named)))
     assert sorted(package.name for layer in layers for package in layer) == sorted(graph)
     assert all(len(layer) == 1 for layer in layers if any(p.size >= HUGE_BYTES for p in layer))
-    assert layers == layers_of(lock_of(*reversed(packages), named=tuple(named)))
+    assert layers == wheel_groups(lock_of(*reversed(packages), named=tuple(named)))

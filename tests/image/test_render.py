@@ -3,7 +3,8 @@ import json
 import pytest
 
 from harness.errors import BadFile
-from harness.image.render import render_dockerfile, render_interpreter, steps_of
+from harness.image.dockerfile import render_dockerfile
+from harness.image.recipe import python_recipe, recipe_for
 from harness.lock.model import Lock
 from harness.matrix.model import Environment
 from tests.support.locks import PYTHON, lock_of, wheel
@@ -12,8 +13,12 @@ from tests.support.projects import cells, write
 BIG = wheel("big", megabytes=200, requires=("small",))
 
 
+def steps_of(recipe):
+    return render_dockerfile(recipe).strip().split("\n\n")
+
+
 def steps(name, *packages, **more):
-    return steps_of(render_dockerfile(Environment(name), lock_of(*packages, **more)))
+    return steps_of(recipe_for(Environment(name), lock_of(*packages, **more)))
 
 
 def test_releases_of_a_small_package_differ_in_the_last_step_alone():
@@ -23,7 +28,7 @@ def test_releases_of_a_small_package_differ_in_the_last_step_alone():
 
 
 def test_every_image_stands_on_the_one_that_it_was_resolved_in():
-    interpreter = steps_of(render_interpreter(Environment("a"), "3.11.9", [PYTHON]))
+    interpreter = steps_of(python_recipe(Environment("a"), "3.11.9", [PYTHON]))
     assert steps("a", BIG)[: len(interpreter)] == interpreter
 
 

@@ -4,13 +4,13 @@ from unittest.mock import Mock
 
 import pytest
 
-from harness.engine.container import Completed
 from harness.errors import HostError, host_error
-from harness.image.steps import explain_failed_step
 from harness.lock.pip import ask_pip
 from harness.lock.request import ResolveRequest
 from harness.lock.uv import ask_uv
 from harness.matrix.model import Requirement
+from harness.runtime.docker.builder import explain_failed_step
+from harness.runtime.docker.container import Completed
 
 QUESTION = ResolveRequest((Requirement("six"),))
 

@@ -7,7 +7,8 @@ import pytest
 
 from harness import Options, Workshop, load_matrix
 from harness.errors import LockError
-from harness.image.render import render_dockerfile
+from harness.image.dockerfile import render_dockerfile
+from harness.image.recipe import recipe_for
 from tests.support.projects import write
 
 pytestmark = pytest.mark.engine
@@ -114,7 +115,7 @@ def test_source_releases_build_with_hashes_and_no_address(shop, matrix, name, py
     assert image.python.startswith(python)
     assert lock.versions == packages
     assert packages.items() <= image.packages.items()
-    assert "://" not in lock.to_json() + render_dockerfile(environment, lock)
+    assert "://" not in lock.to_json() + render_dockerfile(recipe_for(environment, lock))
 
 
 @pytest.mark.parametrize(

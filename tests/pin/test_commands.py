@@ -6,13 +6,13 @@ import shutil
 
 import pytest
 
-from harness.engine.container import ContainerSpec, run_once
 from harness.matrix.load import load_matrix
 from harness.pin.model import Waivers
 from harness.pin.qualify import Refusal, qualify_newest
 from harness.pipeline import Options, Workshop
 from harness.run import legacy
 from harness.run.observation import Observation
+from harness.runtime.docker.container import ContainerSpec, run_once
 
 pytestmark = pytest.mark.engine
 

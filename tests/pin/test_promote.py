@@ -7,9 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness.engine.archive import archive_of
-from harness.engine.transfer import Identity, content_of, identify
 from harness.errors import EngineError, HostError, UsageError
+from harness.image.model import Identity
 from harness.lock.model import Lock
 from harness.matrix.model import Environment, Matrix
 from harness.pin.model import Destination, Evidence, Pin, Waivers
@@ -18,6 +17,8 @@ from harness.pin.qualify import Qualified
 from harness.pin.verify import Mismatch, retrieve
 from harness.pipeline import Workshop
 from harness.results import Results
+from harness.runtime.docker.container import archive_of
+from harness.runtime.docker.transfer import content_of
 
 PASSED = Evidence(
     scenario="smoke", environment="tiny", device="cpu", status="pass", scenario_digest="0" * 64
@@ -34,12 +35,12 @@ class Desk:
     def pin_a_new_image(self, push=None, export=None):
         name = f"harness-test:{secrets.token_hex(8)}"
         with archive_of({"file": name.encode()}) as root:
-            self.shop.engine.api.import_image_from_data(root.read(), *name.split(":"))
-        self.images.append(self.shop.engine.find_image(name).id)
+            self.shop.runtime.engine.api.import_image_from_data(root.read(), *name.split(":"))
+        self.images.append(self.shop.runtime.engine.find_image(name).id)
         return self.pin(self.images[-1], push, export)
 
     def pin(self, image_id, push=None, export=None):
-        platform = self.shop.engine.find_image(image_id).platform
+        platform = self.shop.runtime.engine.find_image(image_id).platform
         lock = Lock(request="", as_of=date.min, platform=platform, python="3", interpreter=())
         image = SimpleNamespace(id=image_id, base=None, packages={})
         build = SimpleNamespace(
@@ -49,11 +50,11 @@ class Desk:
         return promote(self.shop, self.matrix, qualified, push and Destination.parse(push), export)
 
     def retrieve(self, pin, archive=None):
-        return identify(self.shop.engine, retrieve(self.shop, pin, self.pins, archive))
+        return self.shop.runtime.images.identify(retrieve(self.shop, pin, self.pins, archive))
 
     def remove_images(self):
-        for image in filter(self.shop.engine.find_image, self.images):
-            self.shop.engine.api.remove_image(image, force=True)
+        for image in filter(self.shop.runtime.engine.find_image, self.images):
+            self.shop.runtime.engine.api.remove_image(image, force=True)
 
 
 @pytest.fixture
@@ -92,7 +93,7 @@ def test_a_failed_push_changes_no_pin_no_archive_and_no_tag(desk, registry, tmp_
     with pytest.raises(EngineError, match=f"docker login {registry.address}"):
         desk.pin_a_new_image(push=name, export=archive)
     assert ((desk.pins / "tiny.json").read_bytes(), archive.read_bytes()) == before
-    assert desk.shop.engine.find_image(name) is None
+    assert desk.shop.runtime.engine.find_image(name) is None
 
 
 @pytest.mark.engine
@@ -121,7 +122,7 @@ def test_a_swapped_archive_or_tag_is_caught(desk, tmp_path):
         desk.retrieve(pin)
     with pytest.raises(Mismatch, match="is not the pinned image"):
         desk.retrieve(pin.model_copy(update={"archive": other.archive}))
-    desk.shop.engine.tag(other.image, pin.tag)
+    desk.shop.runtime.engine.tag(other.image, pin.tag)
     with pytest.raises(Mismatch, match="The local tag"):
         desk.retrieve(pin.model_copy(update={"archive": None}))
 
@@ -132,7 +133,7 @@ def test_a_new_pin_keeps_the_copies_of_the_same_image_only(desk, tmp_path):
     assert desk.pin(first.image).archive == first.archive
     second = desk.pin_a_new_image()
     assert second.archive is None
-    assert desk.shop.engine.find_image(first.tag).id == first.image
+    assert desk.shop.runtime.engine.find_image(first.tag).id == first.image
     desk.remove_images()
     with pytest.raises(HostError, match="neither pushed nor exported"):
         desk.retrieve(second)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.pipeline.tasks import Task, run_tasks
+from harness.pipeline.scheduler import Task, run_tasks
 
 
 @given(st.lists(st.tuples(st.sampled_from("ab"), st.sets(st.integers(0, 12))), max_size=12))
@@ -13,7 +13,7 @@ def test_each_task_runs_once_and_after_those_that_it_waits_for(plan):
         Task(key, lane, lambda key=key: ran.append(key), after[key])
         for key, (lane, _) in enumerate(plan)
     ]
-    assert sorted(run_tasks(tasks, lambda lane: 2)) == sorted(ran) == list(range(len(plan)))
+    assert sorted(dict(run_tasks(tasks, lambda lane: 2))) == sorted(ran) == list(range(len(plan)))
     assert all(ran.index(o) < ran.index(key) for key in ran for o in after[key] if o in ran)
 
 

@@ -2,10 +2,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness.matrix.model import Attachment, Cell, Environment, Matrix, MetricRule, Scenario
-from harness.pipeline.cells import Cells
+from harness.matrix.model import Attachment, Environment, MetricRule, Scenario
+from harness.pipeline import Pipeline
+from harness.pipeline.experiment import Experiment, judged_trial
+from harness.pipeline.matrix_run import _tasks
 from harness.pipeline.records import describe_scenario
-from harness.pipeline.trial import conclude
 from harness.run.observation import Observation
 
 BUILD = SimpleNamespace(environment=Environment("e"), image=SimpleNamespace(id="i", packages={}))
@@ -14,15 +15,18 @@ BUILD = SimpleNamespace(environment=Environment("e"), image=SimpleNamespace(id="
 def test_the_log_of_a_flaky_metric_is_that_of_the_run_that_broke_the_rule():
     scenario = Scenario("s", ("true",), metrics=(MetricRule("loss", max=1),), repeat=3)
     runs = [Observation(ending="exit", exit_code=0, metrics={"loss": loss}) for loss in (0, 9, 0)]
-    trial = conclude(scenario, BUILD, "cpu", runs, [])
+    trial = judged_trial(Experiment(scenario, BUILD.environment), BUILD, runs, [])
     assert trial.result.status == "flaky"
-    assert trial.telling is runs[1]
+    assert trial.shown_run is runs[1]
 
 
 def test_only_a_fault_is_blamed_on_the_host():
     scenario = Scenario("s", ("true",), symptom="boom")
     runs = [Observation(ending="fault", fault="?"), Observation(ending="exit", exit_code=1)]
-    cells = [conclude(scenario, BUILD, "cpu", [run], []).result for run in runs]
+    cells = [
+        judged_trial(Experiment(scenario, BUILD.environment), BUILD, [run], []).result
+        for run in runs
+    ]
     assert [(each.status, each.host_fault) for each in cells] == [("error", True), ("error", False)]
 
 
@@ -36,10 +40,11 @@ def test_only_a_fault_is_blamed_on_the_host():
     ],
 )
 def test_a_verdict_that_depends_on_time_waits_for_every_build(tmp_path, fields, lane):
-    matrix = Matrix(tmp_path, {"e": Environment("e")}, {"s": Scenario("s", ("true",), **fields)})
-    task = Cells(matrix, None, None).tasks([Cell("s", "e")])[-1]
+    other = Experiment(Scenario("t", ("true",)), Environment("other"))
+    experiment = Experiment(Scenario("s", ("true",), **fields), Environment("e"))
+    task = _tasks(Pipeline(tmp_path), [other, experiment])[-1]
     assert task.lane == lane
-    assert ("built" in task.after) == (lane == "timed")
+    assert (("build", "other") in task.after) == (lane == "timed")
 
 
 def test_a_script_that_cannot_be_read_is_still_described(tmp_path):

@@ -1,8 +1,8 @@
 import json
 
 import pytest
+from filelock import FileLock
 
-from harness.pipeline.ledger import claimed
 from harness.results import Results, Shard
 from tests.report.samples import cell, regression, results, save
 
@@ -57,7 +57,7 @@ def test_a_bad_file_among_plain_runs_writes_nothing(harness_cli, tmp_path):
 
 
 def test_the_folder_of_a_live_run_is_left_alone(harness_cli, tmp_path):
-    with claimed(save(regression(), tmp_path), print):
+    with FileLock(save(regression(), tmp_path) / ".lock"):
         done = harness_cli("report", tmp_path)
     assert done.returncode == 2
     assert "A run is writing to" in done.stderr

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.cuda.gpus import Gpu
-from harness.engine.ownership import Interrupted
-from harness.run.scheduler import Scheduler, jobs_that_fit
+from harness.errors import Interrupted
+from harness.pipeline.scheduler import Scheduler, jobs_that_fit
 
 GIB = 1 << 30
 
@@ -44,7 +44,7 @@ def test_cells_keep_within_the_jobs_and_the_memory(gib, most):
 
 def test_a_timed_cell_has_no_company():
     scheduler = Scheduler(4, 8 * GIB, lambda: None)
-    work = {n: scheduler.alone if n % 3 == 0 else scheduler.beside_others for n in range(12)}
+    work = {n: scheduler.exclusive if n % 3 == 0 else scheduler.shared for n in range(12)}
     assert all(len(names) == 1 for names in company(work) if any(n % 3 == 0 for n in names))
 
 
@@ -52,8 +52,8 @@ def test_a_card_that_another_process_holds_is_not_handed_out():
     cards = [Gpu(str(index), secrets.token_hex(), "stand-in") for index in range(2)]
     hold = f"""
 from harness.cuda.gpus import Card
-from harness.run.scheduler import Scheduler
-with Scheduler(1, 1, print).cards([{cards[0]!r}], 1):
+from harness.pipeline.scheduler import Scheduler
+with Scheduler(1, 1, print).gpus([{cards[0]!r}], 1):
     input("held\\n")
 """
 
@@ -63,10 +63,10 @@ with Scheduler(1, 1, print).cards([{cards[0]!r}], 1):
     scheduler, pipe = Scheduler(2, GIB, give_up), subprocess.PIPE
     with subprocess.Popen([sys.executable, "-c", hold], stdin=pipe, stdout=pipe) as other:
         other.stdout.readline()
-        with scheduler.cards(cards, 1) as taken:
+        with scheduler.gpus(cards, 1) as taken:
             assert taken == [cards[1]]
-        with pytest.raises(Interrupted), scheduler.cards(cards, 2):
+        with pytest.raises(Interrupted), scheduler.gpus(cards, 2):
             pass
         other.communicate(b"\n")
-    with scheduler.cards(cards, 2) as taken:
+    with scheduler.gpus(cards, 2) as taken:
         assert taken == cards

@@ -7,7 +7,7 @@ import sys
 import time
 from textwrap import dedent
 
-from harness.engine.ownership import OWNER
+from harness.runtime.docker.engine import OWNER
 
 TINY = "environments:\n  tiny: {python: 3.11, as_of: 2024-01-01, packages: {six: 1.16.0}}\n"
 

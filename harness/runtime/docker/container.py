@@ -1,25 +1,72 @@
 """A locked-down container that is removed however its block ends."""
 
+import io
 import subprocess
 import sys
+import tarfile
+import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
 
 from docker.types import DeviceRequest, LogConfig, Mount
 
-from harness.engine.archive import Files, archive_of
-from harness.engine.client import Engine, engine_errors
-from harness.engine.ownership import OWNER, is_abandoned, owner_labels
-from harness.errors import EngineError
+from harness.errors import EngineError, HostError
+from harness.lock.sandbox import Completed
+from harness.run.job import MAX_PROCESSES
+from harness.runtime.docker.engine import OWNER, Engine, engine_errors, is_abandoned, owner_labels
+from harness.tree import Files
+
+# Tar archives for the engine: sorted, with fixed owners and times, so that caches hit.
+
+
+# Wheels are zip files, which cannot hold a time before 1980.
+_FIXED_TIME = 946684800
+
+
+@contextmanager
+def archive_of(files: Files) -> Iterator[IO[bytes]]:
+    with tempfile.SpooledTemporaryFile(max_size=16 << 20) as buffer:
+        try:
+            with tarfile.open(fileobj=buffer, mode="w") as archive:
+                _add_all(archive, files)
+        except OSError as error:
+            raise HostError(
+                f"Could not pack {error.filename or 'the files'}: {error.strerror}.",
+                "Check that it is readable, and that the temporary folder has room.",
+            ) from error
+        buffer.seek(0)
+        yield buffer
+
+
+def _add_all(archive: tarfile.TarFile, files: Files) -> None:
+    folders = {str(parent) for name in files for parent in PurePosixPath(name).parents} - {"."}
+    for name in sorted(folders | set(files)):
+        entry = tarfile.TarInfo(name)
+        entry.mtime, entry.mode = _FIXED_TIME, 0o644
+        source = files.get(name)
+        if isinstance(source, bytes):
+            entry.size, entry.mode = len(source), 0o755 if source.startswith(b"#!") else 0o644
+            archive.addfile(entry, io.BytesIO(source))
+        elif source is None or source.is_dir():
+            entry.type, entry.mode = tarfile.DIRTYPE, 0o755
+            archive.addfile(entry)
+        else:
+            status = source.stat()
+            entry.size, entry.mode = status.st_size, 0o755 if status.st_mode & 0o100 else 0o644
+            with source.open("rb") as content:
+                archive.addfile(entry, content)
+
+
+# A locked-down container that is removed however its block ends.
+
 
 UPLOADS = "/harness"
 """Where `files` appear, read-only."""
 NOBODY = "65534:65534"
-MAX_PROCESSES = 4096
 MAX_CAPTURE = 1 << 30
 
 
@@ -55,17 +102,6 @@ class ContainerSpec:
     volumes: Mapping[str, Files] = field(default_factory=dict)
     """Folders on the engine's disk, with the files to copy there. The user cannot write them."""
     gpus: GpuRequest | None = None
-
-
-@dataclass(frozen=True)
-class Completed:
-    exit_code: int
-    stdout: bytes
-    stderr: bytes
-
-    @property
-    def output(self) -> str:
-        return (self.stdout + self.stderr).decode(errors="replace")
 
 
 class Container:

@@ -1,18 +1,19 @@
-"""From a lock to the text of its Dockerfile. Pure."""
+"""Rendering a recipe as a Dockerfile. Nothing reads that text back."""
 
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 
 import jinja2
 
-from harness.engine.ownership import LABEL
-from harness.image.layers import layers_of
-from harness.lock.model import CondaPackage, Distribution, Lock, needs_pip
-from harness.matrix.model import Environment
+from harness.image.recipe import Recipe
+from harness.lock.model import Distribution, needs_pip
 from harness.network import HostNetwork
+
+LABEL = "dev.repro-harness"
+"""Marks the images and containers that the harness makes."""
 
 _HELPERS = {
     "/usr/local/bin/with-host": "with-host",
@@ -23,23 +24,29 @@ _UV = "install-wheels --require-hashes"
 _PIP = "python -m pip install --no-cache-dir --no-deps --require-hashes -r /dev/stdin"
 
 
-def render_dockerfile(environment: Environment, lock: Lock) -> str:
-    return _render(environment, lock.python, lock.interpreter, lock)
-
-
-def render_interpreter(
-    environment: Environment, python: str, interpreter: Sequence[CondaPackage]
-) -> str:
-    """The first steps alone: the image in which PyPI is resolved."""
-    return _render(environment, python, interpreter, None)
+def render_dockerfile(recipe: Recipe) -> str:
+    """Return the Dockerfile. That of a recipe's first steps is the beginning of the whole."""
+    helpers = {}
+    for path, name in _HELPERS.items():
+        helpers[path] = [line for line in in_image_script(name).splitlines() if _is_code(line)]
+    text = (
+        _templates()
+        .get_template("Dockerfile.j2")
+        .render(
+            recipe=recipe,
+            label=LABEL,
+            installer=_PIP if needs_pip(recipe.python) else _UV,
+            index_urls={index.name: index.url for index in recipe.indexes},
+            tools=files("harness.image").joinpath("templates/tools.txt").read_text().split(),
+            helpers=helpers,
+        )
+    )
+    return re.sub(r"\n{3,}", "\n\n", text).rstrip() + "\n"
 
 
 def render_host_settings(network: HostNetwork) -> str:
+    """Return the shell script that gives build steps the host's mirrors and logins."""
     return _templates().get_template("host.sh.j2").render(network=network)
-
-
-def steps_of(dockerfile: str) -> list[str]:
-    return dockerfile.strip().split("\n\n")
 
 
 def in_image_script(name: str) -> str:
@@ -49,28 +56,6 @@ def in_image_script(name: str) -> str:
 def requirement_line(package: Distribution) -> str:
     hashes = (f"--hash=sha256:{digest}" for digest in package.hashes)
     return " ".join((package.pin, *hashes))
-
-
-def _render(
-    environment: Environment, python: str, interpreter: Sequence[CondaPackage], lock: Lock | None
-) -> str:
-    values = {
-        "environment": environment,
-        "python": python,
-        "interpreter": interpreter,
-        "lock": lock,
-        "layers": layers_of(lock) if lock else [],
-        "label": LABEL,
-        "installer": _PIP if needs_pip(python) else _UV,
-        "index_urls": {index.name: index.url for index in environment.indexes},
-        "tools": files("harness.image").joinpath("templates/tools.txt").read_text().split(),
-        "helpers": {
-            path: [line for line in in_image_script(name).splitlines() if _is_code(line)]
-            for path, name in _HELPERS.items()
-        },
-    }
-    text = _templates().get_template("Dockerfile.j2").render(values)
-    return re.sub(r"\n{3,}", "\n\n", text).rstrip() + "\n"
 
 
 def _by_index(packages: Iterable[Distribution]) -> list[tuple[str, list[Distribution]]]:
@@ -104,5 +89,6 @@ def _templates() -> jinja2.Environment:
         "conda_line": lambda package: f"{package.subdir}/{package.file} {package.sha256}",
         "requirement_line": requirement_line,
         "by_index": _by_index,
+        "kind": lambda step: type(step).__name__,
     }
     return templates

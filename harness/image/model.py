@@ -1,17 +1,12 @@
-"""What an image really holds, and whether that is what its lock says."""
+"""An installed environment: what it really holds, and whether that is what its lock says."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import UTC, datetime
-from pathlib import Path
+from dataclasses import dataclass
 
-import platformdirs
 from packaging.utils import canonicalize_version
 
-from harness.engine.client import Engine
-from harness.engine.container import UPLOADS, ContainerSpec, run_once
-from harness.errors import BadFile, BuildError, HostError, host_error
-from harness.image.render import in_image_script
+from harness.errors import BuildError
+from harness.image.project import Checkout
 from harness.lock.model import Lock
 from harness.lock.pypi import clash_error
 from harness.matrix.model import Environment
@@ -19,6 +14,8 @@ from harness.stored import Document
 
 
 class Inventory(Document):
+    """What is installed in an image, as read from inside it."""
+
     python: str
     packages: dict[str, str]
     from_conda: tuple[str, ...]
@@ -28,30 +25,67 @@ class Inventory(Document):
     """Names, joined by spaces, to one module that each of them ships differently."""
 
 
-def take_inventory(engine: Engine, image_id: str) -> Inventory:
-    """An id names content, so an image is read once and the answer is kept."""
-    kept = _cache_file(image_id)
-    with suppress(BadFile, OSError):
-        inventory = Inventory.read(kept)
-        kept.touch()
-        return inventory
-    script = {"inventory.py": in_image_script("inventory.py").encode()}
-    command = ["/usr/bin/python3", "-I", "-W", "ignore", f"{UPLOADS}/inventory.py"]
-    done = run_once(engine, ContainerSpec(image_id, command, files=script))
-    if done.exit_code:
-        error = BuildError("The image's packages could not be listed.", details=done.output)
-        raise host_error(done.output) or error
-    inventory = Inventory.model_validate_json(done.stdout)
-    with suppress(HostError):
-        inventory.write(kept)
-    return inventory
+@dataclass(frozen=True)
+class Image:
+    """A recipe as a runtime has installed it."""
+
+    id: str
+    tag: str
+    size: int
+    inventory: Inventory
+    base: str | None
+    fresh: bool
+    """Whether this call built it."""
+
+    @property
+    def python(self) -> str:
+        return self.inventory.python
+
+    @property
+    def packages(self) -> dict[str, str]:
+        return self.inventory.packages
 
 
-def last_used(image_id: str) -> datetime | None:
-    """When this user last built or ran it."""
-    with suppress(OSError):
-        return datetime.fromtimestamp(_cache_file(image_id).stat().st_mtime, UTC)
-    return None
+@dataclass(frozen=True)
+class Build:
+    """An environment, its lock, and an image that has been checked against the lock."""
+
+    environment: Environment
+    lock: Lock
+    image: Image
+    checkout: Checkout | None = None
+    """The environment's `project`, if it has one."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What recognises an image on another machine."""
+
+    id: str
+    """A hash of the configuration in the classic image store, and of a manifest in containerd's."""
+    content: str
+    """A hash of its layers and settings, which is the same in every store."""
+    classic: bool
+
+    def matches(self, other: "Identity") -> bool:
+        comparable = self.classic and other.classic
+        return self.content == other.content and (self.id == other.id or not comparable)
+
+
+def checked_build(environment: Environment, lock: Lock, image: Image) -> Build:
+    """Return the build, or raise `BuildError` if the image does not hold what the lock says."""
+    check_against_lock(image.inventory, environment, lock)
+    project = environment.project
+    if project is None:
+        return Build(environment, lock, image)
+    name = project_name(image.inventory, lock) or project.path.name
+    checkout = Checkout(
+        name=name,
+        version=image.packages.get(name),
+        commit=project.snapshot.commit if project.snapshot else None,
+        dirty=project.snapshot.dirty if project.snapshot else False,
+    )
+    return Build(environment, lock, image, checkout)
 
 
 def check_against_lock(inventory: Inventory, environment: Environment, lock: Lock) -> None:
@@ -88,8 +122,3 @@ def _unlocked(inventory: Inventory, lock: Lock) -> list[str]:
     wheels = (*(lock.cuda.wheels if lock.cuda else ()), *lock.packages)
     locked = {*(package.name for package in wheels), *inventory.from_conda}
     return sorted(inventory.packages.keys() - locked)
-
-
-def _cache_file(image_id: str) -> Path:
-    name = image_id.removeprefix("sha256:")
-    return platformdirs.user_cache_path("repro-harness") / "inventories" / f"{name}.json"

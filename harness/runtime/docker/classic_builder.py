@@ -4,9 +4,10 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from harness.engine.archive import Files, archive_of
-from harness.engine.client import Engine, engine_errors
 from harness.errors import BuildError, EngineError
+from harness.runtime.docker.container import archive_of
+from harness.runtime.docker.engine import Engine, engine_errors
+from harness.tree import Files
 
 _LOG_CHUNKS_KEPT = 2000
 

@@ -1,8 +1,12 @@
-"""The connection to the engine, and its images."""
+"""The connection to a Docker or Podman engine, its images, and whose container is whose."""
 
+import os
+import secrets
+import socket
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -14,10 +18,95 @@ import docker
 import docker.errors
 import urllib3
 
-from harness.engine.ownership import OpenContainers
-from harness.errors import EngineError
+from harness.errors import EngineError, Interrupted
+from harness.image.dockerfile import LABEL
 from harness.mutex import Lease
+from harness.runtime.protocol import HostFacts
 from harness.stored import digest
+
+# Whose container is whose, so that none outlives its run and no run removes another's.
+
+
+OWNER = f"{LABEL}.owner"
+DEADLINE = f"{LABEL}.deadline"
+
+_CLOCK_SKEW_SECONDS = 3600
+
+
+def owner_labels(lifetime: float) -> dict[str, str]:
+    # A CI job that is killed outright finds its own containers by this label.
+    job = {"harness.job": name} if (name := os.environ.get("HARNESS_JOB")) else {}
+    return job | {
+        LABEL: "true",
+        OWNER: f"{_process_space()}/{os.getpid()}",
+        DEADLINE: str(int(time.time() + lifetime)),
+    }
+
+
+def is_abandoned(labels: Mapping[str, str]) -> bool:
+    """Whether the owner is known to be dead, or the container is long past its time."""
+    space, _, pid = labels.get(OWNER, "").rpartition("/")
+    if space == _process_space() and pid.isdigit() and not _is_alive(int(pid)):
+        return True
+    deadline = labels.get(DEADLINE, "")
+    return deadline.isdigit() and time.time() > int(deadline) + _CLOCK_SKEW_SECONDS
+
+
+def _process_space() -> str:
+    """Names the set of process ids that this process can see."""
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()}/{namespace.stat().st_ino if namespace.exists() else 0}"
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    return True
+
+
+class OpenContainers:
+    """The names that this process has handed out and not yet seen removed."""
+
+    def __init__(self) -> None:
+        self._names: set[str] = set()
+        self._changed = threading.Condition()
+        self._closed = False
+
+    def check(self) -> None:
+        if self._closed:
+            raise Interrupted
+
+    @contextmanager
+    def name(self) -> Iterator[str]:
+        name = f"harness-{secrets.token_hex(6)}"
+        with self._changed:
+            self.check()
+            self._names.add(name)
+        try:
+            yield name
+        finally:
+            with self._changed:
+                self._names.discard(name)
+                self._changed.notify_all()
+
+    def close(self, remove: Callable[[str], None], patience: float = 30) -> None:
+        """Remove them all, again and again: a worker may be in the middle of creating one."""
+        self._closed = True
+        give_up = time.monotonic() + patience
+        while self._names and time.monotonic() < give_up:
+            for name in self._names.copy():
+                with suppress(EngineError):
+                    remove(name)
+            with self._changed:
+                self._changed.wait_for(lambda: not self._names, timeout=0.5)
+
+
+# The connection to the engine, and its images.
+
 
 _TRANSPORT_FAULTS = (
     docker.errors.DockerException,
@@ -55,14 +144,8 @@ def engine_errors(doing: str) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class EngineFacts:
-    version: str
+class EngineFacts(HostFacts):
     name: str
-    architecture: str
-    """As in a platform: `amd64` or `arm64`."""
-    cores: int
-    memory: int
-    storage_driver: str
     data_root: str
     is_podman: bool = False
 
@@ -100,6 +183,7 @@ class Engine:
             info = self.api.info()
         machine = info["Architecture"]
         return EngineFacts(
+            runtime="docker",
             version=info["ServerVersion"],
             name=info["Name"],
             architecture={"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine),

@@ -1,1 +1,0 @@
-"""Freeing the disk of what the harness made, and of nothing else."""

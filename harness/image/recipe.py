@@ -1,0 +1,217 @@
+"""A recipe: the typed steps that install a lock. A Dockerfile is one rendering of it.
+
+Steps depend on one lock alone, and what changes least comes first, so environments share them.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from harness.lock.model import CondaPackage, CudaStack, Distribution, Lock
+from harness.lock.project import project_files
+from harness.matrix.model import Environment, Index, Project
+from harness.stored import digest
+from harness.tree import content_digest
+
+HUGE_BYTES = 30_000_000
+# A RUN line is one argument to the shell, and Linux caps that at 128 KiB.
+MAX_HASHES_IN_LAYER = 600
+
+WheelGroup = tuple[Distribution, ...]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One thing to install. In an image, each step is a layer."""
+
+    @property
+    def digest(self) -> str:
+        """Equal for steps that install the same."""
+        return digest(repr(self))
+
+    @property
+    def size(self) -> int:
+        """The bytes to download, as far as the lock tells."""
+        return 0
+
+
+@dataclass(frozen=True)
+class CondaStep(Step):
+    packages: tuple[CondaPackage, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(package.size for package in self.packages)
+
+
+@dataclass(frozen=True)
+class PythonStep(CondaStep):
+    """The interpreter, from conda-forge."""
+
+
+@dataclass(frozen=True)
+class AptStep(Step):
+    packages: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class CudaStep(Step):
+    """Installs CUDA and cuDNN, and links them where loaders and XLA look."""
+
+    stack: CudaStack
+    has_conda_packages: bool
+    """Whether the environment's own conda packages may hold CUDA libraries too."""
+    for_theano: bool
+
+    @property
+    def size(self) -> int:
+        conda = sum(package.size for package in self.stack.conda)
+        return conda + sum(wheel.size for wheel in self.stack.wheels)
+
+
+@dataclass(frozen=True)
+class OmitCudaStep(Step):
+    """Removes parts of CUDA. It stands alone so that images with and without share the rest."""
+
+    parts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class WheelsStep(Step):
+    """Installs releases from Python indexes, building those that have no wheel."""
+
+    packages: WheelGroup
+    build_tools: WheelGroup = ()
+
+    @property
+    def size(self) -> int:
+        return sum(package.size for package in self.packages)
+
+
+@dataclass(frozen=True)
+class SourceStep(Step):
+    """Builds the user's project into a wheel and installs that, so no layer holds its source."""
+
+    project: Project
+    build_tools: WheelGroup = ()
+
+    @property
+    def files(self) -> dict[str, Path]:
+        return project_files(self.project)
+
+    @property
+    def digest(self) -> str:
+        return content_digest(self.files)
+
+
+@dataclass(frozen=True)
+class VariablesStep(Step):
+    variables: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    base: str
+    platform: str
+    python: str
+    indexes: tuple[Index, ...]
+    steps: tuple[Step, ...]
+    name: str = field(default="", compare=False)
+    """The environment's, for progress messages."""
+
+    @property
+    def source(self) -> SourceStep | None:
+        return next((step for step in self.steps if isinstance(step, SourceStep)), None)
+
+    def first(self, count: int) -> Self:
+        """Return the recipe of the first `count` steps."""
+        return replace(self, steps=self.steps[:count])
+
+
+def python_recipe(
+    environment: Environment, python: str, interpreter: Sequence[CondaPackage]
+) -> Recipe:
+    """Return the recipe for the bare Python in which an environment's packages are resolved."""
+    return Recipe(
+        environment.base,
+        environment.platform,
+        python,
+        environment.indexes,
+        (PythonStep(tuple(interpreter)),),
+        environment.name,
+    )
+
+
+def recipe_for(environment: Environment, lock: Lock) -> Recipe:
+    """Return the steps that install the lock."""
+    recipe = python_recipe(environment, lock.python, lock.interpreter)
+    steps = list(recipe.steps)
+    if lock.apt:
+        steps.append(AptStep(lock.apt))
+    if lock.conda:
+        steps.append(CondaStep(lock.conda))
+    if lock.cuda:
+        has_theano = "theano" in lock.versions or "theano-pymc" in lock.versions
+        whole = lock.cuda.model_copy(update={"omit": ()})
+        steps.append(CudaStep(whole, bool(lock.conda), has_theano))
+        if lock.cuda.omit:
+            steps.append(OmitCudaStep(lock.cuda.omit))
+    for group in wheel_groups(lock):
+        builds_any = any(package.from_source for package in group)
+        steps.append(WheelsStep(group, lock.build_tools if builds_any else ()))
+    if environment.project:
+        steps.append(SourceStep(environment.project, lock.build_tools))
+    if lock.env:
+        steps.append(VariablesStep(lock.env))
+    return replace(recipe, steps=tuple(steps))
+
+
+def wheel_groups(lock: Lock) -> list[WheelGroup]:
+    """Group the packages: each huge wheel alone, the other dependencies, what the matrix varies."""
+    with_cuda = {wheel.name for wheel in lock.cuda.wheels} if lock.cuda else set()
+    packages = [package for package in lock.packages if package.name not in with_cuda]
+    huge = sorted(filter(_is_huge, packages), key=lambda wheel: (-wheel.size, wheel.name))
+    small = [package for package in packages if not _is_huge(package)]
+    last = _last_layer_names(lock)
+    groups = [
+        *([wheel] for wheel in huge),
+        [package for package in small if package.name not in last],
+        [package for package in small if package.name in last],
+    ]
+    return [layer for group in groups for layer in _split(group)]
+
+
+def _is_huge(package: Distribution) -> bool:
+    return package.size >= HUGE_BYTES and not package.from_source
+
+
+def _last_layer_names(lock: Lock) -> set[str]:
+    """Return the small packages that the matrix names, and those that only they need."""
+    requires = {package.name: package.requires for package in lock.packages}
+    named = {p.name for p in lock.packages if p.name in lock.named and not _is_huge(p)}
+
+    def reach(names: Iterable[str], barrier: set[str]) -> set[str]:
+        found: set[str] = set()
+        pending = list(names)
+        while pending:
+            if (name := pending.pop()) not in found and name not in barrier:
+                found.add(name)
+                pending += requires.get(name, ())
+        return found
+
+    theirs = reach(named, barrier=set())
+    others = (requires.keys() - theirs) | {p.name for p in lock.packages if _is_huge(p)}
+    return theirs - reach(others, barrier=named)
+
+
+def _split(group: list[Distribution]) -> list[WheelGroup]:
+    layers: list[list[Distribution]] = []
+    room = 0
+    for package in sorted(group, key=lambda package: package.name):
+        if len(package.hashes) > room:
+            layers.append([])
+            room = MAX_HASHES_IN_LAYER
+        layers[-1].append(package)
+        room -= len(package.hashes)
+    return [tuple(layer) for layer in layers]

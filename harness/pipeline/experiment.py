@@ -1,0 +1,157 @@
+"""What goes into the pipeline (options and an experiment), and what comes out (a trial)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from harness.errors import HarnessError, HostError
+from harness.image.model import Build
+from harness.lock.model import Lock
+from harness.matrix.model import Cell, Environment, Expectation, Scenario
+from harness.report.excerpt import log_excerpt
+from harness.results import CellResult, Device, Shard
+from harness.run.observation import Observation
+from harness.stored import digest
+from harness.verdict.judge import judge
+from harness.verdict.model import Status
+
+DeviceChoice = Literal["auto", "cpu", "gpu"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to run, as opposed to what to run."""
+
+    device: DeviceChoice = "auto"
+    gpus: tuple[str, ...] = ()
+    """GPUs by index or UUID; none means all."""
+    jobs: int | None = None
+    output: Path = Path("results")
+    resume: bool = False
+    upgrade: bool = False
+    """Lock afresh, even where the saved lock is up to date."""
+    shard: Shard | None = None
+    selector: tuple[str, ...] = ()
+    """Only recorded, so that reports can print commands that find the same matrix."""
+
+
+class Skipped(HarnessError):
+    """The cell needs a GPU, and there is none that it may have."""
+
+
+class DependencyFailed(HarnessError):
+    """The cell's baseline or input did not pass, so the cell cannot be judged."""
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """One scenario in one environment, with all else that its verdict depends on."""
+
+    scenario: Scenario
+    environment: Environment
+    baseline: "Experiment | None" = None
+    """What ratios and tolerances are measured against."""
+    input: "Experiment | Observation | None" = None
+    """The experiment, or the finished run, whose output the scenario reads."""
+    device_choice: DeviceChoice = "auto"
+    lock: Lock | None = None
+    """None stands for the environment's saved lock."""
+    build: Build | None = None
+    """An image to use as it is, in place of one built from the lock."""
+    resume: bool = False
+    """Go on from the stored runs of this very experiment, if there are any."""
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.scenario.name, self.environment.name)
+
+    @property
+    def device(self) -> Device:
+        return "gpu" if self.environment.cuda and self.device_choice != "cpu" else "cpu"
+
+    @property
+    def expected(self) -> Expectation:
+        return self.scenario.expected(self.environment.name)
+
+    @property
+    def dependencies(self) -> list["Experiment"]:
+        """The experiments that have to pass before this one can run."""
+        return [each for each in (self.baseline, self.input) if isinstance(each, Experiment)]
+
+    @property
+    def key(self) -> str:
+        """A digest that is the same for equal experiments, within one process."""
+        return digest(repr(replace(self, resume=False)))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """An experiment's result, with the image and the runs that it rests on."""
+
+    result: CellResult
+    observations: tuple[Observation, ...] = ()
+    baseline_observations: tuple[Observation, ...] = ()
+    shown_run: Observation | None = None
+    """The run whose log and output stand for the cell."""
+    build: Build | None = None
+    error_log: str | None = None
+    """A tool's own output, where an error kept the scenario from running."""
+
+
+def judged_trial(
+    experiment: Experiment,
+    build: Build,
+    runs: Sequence[Observation],
+    baseline_runs: Sequence[Observation],
+) -> Trial:
+    """Judge an experiment's runs."""
+    verdict = judge(experiment.scenario, experiment.expected, runs, baseline_runs)
+    shown = _run_to_show(experiment, verdict.status, runs, baseline_runs)
+    is_spoilt = any(run.ending == "fault" or run.emulated for run in (*runs, *baseline_runs))
+    result = CellResult(
+        **dict(verdict),
+        scenario=experiment.scenario.name,
+        environment=experiment.environment.name,
+        device=experiment.device,
+        expected=experiment.expected,
+        image=build.image.id,
+        packages=build.image.packages,
+        excerpt=log_excerpt(shown.tail, shown.symptom) if shown else "",
+        runs=len(runs),
+        gpu=shown.gpu if shown else None,
+        host_fault=is_spoilt and verdict.status in ("error", "inconclusive"),
+    )
+    return Trial(result, tuple(runs), tuple(baseline_runs), shown, build)
+
+
+def untested_trial(experiment: Experiment, error: HarnessError) -> Trial:
+    """Return the `error` or `skipped` result of an experiment that could not run."""
+    is_skipped = isinstance(error, Skipped)
+    result = CellResult(
+        scenario=experiment.scenario.name,
+        environment=experiment.environment.name,
+        device=experiment.device,
+        status="skipped" if is_skipped else "error",
+        expected=experiment.expected,
+        reason=error.cause if is_skipped else f"{error.cause} {error.remedy}".strip(),
+        excerpt=log_excerpt(error.details[-8000:], None),
+        host_fault=isinstance(error, HostError | Skipped),
+    )
+    return Trial(result, error_log=f"{error}\n\n{error.details}" if error.details else None)
+
+
+def _run_to_show(
+    experiment: Experiment,
+    status: Status,
+    runs: Sequence[Observation],
+    baseline_runs: Sequence[Observation],
+) -> Observation | None:
+    """Return the first run that went wrong as the cell did, or else the last."""
+    if status in ("fail", "flaky", "error"):
+        wanted = "error" if status == "error" else "fail"
+        for index, run in enumerate(runs):
+            partner = baseline_runs[index : index + 1] or baseline_runs[-1:]
+            if judge(experiment.scenario, experiment.expected, [run], partner).status == wanted:
+                return run
+    return runs[-1] if runs else None

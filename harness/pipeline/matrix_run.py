@@ -1,0 +1,199 @@
+"""Taking a whole matrix through the pipeline, so that one cell's error is no other's."""
+
+import traceback
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from harness.errors import EngineError, HarnessError, HostError, UsageError
+from harness.events import Listener, ignore
+from harness.image.dockerfile import render_dockerfile
+from harness.image.model import Build
+from harness.image.recipe import recipe_for
+from harness.lock.lockfile import LockFolder, why_stale, with_settings
+from harness.lock.model import Lock
+from harness.matrix.model import Cell, Environment, Matrix
+from harness.matrix.select import select_cells
+from harness.pipeline.experiment import Experiment, Options, Trial, untested_trial
+from harness.pipeline.pipeline import Pipeline, images_folder
+from harness.pipeline.results_writer import ResultsWriter
+from harness.pipeline.scheduler import Task, run_tasks
+from harness.results import Results
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+
+def build_and_run(
+    matrix: Matrix,
+    cells: Sequence[Cell] | None = None,
+    options: Options | None = None,
+    listener: Listener = ignore,
+    builds: Mapping[str, Build] | None = None,
+) -> Results:
+    """Give every cell a result, all of them by default, and write the output folder.
+
+    `builds` holds, by environment, images to use as they are.
+    """
+    if cells is None:
+        cells = select_cells(matrix, None, None)
+    with Pipeline.of(matrix, options, listener) as pipeline:
+        resume = pipeline.options.resume
+        experiments = pipeline.experiments(matrix, cells, resume=resume, builds=builds)
+        return run_matrix(pipeline, list(experiments.values()), pipeline.options.output)
+
+
+def run_matrix(pipeline: Pipeline, experiments: Sequence[Experiment], output: Path) -> Results:
+    """Lock, build, run and judge the experiments, and write their reports to `output`."""
+    with ResultsWriter(pipeline, experiments, output) as writer:
+        runnable = []
+        for experiment, error in zip(experiments, _obstacles(pipeline, experiments), strict=True):
+            if error:
+                writer.add_trial(untested_trial(experiment, error))
+            else:
+                runnable.append(experiment)
+
+        for _, outcome in run_tasks(_tasks(pipeline, runnable), partial(_width, pipeline)):
+            if isinstance(outcome, Trial):
+                writer.add_trial(outcome)
+            elif isinstance(outcome, Prepared):
+                writer.add_environment(outcome.environment, outcome.lock, outcome.build)
+    return writer.results
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """How far an environment got on the way to its image."""
+
+    environment: Environment
+    lock: Lock | None = None
+    build: Build | None = None
+    error: HarnessError | None = None
+
+
+def lock_all(pipeline: Pipeline, environments: Sequence[Environment]) -> list[Prepared]:
+    """Lock the environments side by side, and save their locks."""
+
+    def lock(environment: Environment) -> Prepared:
+        outcome = _attempt(pipeline.saved_lock, environment)
+        if isinstance(outcome, HarnessError):
+            return Prepared(environment, error=outcome)
+        return Prepared(environment, outcome)
+
+    return _side_by_side(pipeline, "lock", lock, environments)
+
+
+def build_all(pipeline: Pipeline, environments: Sequence[Environment]) -> list[Prepared]:
+    """Lock the environments, and then build their images side by side."""
+
+    def build(locked: Prepared) -> Prepared:
+        if locked.lock is None:
+            return locked
+        outcome = _attempt(partial(pipeline.build, locked.environment), locked.lock)
+        if isinstance(outcome, HarnessError):
+            return Prepared(locked.environment, locked.lock, error=outcome)
+        return Prepared(locked.environment, locked.lock, outcome)
+
+    return _side_by_side(pipeline, "build", build, lock_all(pipeline, environments))
+
+
+def outdated(matrix: Matrix, environments: Sequence[Environment]) -> dict[str, str]:
+    """Return why `lock` would change each environment's folder, for those that it would."""
+    reasons = {}
+    for environment in environments:
+        folder = LockFolder(images_folder(matrix), environment)
+        lock = folder.read()
+        if lock is None:
+            reasons[environment.name] = "it has no lock"
+        elif reason := why_stale(lock, environment):
+            reasons[environment.name] = reason
+        else:
+            lock = with_settings(lock, environment)
+            dockerfile = render_dockerfile(recipe_for(environment, lock))
+            if files := folder.outdated_files(lock, dockerfile):
+                reasons[environment.name] = f"{' and '.join(files)} would be written differently"
+    return reasons
+
+
+def _obstacles(pipeline: Pipeline, experiments: Sequence[Experiment]) -> list[HarnessError | None]:
+    """Return, for each experiment, what is known to stop it before anything is built."""
+    try:
+        pipeline.runtime.connect()
+    except EngineError as error:
+        return [error] * len(experiments)
+    obstacles = [_attempt(pipeline.check_experiment, each) for each in experiments]
+    for obstacle in obstacles:
+        if isinstance(obstacle, UsageError):
+            raise obstacle
+    return obstacles
+
+
+def _tasks(pipeline: Pipeline, experiments: Sequence[Experiment]) -> list[Task[object]]:
+    """Return the work in order. Locks and builds run ahead, so that they overlap with runs."""
+    tasks: list[Task[object]] = []
+    by_environment = {each.environment.name: each for each in experiments}
+    for name, experiment in by_environment.items():
+        lock = partial(_attempt, pipeline.locked, experiment)
+        tasks.append(Task(("lock", name), "lock", lock))
+        build = partial(_prepare, pipeline, experiment)
+        tasks.append(Task(("build", name), "build", build, [("lock", name)]))
+    every_build = [("build", name) for name in by_environment]
+    for experiment in experiments:
+        work = partial(_evaluate, pipeline, experiment)
+        needs = [each.cell for each in experiment.dependencies]
+        if experiment.scenario.runs_alone:
+            # These go last, so that their wait for an idle machine holds up nothing.
+            tasks.append(Task(experiment.cell, "timed", work, [*every_build, *needs]))
+        else:
+            own_build = ("build", experiment.environment.name)
+            tasks.append(Task(experiment.cell, "run", work, [own_build, *needs]))
+    return tasks
+
+
+def _prepare(pipeline: Pipeline, experiment: Experiment) -> Prepared:
+    """Build ahead of the runs. The pipeline remembers an error, and raises it for each cell."""
+    lock = _attempt(pipeline.locked, experiment)
+    if isinstance(lock, HarnessError):
+        return Prepared(experiment.environment, error=lock)
+    if error := _attempt(partial(pipeline.devices.check_fit, experiment), lock):
+        return Prepared(experiment.environment, lock, error=error)
+    build = _attempt(pipeline.built, experiment)
+    if isinstance(build, HarnessError):
+        return Prepared(experiment.environment, lock, error=build)
+    return Prepared(experiment.environment, lock, build)
+
+
+def _evaluate(pipeline: Pipeline, experiment: Experiment) -> Trial:
+    outcome = _attempt(pipeline.evaluate, experiment)
+    return untested_trial(experiment, outcome) if isinstance(outcome, HarnessError) else outcome
+
+
+def _attempt(step: Callable[[A], T], argument: A) -> T | HarnessError:
+    """Return the step's result or its error. Even a bug of ours must cost only one cell."""
+    try:
+        return step(argument)
+    except HarnessError as error:
+        return error
+    except Exception as error:
+        cause = f"The harness failed: {type(error).__name__}: {error}"
+        remedy = "This is a bug. Please report it, with the log."
+        return HostError(cause, remedy, details=traceback.format_exc())
+
+
+def _side_by_side(
+    pipeline: Pipeline, lane: str, work: Callable[[A], T], items: Iterable[A]
+) -> list[T]:
+    tasks = [Task(position, lane, partial(work, item)) for position, item in enumerate(items)]
+    outcomes = dict(run_tasks(tasks, partial(_width, pipeline)))
+    return [outcomes[task.key] for task in tasks]
+
+
+def _width(pipeline: Pipeline, lane: str) -> int:
+    """Return how many tasks of a lane may run at once."""
+    if lane == "timed":
+        return 1
+    jobs = pipeline.scheduler.jobs
+    # Locks and builds mostly wait, for the network or for a layer, so more of them fit.
+    return jobs if lane == "run" else min(2 * jobs, 8)

@@ -1,0 +1,388 @@
+"""The pipeline that every command is handed: lock, build, run and judge."""
+
+import threading
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from harness.errors import HarnessError, HostError, UsageError
+from harness.events import Event, Listener, activity, ignore
+from harness.image.dockerfile import render_dockerfile
+from harness.image.model import Build, checked_build
+from harness.image.recipe import python_recipe, recipe_for
+from harness.lock.locker import Locker
+from harness.lock.lockfile import LockFolder, locks_to_share_with, today, why_stale, with_settings
+from harness.lock.model import CondaPackage, Lock
+from harness.lock.sandbox import Sandbox
+from harness.matrix.model import Cell, Environment, Matrix, Scenario
+from harness.network import HostNetwork
+from harness.pipeline.devices import Devices
+from harness.pipeline.experiment import (
+    DependencyFailed,
+    DeviceChoice,
+    Experiment,
+    Options,
+    Skipped,
+    Trial,
+    judged_trial,
+    untested_trial,
+)
+from harness.pipeline.sampler import Sampler
+from harness.pipeline.scheduler import Once, Scheduler, jobs_that_fit
+from harness.pipeline.snapshots import Snapshots
+from harness.results import Device
+from harness.run.attachments import check_attachments
+from harness.run.observation import Observation
+from harness.run.store import STATE_FOLDER, RunStore
+from harness.runtime import default_runtime
+from harness.runtime.protocol import Runtime
+from harness.text import counted
+
+
+def images_folder(matrix: Matrix) -> Path:
+    """Return where the matrix's locks are saved. With no matrix file, none is to be committed."""
+    return matrix.root / "images" if matrix.path else matrix.root / STATE_FOLDER / "images"
+
+
+class Pipeline:
+    """Turns experiments into trials, with one runtime, one store of runs and one scheduler.
+
+    Use it in a `with` block, which stops whatever it still runs however the block ends.
+    """
+
+    def __init__(
+        self,
+        root: Path,
+        options: Options | None = None,
+        listener: Listener = ignore,
+        *,
+        images: Path | None = None,
+        siblings: Iterable[Environment] = (),
+        runtime: Runtime | None = None,
+        locker: Locker | None = None,
+    ) -> None:
+        """Runs are stored under `root`, and locks in `images`.
+
+        A new lock takes the Python build of the `siblings`' locks, so that they share layers.
+        """
+        self.options = options or Options()
+        self.listener = listener
+        self.network = HostNetwork.detect()
+        self.runtime = runtime or default_runtime(self.network, listener)
+        self.locker = locker or Locker(self.network, self._open_sandbox)
+        self.store = RunStore(root)
+        self.snapshots = Snapshots(root)
+        self.devices = Devices(lambda: self.runtime.find_gpus(self.options.gpus), listener)
+        self._images = images or root / "images"
+        self._siblings = tuple(siblings)
+        self._connecting = threading.Lock()
+        self._scheduler: Scheduler | None = None
+        self._locks: Once[Lock] = Once()
+        self._builds: Once[Build] = Once()
+        self._latest_trials: dict[str, Trial] = {}
+
+    @classmethod
+    def of(
+        cls,
+        matrix: Matrix,
+        options: Options | None = None,
+        listener: Listener = ignore,
+        *,
+        runtime: Runtime | None = None,
+        locker: Locker | None = None,
+    ) -> Self:
+        """Return the pipeline for a matrix, which keeps its files beside the matrix file."""
+        return cls(
+            matrix.root,
+            options,
+            listener,
+            images=images_folder(matrix),
+            siblings=matrix.environments.values(),
+            runtime=runtime,
+            locker=locker,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.runtime.close()
+        self.snapshots.close()
+
+    def evaluate(self, experiment: Experiment) -> Trial:
+        """Lock, build, run and judge one experiment. Every verdict comes from here.
+
+        What keeps it from running is raised: a `LockError`, a `BuildError`, `Skipped`, or a
+        `HostError`, which says nothing about the environment.
+        """
+        experiment = self.snapshot(experiment)
+        self.check_experiment(experiment)
+
+        lock = self.locked(experiment)
+        self.devices.check_fit(experiment, lock)
+        build = self.built(experiment)
+
+        baseline = self._passing(experiment.baseline, "baseline") if experiment.baseline else None
+        input_run = self._input_run(experiment)
+        runs, baseline_runs = self._sampler.sample(experiment, build, baseline, input_run)
+
+        trial = judged_trial(experiment, build, runs, baseline_runs)
+        self._latest_trials[experiment.key] = trial
+        return trial
+
+    # Making experiments
+
+    def experiments(
+        self,
+        matrix: Matrix,
+        cells: Iterable[Cell],
+        *,
+        device: DeviceChoice | None = None,
+        resume: bool = False,
+        builds: Mapping[str, Build] | None = None,
+    ) -> dict[Cell, Experiment]:
+        """Return each cell's experiment, with its baseline and input, on the files as they are now.
+
+        `builds` holds, by environment, images to use as they are.
+        """
+        scenarios: dict[str, Scenario] = {}
+        environments: dict[str, Environment] = {}
+
+        def experiment_of(cell: Cell) -> Experiment:
+            # A file that cannot be copied is an error of its own cells, which `evaluate` raises.
+            if cell.scenario not in scenarios:
+                scenarios[cell.scenario] = scenario = matrix.scenarios[cell.scenario]
+                with suppress(HarnessError):
+                    scenarios[cell.scenario] = self.snapshots.of_scenario(scenario)
+            if cell.environment not in environments:
+                environments[cell.environment] = environment = matrix.environments[cell.environment]
+                with suppress(HarnessError):
+                    environments[cell.environment] = self.snapshots.of_environment(environment)
+            scenario, baseline = scenarios[cell.scenario], None
+            if scenario.needs_baseline and scenario.baseline not in (None, cell.environment):
+                baseline = experiment_of(Cell(cell.scenario, str(scenario.baseline)))
+            return Experiment(
+                scenario,
+                environments[cell.environment],
+                baseline=baseline,
+                input=experiment_of(scenario.input) if scenario.input else None,
+                device_choice=device or self.options.device,
+                build=(builds or {}).get(cell.environment),
+                resume=resume,
+            )
+
+        return {cell: experiment_of(cell) for cell in cells}
+
+    def snapshot(self, experiment: Experiment) -> Experiment:
+        """Return the experiment with copies of the files and projects that are not copied yet."""
+        baseline, given = experiment.baseline, experiment.input
+        return replace(
+            experiment,
+            scenario=self.snapshots.of_scenario(experiment.scenario),
+            environment=self.snapshots.of_environment(experiment.environment),
+            baseline=self.snapshot(baseline) if baseline else None,
+            input=self.snapshot(given) if isinstance(given, Experiment) else given,
+        )
+
+    def check_experiment(self, experiment: Experiment) -> None:
+        """Raise what would keep it from running, as far as that is known before a build."""
+        _refuse_placeholders((*experiment.environment.gaps, *experiment.scenario.gaps))
+        self.devices.check(experiment)
+        check_attachments(experiment.scenario)
+        for needed in experiment.dependencies:
+            try:
+                self.check_experiment(needed)
+            except Skipped as skipped:
+                raise Skipped(f"it needs {needed.cell}, which needs a GPU") from skipped
+
+    # Locking
+
+    def lock(self, environment: Environment, prefer: Lock | None = None) -> Lock:
+        """Resolve it afresh, keeping the versions of `prefer` where possible. Writes nothing."""
+        _refuse_placeholders(environment.gaps)
+        wants_newest = self.options.upgrade or environment.as_of == "today"
+        with self.scheduler.shared(), activity(self.listener, environment.name, "locking"):
+            return self.locker.lock(environment, prefer, () if wants_newest else self._saved_locks)
+
+    def current_lock(self, environment: Environment) -> Lock:
+        """Return the saved lock, or a fresh one if that is missing or stale. Writes nothing."""
+        saved = None if self.options.upgrade else LockFolder(self._images, environment).read()
+        prefer = None
+        if saved and not (environment.as_of == "today" and saved.as_of != today()):
+            reason = why_stale(saved, environment)
+            if reason is None:
+                return with_settings(saved, environment)
+            self.listener(Event("note", environment.name, f"locking again: {reason}"))
+            # With a date, the date decides. Without one, an edit should move as little as it can.
+            prefer = saved if environment.as_of is None else None
+        lock = self.lock(environment, prefer)
+        count = counted(len(lock.packages), "package")
+        summary = f"locked {count} on Python {lock.python}, as of {lock.as_of}"
+        self.listener(Event("note", environment.name, summary))
+        for warning in lock.warnings:
+            self.listener(Event("warning", environment.name, warning))
+        return lock
+
+    def saved_lock(self, environment: Environment) -> Lock:
+        """Return the current lock, and write it to `images/` with its Dockerfile."""
+        lock = self.current_lock(environment)
+        dockerfile = render_dockerfile(recipe_for(environment, lock))
+        LockFolder(self._images, environment).save(lock, dockerfile)
+        return lock
+
+    def locked(self, experiment: Experiment) -> Lock:
+        """Return the experiment's lock. Experiments in one environment share one attempt."""
+        if experiment.build:
+            return experiment.build.lock
+        environment = experiment.environment
+        return experiment.lock or self._locks.get(
+            repr(environment), lambda: self.saved_lock(environment)
+        )
+
+    # Building
+
+    def build(self, environment: Environment, lock: Lock) -> Build:
+        """Build the environment's image unless it exists, and check it against the lock."""
+        began = time.monotonic()
+        environment = self.snapshots.of_environment(environment)
+        with self.scheduler.shared():
+            image = self.runtime.prepare(recipe_for(environment, lock))
+        if image.fresh:
+            summary = f"built {image.tag} in {time.monotonic() - began:.0f} s"
+            self.listener(Event("note", environment.name, summary))
+        return checked_build(environment, lock, image)
+
+    def built(self, experiment: Experiment) -> Build:
+        """Return the experiment's image. Experiments with one lock share one attempt to build."""
+        if experiment.build:
+            return experiment.build
+        environment, lock = experiment.environment, self.locked(experiment)
+        return self._builds.get(repr((environment, lock)), lambda: self.build(environment, lock))
+
+    def adopt(self, environment: Environment, lock: Lock, image_id: str) -> Build:
+        """Take an image that was built elsewhere, if it holds what `lock` says."""
+        return checked_build(environment, lock, self.runtime.images.inspect(image_id))
+
+    def discard(self, tag: str) -> None:
+        """Remove an image that is no longer needed. It is built again if it is."""
+        self._builds.forget(lambda build: build.image.tag == tag)
+        self.runtime.discard(tag)
+
+    # Running
+
+    def judge(
+        self,
+        scenario: Scenario,
+        build: Build,
+        baseline: Build | None = None,
+        input: Observation | None = None,
+        reuse: bool = False,
+    ) -> Trial:
+        """Evaluate a scenario in an image that is already built."""
+        experiment = Experiment(
+            scenario,
+            build.environment,
+            input=input,
+            device_choice=self.options.device,
+            build=build,
+            resume=reuse,
+        )
+        if baseline and scenario.needs_baseline:
+            theirs = replace(experiment, environment=baseline.environment, build=baseline)
+            experiment = replace(experiment, baseline=theirs)
+        try:
+            return self.evaluate(experiment)
+        except DependencyFailed as error:
+            return untested_trial(experiment, error)
+
+    def check(self, scenario: Scenario, environment: Environment) -> None:
+        """Raise what would keep this cell from running, as far as that is known before a build."""
+        self.check_experiment(Experiment(scenario, environment, device_choice=self.options.device))
+
+    def open_shell(self, experiment: Experiment) -> int:
+        """Give the user a terminal where the scenario would run. Return its exit status."""
+        experiment = self.snapshot(experiment)
+        build = self.built(experiment)
+        with self._sampler.job(experiment, build, self._input_run(experiment)) as job:
+            return self.runtime.open_shell(job)
+
+    @property
+    def scheduler(self) -> Scheduler:
+        """The first use reaches the runtime, whose cores and memory set the limits."""
+        with self._connecting:
+            if self._scheduler is None:
+                host = self.runtime.connect()
+                jobs = self.options.jobs or jobs_that_fit(host.cores, host.memory)
+                self._scheduler = Scheduler(jobs, host.memory, self.runtime.check_interrupted)
+            return self._scheduler
+
+    # Stored runs
+
+    def observations(
+        self, scenario: Scenario, build: Build, device: Device | None = None
+    ) -> list[Observation]:
+        """Return every stored run of this very image and scenario, oldest first."""
+        experiment = self._stored_experiment(scenario, build, device)
+        folders = self.store.folders(scenario, build.image.id, experiment.device)
+        return [run for folder in folders for run in self.store.observations(folder)]
+
+    def trials(self, scenario: Scenario, build: Build, device: Device | None = None) -> list[Trial]:
+        """Return every stored series of this very image and scenario, judged by today's rules."""
+        experiment = self._stored_experiment(scenario, build, device)
+        return [
+            judged_trial(experiment, build, runs, baseline_runs)
+            for folder in self.store.folders(scenario, build.image.id, experiment.device)
+            for _, runs, baseline_runs in self.store.series(folder)
+        ]
+
+    def _open_sandbox(
+        self, environment: Environment, python: str, interpreter: Sequence[CondaPackage]
+    ) -> AbstractContextManager[Sandbox]:
+        return self.runtime.open_sandbox(python_recipe(environment, python, interpreter))
+
+    def _stored_experiment(
+        self, scenario: Scenario, build: Build, device: Device | None
+    ) -> Experiment:
+        choice = device or self.options.device
+        return Experiment(scenario, build.environment, device_choice=choice, build=build)
+
+    def _input_run(self, experiment: Experiment) -> Observation | None:
+        if isinstance(experiment.input, Experiment):
+            return self._passing(experiment.input, "input").shown_run
+        return experiment.input
+
+    def _passing(self, dependency: Experiment, role: str) -> Trial:
+        """Return the dependency's latest trial, which is made if there is none. It must pass."""
+        trial = self._latest_trials.get(dependency.key)
+        if trial is None:
+            try:
+                trial = self.evaluate(dependency)
+            except UsageError:
+                raise
+            except HarnessError as error:
+                # Its `LockError` or `BuildError` must not pass for that of the cell that needs it.
+                trial = untested_trial(dependency, error)
+        result = trial.result
+        if result.status == "pass":
+            return trial
+        cause = f"its {role}, {dependency.cell}, did not pass ({result.status}): {result.reason}"
+        raise HostError(cause) if result.host_fault else DependencyFailed(cause)
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return Sampler(
+            self.runtime, self.network, self.store, self.scheduler, self.devices, self.listener
+        )
+
+    @cached_property
+    def _saved_locks(self) -> list[Lock]:
+        return locks_to_share_with(self._images, self._siblings)
+
+
+def _refuse_placeholders(gaps: tuple[str, ...]) -> None:
+    if gaps:
+        raise HarnessError(" ".join(gaps), "Fill that in, and run again.")

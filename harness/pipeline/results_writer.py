@@ -1,0 +1,137 @@
+"""The output folder of a run: `results.json`, true at every moment, and the logs and reports."""
+
+import shutil
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock, Timeout
+
+from harness.errors import EngineError, HostError
+from harness.events import Event
+from harness.files import write_text
+from harness.image.model import Build
+from harness.lock.model import Lock
+from harness.matrix.model import Environment
+from harness.pipeline.experiment import Experiment, Trial, untested_trial
+from harness.pipeline.pipeline import Pipeline
+from harness.pipeline.records import describe_environment, describe_host, describe_scenario
+from harness.report.write import write_reports
+from harness.results import Results
+
+_REPORTS = ("report.html", "report.md", "junit.xml")
+_UNFINISHED = HostError("the run stopped before this cell had a verdict; try --resume")
+# Saving takes time in proportion to the matrix, so a large one is saved less often.
+_SHARE_SPENT_SAVING = 0.05
+_QUICK_SAVE_SECONDS = 0.1
+
+
+def is_in_use(folder: Path) -> bool:
+    """Whether a run is writing to this output folder."""
+    try:
+        with FileLock(folder / ".lock").acquire(blocking=False):
+            return False
+    except Timeout:
+        return True
+    except OSError:
+        return False
+
+
+class ResultsWriter:
+    """Owns the output folder for a `with` block, and writes the reports however that ends.
+
+    Every cell starts as an error, so that a run that is killed leaves no false pass.
+    """
+
+    results: Results
+
+    def __init__(self, pipeline: Pipeline, experiments: Sequence[Experiment], folder: Path) -> None:
+        self._pipeline = pipeline
+        self._folder = folder
+        self._lock = FileLock(folder / ".lock")
+        self._started = datetime.now(UTC)
+        self._next_save = 0.0
+        self._cells = {each.cell: untested_trial(each, _UNFINISHED).result for each in experiments}
+        scenarios = {each.scenario.name: each.scenario for each in experiments}
+        self._scenarios = {name: describe_scenario(each) for name, each in scenarios.items()}
+        self._environments = {
+            each.environment.name: describe_environment(each.environment, None, None)
+            for each in experiments
+        }
+
+    def __enter__(self) -> Self:
+        if is_in_use(self._folder):
+            note = Event("note", str(self._folder), "waiting for the run that writes here")
+            self._pipeline.listener(note)
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+            for name in _REPORTS:  # an earlier run's reports would mislead
+                (self._folder / name).unlink(missing_ok=True)
+        except OSError as error:
+            cause = f"Could not write to {self._folder}: {error.strerror}."
+            raise HostError(cause, "Choose another folder with --output.") from error
+        self._save()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._save()
+            write_reports(self.results, self._folder)
+        finally:
+            self._lock.release()
+
+    def add_environment(
+        self, environment: Environment, lock: Lock | None, build: Build | None
+    ) -> None:
+        self._environments[environment.name] = describe_environment(environment, lock, build)
+
+    def add_trial(self, trial: Trial) -> None:
+        """Record a cell that has ended, with its log and output."""
+        result = trial.result.model_copy(update={"log": self._keep_files(trial)})
+        self._cells[result.cell] = result
+        if result.status != "skipped":
+            self._pipeline.listener(Event("note", str(result.cell), result.status))
+        if time.monotonic() >= self._next_save:
+            self._save()
+
+    def _save(self) -> None:
+        began = time.monotonic()
+        host = None
+        with suppress(EngineError):
+            host = self._pipeline.runtime.connect()
+        self.results = Results(
+            host=describe_host(host, self._pipeline.devices.found),
+            started=self._started,
+            seconds=(datetime.now(UTC) - self._started).total_seconds(),
+            selector=self._pipeline.options.selector,
+            shard=self._pipeline.options.shard,
+            cells=tuple(self._cells.values()),
+            environments=self._environments,
+            scenarios=self._scenarios,
+        )
+        self.results.write(self._folder / "results.json")
+        spent = time.monotonic() - began
+        if spent > _QUICK_SAVE_SECONDS:
+            self._next_save = began + spent / _SHARE_SPENT_SAVING
+
+    def _keep_files(self, trial: Trial) -> str | None:
+        """Copy the cell's log and output from the store, and return the log's relative path."""
+        cell, run, store = trial.result.cell, trial.shown_run, self._pipeline.store
+        log = f"logs/{cell.scenario}/{cell.environment}.log"
+        outputs = self._folder / "outputs" / cell.scenario / cell.environment
+        shutil.rmtree(outputs, ignore_errors=True)
+        try:
+            text = store.log(run).read_text("utf-8") if run else trial.error_log
+            if run and any(store.output(run).glob("*")):
+                shutil.copytree(store.output(run), outputs)
+            if text is not None:
+                write_text(self._folder / log, text)
+                return log
+        except (OSError, HostError) as error:
+            warning = Event("warning", str(cell), f"its files were not kept: {error}")
+            self._pipeline.listener(warning)
+        return None

@@ -1,0 +1,196 @@
+"""Working side by side: who may use the cores, memory and GPUs, and in what order tasks run."""
+
+import heapq
+import itertools
+import queue
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from filelock import Timeout
+
+from harness.cuda.gpus import Gpu
+from harness.mutex import host_lock
+from harness.stored import digest
+
+T = TypeVar("T")
+
+TYPICAL_CELL_BYTES = 2 << 30
+"""What a cell with no `memory` of its own is assumed to use."""
+
+
+def jobs_that_fit(cores: int, memory: int) -> int:
+    return max(1, min(cores, memory // TYPICAL_CELL_BYTES))
+
+
+class Scheduler:
+    """Shares the machine between cells, and gives it whole to one that is timed."""
+
+    def __init__(self, jobs: int, memory: int, check_interrupted: Callable[[], None]) -> None:
+        self.jobs = jobs
+        self._memory = memory
+        self._check_interrupted = check_interrupted
+        self._changed = threading.Condition()
+        self._cell_bytes: list[int] = []
+        self._sharers = 0
+        self._wanting_exclusive = 0
+        self._owner: int | None = None
+
+    @contextmanager
+    def shared(self) -> Iterator[None]:
+        """Wrap any work in this, to keep it out of a timed cell's way. It does not nest."""
+        if self._owner == threading.get_ident():
+            yield
+            return
+        with self._changed:
+            self._changed.wait_for(lambda: not self._wanting_exclusive)
+            self._sharers += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._sharers -= 1
+                self._changed.notify_all()
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Wait until no other thread works, and keep them all waiting."""
+        with self._changed:
+            self._wanting_exclusive += 1
+            self._changed.wait_for(lambda: not self._sharers and self._owner is None)
+            self._owner = threading.get_ident()
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._wanting_exclusive -= 1
+                self._owner = None
+                self._changed.notify_all()
+
+    @contextmanager
+    def cell(self, memory: int | None) -> Iterator[None]:
+        """Wait for a free job and enough memory. A cell too large for the host runs by itself."""
+        need = memory or TYPICAL_CELL_BYTES
+        running = self._cell_bytes
+
+        def has_room() -> bool:
+            return not running or (len(running) < self.jobs and sum(running) + need <= self._memory)
+
+        with self._changed:
+            self._changed.wait_for(has_room)
+            running.append(need)
+        try:
+            yield
+        finally:
+            with self._changed:
+                running.remove(need)
+                self._changed.notify_all()
+
+    @contextmanager
+    def gpus(self, candidates: Sequence[Gpu], count: int) -> Iterator[list[Gpu]]:
+        """Hold `count` GPUs against every other cell and process.
+
+        It takes all of them or none, so two cells that each need several cannot deadlock.
+        """
+        while True:
+            with ExitStack() as held:
+                free = (gpu for gpu in candidates if _try_to_hold(gpu, held))
+                taken = list(itertools.islice(free, count))
+                if len(taken) == count:
+                    yield taken
+                    return
+            self._check_interrupted()
+            time.sleep(0.2)
+
+
+def _try_to_hold(gpu: Gpu, held: ExitStack) -> bool:
+    try:
+        held.enter_context(host_lock(f"card-{digest(gpu.uuid)[:16]}").acquire(blocking=False))
+    except Timeout:
+        return False
+    return True
+
+
+class Once(Generic[T]):
+    """Makes each key's value once, however many threads ask. An error is remembered too."""
+
+    def __init__(self) -> None:
+        self._guard = threading.Lock()
+        self._futures: dict[str, Future[T]] = {}
+
+    def get(self, key: str, make: Callable[[], T]) -> T:
+        mine: Future[T] = Future()
+        with self._guard:
+            future = self._futures.setdefault(key, mine)
+        if future is mine:
+            try:
+                future.set_result(make())
+            except BaseException as error:
+                future.set_exception(error)
+        return future.result()
+
+    def forget(self, is_stale: Callable[[T], bool]) -> None:
+        with self._guard:
+            for key, future in list(self._futures.items()):
+                if future.done() and not future.exception() and is_stale(future.result()):
+                    del self._futures[key]
+
+
+@dataclass(frozen=True)
+class Task(Generic[T]):
+    key: Hashable
+    lane: str
+    """The kind of work. Each lane has its own limit on the tasks that run at once."""
+    work: Callable[[], T]
+    after: Iterable[Hashable] = ()
+    """The keys of the tasks that must end first."""
+
+
+def run_tasks(
+    tasks: Sequence[Task[T]], width: Callable[[str], int]
+) -> Iterator[tuple[Hashable, T]]:
+    """Yield each task's key and result as it ends. At most `width(lane)` of a lane run at once.
+
+    The threads are daemons, unlike an executor's, so that Ctrl-C need not wait for a build.
+    """
+    keys = {task.key for task in tasks}
+    waits = [keys.intersection(task.after) for task in tasks]
+    followers = defaultdict(list)
+    ready: dict[str, list[int]] = {task.lane: [] for task in tasks}
+    for position, task in enumerate(tasks):
+        for key in waits[position]:
+            followers[key].append(position)
+        if not waits[position]:
+            ready[task.lane].append(position)
+
+    running: Counter[str] = Counter()
+    ended: queue.SimpleQueue[tuple[Task[T], T] | BaseException] = queue.SimpleQueue()
+
+    for _ in tasks:
+        for lane, positions in ready.items():
+            while positions and running[lane] < width(lane):
+                running[lane] += 1
+                first = tasks[heapq.heappop(positions)]
+                threading.Thread(target=_work, args=(first, ended), daemon=True).start()
+        outcome = ended.get()
+        if isinstance(outcome, BaseException):
+            raise outcome
+        done, result = outcome
+        running[done.lane] -= 1
+        for position in followers[done.key]:
+            waits[position].remove(done.key)
+            if not waits[position]:
+                heapq.heappush(ready[tasks[position].lane], position)
+        yield done.key, result
+
+
+def _work(task: Task[T], ended: queue.SimpleQueue[tuple[Task[T], T] | BaseException]) -> None:
+    try:
+        ended.put((task, task.work()))
+    except BaseException as error:
+        ended.put(error)

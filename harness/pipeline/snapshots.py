@@ -1,0 +1,109 @@
+"""Copies of the user's files, so that an edit in mid-run cannot put two scripts in one verdict."""
+
+import secrets
+import shutil
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from harness.errors import HostError
+from harness.image.project import git_state
+from harness.lock.project import project_files
+from harness.matrix.model import Environment, ProjectSnapshot, Scenario, ScenarioSnapshot
+from harness.run.attachments import all_attached, data_stamp, files_digest, scenario_files
+from harness.run.store import state_folder
+from harness.stored import digest
+
+
+class Snapshots:
+    """The copies that one pipeline has made. They last until `close`."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._copying = threading.Lock()
+        self._folder: Path | None = None
+        self._in_use: FileLock | None = None
+
+    def of_scenario(self, scenario: Scenario) -> Scenario:
+        """Return the scenario with copies of its script and `files`, unless it has them already.
+
+        `data` can be huge, so it is not copied. A run during which it changed does not count.
+        """
+        if scenario.snapshot:
+            return scenario
+        all_attached(scenario)  # raises if anything cannot be attached
+        originals = scenario_files(scenario)
+        folder = self._copy(originals)
+        copies = {name: folder / name for name in originals}
+        snapshot = ScenarioSnapshot(copies, files_digest(copies), data_stamp(scenario))
+        return replace(scenario, snapshot=snapshot)
+
+    def of_environment(self, environment: Environment) -> Environment:
+        """Return the environment with a copy of its project, unless it has one already."""
+        project = environment.project
+        if project is None or project.snapshot:
+            return environment
+        originals = project_files(project)
+        commit, dirty = git_state(project.path, originals)
+        snapshot = ProjectSnapshot(self._copy(originals), commit, dirty)
+        return replace(environment, project=replace(project, snapshot=snapshot))
+
+    def close(self) -> None:
+        with self._copying:
+            if self._folder and self._in_use:
+                shutil.rmtree(self._folder, ignore_errors=True)
+                self._in_use.release()
+            self._folder = self._in_use = None
+
+    def _copy(self, files: Mapping[str, Path]) -> Path:
+        """Return a folder that holds these files. Files that have not changed share one."""
+        try:
+            with self._copying:
+                stamps = {name: _stamp(path) for name, path in files.items()}
+                folder = self._own_folder() / digest(stamps)[:16]
+                if not folder.exists():
+                    partial = folder.with_suffix(".partial")
+                    _copy_files(files, partial)
+                    partial.rename(folder)
+                return folder
+        except OSError as error:
+            cause = f"Could not copy {error.filename or 'the files'}: {error.strerror}."
+            raise HostError(cause, "Check that it is readable, and the disk has room.") from error
+
+    def _own_folder(self) -> Path:
+        if self._folder is None:
+            parent = state_folder(self._root) / "snapshots"
+            parent.mkdir(exist_ok=True)
+            with FileLock(parent / "cleaning"):
+                _remove_abandoned(parent)
+                self._folder = parent / secrets.token_hex(6)
+                self._in_use = FileLock(self._folder / "in-use", thread_local=False)
+                self._in_use.acquire()
+        return self._folder
+
+
+def _stamp(path: Path) -> tuple[object, ...]:
+    status = path.stat()
+    return path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _copy_files(files: Mapping[str, Path], folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, source in files.items():
+        target = folder / name
+        if source.is_dir():
+            target.mkdir(parents=True, exist_ok=True)
+        else:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, target)
+
+
+def _remove_abandoned(parent: Path) -> None:
+    """Remove the copies of processes that were killed."""
+    for folder in filter(Path.is_dir, parent.iterdir()):
+        with suppress(Timeout), FileLock(folder / "in-use", timeout=0):
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""The runtime for Docker and Podman. No other package imports the `docker` library."""

@@ -1,0 +1,189 @@
+"""Building a recipe into an image that is tagged by its content, and reading what it holds."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib.resources import files
+from pathlib import Path
+
+import platformdirs
+
+from harness.errors import BadFile, BuildError, EngineError, HarnessError, HostError, host_error
+from harness.events import Listener, activity
+from harness.image.dockerfile import render_dockerfile, requirement_line
+from harness.image.model import Image, Inventory
+from harness.image.recipe import Recipe, SourceStep, Step
+from harness.lock.project import read_build_system
+from harness.mutex import host_lock
+from harness.network import HostNetwork
+from harness.runtime.docker.base import Bases
+from harness.runtime.docker.classic_builder import BuildRequest, build_image
+from harness.runtime.docker.container import UPLOADS, ContainerSpec, run_once
+from harness.runtime.docker.engine import Engine
+from harness.runtime.docker.sandbox import open_sandbox
+from harness.stored import digest
+from harness.text import without_colour, without_logins
+from harness.tree import Files, content_digest
+
+REPOSITORY = "harness-env"
+# Wheels unpack to about three times their size, and a commit holds a second copy for a while.
+_DISK_PER_DOWNLOADED_BYTE = 6
+_WORTH_CHECKING_BYTES = 50_000_000
+_ATTEMPTS = 2
+
+
+class Builder:
+    def __init__(self, engine: Engine, network: HostNetwork, listener: Listener) -> None:
+        self.bases = Bases(engine, network, listener)
+        self._engine = engine
+        self._network = network
+        self._listener = listener
+        self._built_steps: dict[str, str] = {}
+
+    def build(self, recipe: Recipe, doing: str = "building") -> tuple[str, bool]:
+        """Return the image's tag, and whether it had to be built."""
+        base = self.bases.find(recipe.base, recipe.platform)
+        source = recipe.source.digest if recipe.source else content_digest({})
+        tag = f"{REPOSITORY}:{digest(base.id, render_dockerfile(recipe), source)[:20]}"
+        self._engine.lease.add(base.id, tag)
+        if self._engine.find_image(tag):
+            return tag, False
+        with activity(self._listener, recipe.name, doing):
+            self._build_steps(recipe, tag)
+        return tag, True
+
+    def free_bytes(self, base_id: str) -> int:
+        """Ask from inside a container, since the engine's disk need not be this host's."""
+        done = run_once(self._engine, ContainerSpec(base_id, ["stat", "-f", "-c", "%a %S", "/"]))
+        if done.exit_code:
+            raise EngineError("The engine's free space could not be read.", details=done.output)
+        blocks, size = map(int, done.stdout.split())
+        return blocks * size
+
+    def _build_steps(self, recipe: Recipe, tag: str) -> None:
+        """Build a step at a time, so that a layer that two builds want is built only once.
+
+        Each build finds the steps before its own in the engine's cache.
+        """
+        base = self.bases.with_host_settings(recipe.base, recipe.platform)
+        indexes = [index.url for index in recipe.indexes]
+        context: Files = {}
+        image = ""
+        # A count of 0 builds the tools that every recipe starts with.
+        for count, step in enumerate((Step(), *recipe.steps)):
+            if isinstance(step, SourceStep):
+                context = self._project_wheel(recipe, step, image)
+            request = BuildRequest(
+                render_dockerfile(recipe.first(count)),
+                context,
+                arguments={"BASE": base, **self._network.step_variables(indexes)},
+                network=self._network.docker_network(indexes),
+                tag=tag if count == len(recipe.steps) else None,
+            )
+            key = digest(base, request.dockerfile)[:24]
+            with host_lock(f"step-{key}"):
+                image = self._built_steps.get(key, "")
+                if request.tag or context or not (image and self._engine.find_image(image)):
+                    self._check_room(recipe, step)
+                    image = self._built_steps[key] = self._build_with_retry(request)
+
+    def _build_with_retry(self, request: BuildRequest) -> str:
+        """Try once more where the host, and not the step, was at fault."""
+        attempt = 1
+        while True:
+            try:
+                return build_image(self._engine, request)
+            except BuildError as error:
+                log = without_logins(without_colour(error.details), self._network.secrets)
+                if attempt == _ATTEMPTS or not host_error(log):
+                    raise explain_failed_step(log) from None
+                attempt += 1
+
+    def _project_wheel(self, recipe: Recipe, step: SourceStep, image: str) -> Files:
+        """Build the project in `image`, which has its dependencies and compilers."""
+        with open_sandbox(self._engine, self._network, image, recipe.indexes) as sandbox:
+            if step.build_tools:
+                pins = map(requirement_line, step.build_tools)
+                tools = sandbox.install_build_tools(pins, recipe.indexes)
+                if tools.exit_code:
+                    raise explain_failed_step(tools.output)
+            system = read_build_system(step.files)
+            built = sandbox.call_build_backend(step.files, system, "build_wheel")
+            if built.exit_code:
+                remedy = "Check that `pip wheel` works on it; compilers go under `apt`."
+                error = BuildError("The project could not be built.", remedy, details=built.output)
+                raise host_error(built.output) or error
+            return sandbox.built_files()
+
+    def _check_room(self, recipe: Recipe, step: Step) -> None:
+        if step.size < _WORTH_CHECKING_BYTES:
+            return
+        needed = step.size * _DISK_PER_DOWNLOADED_BYTE
+        free = self.free_bytes(self.bases.find(recipe.base, recipe.platform).id)
+        if free < needed:
+            raise HostError(
+                f"The next layer of {recipe.name} needs about {needed / 1e9:.1f} GB, "
+                f"and the engine has {free / 1e9:.1f} GB free.",
+                "Free some with `harness clean`.",
+            )
+
+
+def explain_failed_step(log: str) -> HarnessError:
+    if trouble := host_error(log):
+        return trouble
+    if re.search("Hash mismatch|DO NOT MATCH THE HASHES", log):
+        cause = "The index serves another file than the one in the lock."
+        remedy = "If the lock was made from another index or mirror, run `harness lock --upgrade`."
+        return BuildError(cause, remedy, details=log)
+    if missing := re.search(r"Unable to locate package (\S+)", log):
+        return BuildError(f"Debian has no package {missing[1]}.", "Check `apt`.", details=log)
+    if source := re.search(r"Failed to (?:download and )?build `([^`]+)`", log):
+        remedy = "Choose a Python that it has wheels for, or add what it needs under `apt` (g++)."
+        return BuildError(f"{source[1]} could not be built from source.", remedy, details=log)
+    return BuildError("A build step failed.", "Its output is in the log.", details=log)
+
+
+def inspect_image(
+    engine: Engine, reference: str, base: str | None = None, fresh: bool = False
+) -> Image:
+    """Return an image that is on the engine, with the list of what it holds."""
+    stored = engine.find_image(reference)
+    if stored is None:
+        cause = f"The image {reference} is not on this engine."
+        raise EngineError(cause, "Run again to build it.")
+    return Image(stored.id, reference, stored.size, take_inventory(engine, stored.id), base, fresh)
+
+
+def take_inventory(engine: Engine, image_id: str) -> Inventory:
+    """List what the image holds. An id names its content, so the answer is cached."""
+    kept = _cache_file(image_id)
+    with suppress(BadFile, OSError):
+        inventory = Inventory.read(kept)
+        kept.touch()
+        return inventory
+    script = {
+        "inventory.py": files("harness.runtime.docker")
+        .joinpath("in_image/inventory.py")
+        .read_bytes()
+    }
+    command = ["/usr/bin/python3", "-I", "-W", "ignore", f"{UPLOADS}/inventory.py"]
+    done = run_once(engine, ContainerSpec(image_id, command, files=script))
+    if done.exit_code:
+        error = BuildError("The image's packages could not be listed.", details=done.output)
+        raise host_error(done.output) or error
+    inventory = Inventory.model_validate_json(done.stdout)
+    with suppress(HostError):
+        inventory.write(kept)
+    return inventory
+
+
+def last_used(image_id: str) -> datetime | None:
+    """Return when this user last built or ran it."""
+    with suppress(OSError):
+        return datetime.fromtimestamp(_cache_file(image_id).stat().st_mtime, UTC)
+    return None
+
+
+def _cache_file(image_id: str) -> Path:
+    name = image_id.removeprefix("sha256:")
+    return platformdirs.user_cache_path("repro-harness") / "inventories" / f"{name}.json"

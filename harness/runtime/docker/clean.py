@@ -1,0 +1,112 @@
+"""Finding the images and containers that the harness left on an engine, and removing them."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from harness.image.dockerfile import LABEL
+from harness.runtime.docker.builder import last_used
+from harness.runtime.docker.container import abandoned_containers
+from harness.runtime.docker.engine import Engine, StoredImage
+from harness.runtime.protocol import Sweep
+
+# Which images to remove, given an age and a size budget. Pure.
+
+
+@dataclass(frozen=True)
+class Layer:
+    """An image or a layer between two images. Removing one frees what nothing else stands on."""
+
+    id: str
+    parent: str
+    own_bytes: int
+    used: datetime
+    is_named: bool
+    """False for a step between two others, which goes when the last image on top of it does."""
+    is_protected: bool
+
+
+@dataclass(frozen=True)
+class Removal:
+    doomed: tuple[str, ...]
+    """Children before their parents."""
+    freed_bytes: int
+    kept_bytes: int
+
+
+def choose(nodes: Sequence[Layer], unused_since: datetime | None, budget: int | None) -> Removal:
+    """All that is not protected; or, given limits, the least recently used until both hold."""
+    by_id = {node.id: node for node in nodes}
+    chains = {node.id: _chain(node.id, by_id) for node in nodes if node.is_named}
+    # An image is in use whenever one that stands on it is.
+    used = {id_: max(by_id[top].used for top in chains if id_ in chains[top]) for id_ in chains}
+    protected = {id_ for top, chain in chains.items() if by_id[top].is_protected for id_ in chain}
+
+    def size(tops: Iterable[str]) -> int:
+        return sum(by_id[id_].own_bytes for id_ in {id_ for top in tops for id_ in chains[top]})
+
+    kept, doomed = set(chains), []
+    for id_ in sorted(kept - protected, key=lambda id_: (used[id_], -len(chains[id_]), id_)):
+        is_old = unused_since is not None and used[id_] < unused_since
+        is_over = budget is not None and size(kept) > budget
+        if is_old or is_over or (unused_since is None and budget is None):
+            kept.remove(id_)
+            doomed.append(id_)
+    return Removal(tuple(doomed), size(chains) - size(kept), size(kept))
+
+
+def _chain(id_: str, by_id: Mapping[str, Layer]) -> list[str]:
+    chain = []
+    while id_ in by_id:
+        chain.append(id_)
+        id_ = by_id[id_].parent
+    return chain
+
+
+# Finding what the harness left on an engine and in a project, and removing it.
+
+
+_OUR_REPOSITORIES = {"harness-env", "harness-base", "harness-debian"}
+
+
+def plan_sweep(
+    engine: Engine, pinned: Collection[str], unused_since: datetime | None, budget: int | None
+) -> Sweep:
+    images = {image.id: image for image in engine.labelled_images(LABEL)}
+    parents = {image.parent for image in images.values()}
+    in_use = {*pinned, *engine.lease.held_by_others()}
+
+    def node(image: StoredImage) -> Layer:
+        parent = images.get(image.parent)
+        is_named = bool(image.tags or image.digests) or image.id not in parents
+        is_wanted = not in_use.isdisjoint((image.id, *image.tags))
+        return Layer(
+            id=image.id,
+            parent=image.parent,
+            own_bytes=image.size - (parent.size if parent else 0),
+            used=last_used(image.id) or image.created,
+            is_named=is_named or is_wanted,
+            is_protected=is_wanted or (is_named and not _is_ours(engine, image)),
+        )
+
+    choice = choose(list(map(node, images.values())), unused_since, budget)
+    names = tuple(name for id_ in choice.doomed for name in images[id_].tags or [id_])
+    return Sweep(tuple(abandoned_containers(engine)), names, choice.freed_bytes, choice.kept_bytes)
+
+
+def carry_out(engine: Engine, sweep: Sweep) -> list[str]:
+    """Returns the images that the engine kept, because a container uses them."""
+    for container in sweep.containers:
+        engine.remove_container(container)
+    refused = [image for image in sweep.images if not engine.remove_image(image)]
+    return [image for image in refused if engine.find_image(image)]
+
+
+def _is_ours(engine: Engine, image: StoredImage) -> bool:
+    """The label alone proves nothing: a user's image inherits it through `FROM`."""
+    repositories = {tag.rpartition(":")[0] for tag in image.tags}
+    repositories |= {digest.partition("@")[0] for digest in image.digests}
+    if repositories:
+        return repositories <= _OUR_REPOSITORIES
+    instruction = engine.last_instruction(image.id)
+    return "with-host" in instruction or f"LABEL {LABEL}" in instruction

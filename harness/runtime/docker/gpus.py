@@ -1,0 +1,49 @@
+"""Which GPUs the engine can hand to a container, found by asking it for them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness.cuda.gpus import QUERY, Gpu, GpuHost, explain, parse_gpus, pick
+from harness.errors import EngineError
+from harness.runtime.docker.container import ContainerSpec, GpuRequest, run_once
+from harness.runtime.docker.engine import Engine
+
+_CDI_KIND = "nvidia.com/gpu"
+_NOT_FOUND = 127
+
+
+def request_for(gpus: Sequence[Gpu], *, cdi: bool) -> GpuRequest | None:
+    """Return how to ask the engine for just these GPUs."""
+    if not gpus:
+        return None
+    prefix = f"{_CDI_KIND}=" if cdi else ""
+    return GpuRequest(tuple(prefix + gpu.index for gpu in gpus), cdi)
+
+
+def find_gpus(engine: Engine, image_id: str, wanted: Sequence[str] = ()) -> GpuHost:
+    """The cards that `wanted` names by index or UUID, or all of them."""
+    by_hook = _ask(engine, image_id, GpuRequest(), wanted)
+    if by_hook.cards:
+        return pick(by_hook, wanted)
+    by_cdi = _ask(engine, image_id, GpuRequest((f"{_CDI_KIND}=all",), cdi=True), wanted)
+    if by_cdi.cards:
+        return pick(replace(by_cdi, cdi=True), wanted)
+    # Whichever route got past the toolkit has more to say.
+    return by_cdi if by_cdi.missing and by_cdi.missing.part != "toolkit" else by_hook
+
+
+def _ask(engine: Engine, image_id: str, request: GpuRequest, wanted: Sequence[str]) -> GpuHost:
+    spec = ContainerSpec(image_id, ["sh", "-c", QUERY], gpus=request, lifetime=120)
+    try:
+        done = run_once(engine, spec)
+    except EngineError as error:
+        # An engine that fails whatever it is asked must not pass for a host with no GPU.
+        if not re.search(r"nvidia|gpu|\bcdi\b|hook|device driver", error.cause, re.IGNORECASE):
+            raise
+        return GpuHost(missing=explain(error.cause))
+    if done.exit_code == _NOT_FOUND and "granted=all" in done.output:
+        # The toolkit took the request but brought no nvidia-smi. The probe will tell the rest.
+        names = dict.fromkeys(wanted or ["0"])
+        return GpuHost(tuple(Gpu(name, f"unlisted-{name}", "not listed") for name in names))
+    return parse_gpus(done.output)

@@ -1,0 +1,175 @@
+"""What goes into a job's container, and where."""
+
+import json
+import os
+import stat
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from pathlib import Path, PurePosixPath
+
+from harness.errors import EngineError
+from harness.matrix.model import Attachment, Scenario
+from harness.network import HostNetwork
+from harness.run.attachments import data_files, scenario_files
+from harness.run.command import Helpers
+from harness.run.job import MAX_OUTPUT_BYTES, MAX_RECORD_BYTES, Job
+from harness.runtime.docker.container import UPLOADS, ContainerSpec, GpuRequest, run_once
+from harness.runtime.docker.engine import Engine
+from harness.tree import everything_under
+
+LAUNCHER = ("/usr/bin/python3", "-I", "-S", f"{UPLOADS}/launcher.py")
+HELPERS = f"{UPLOADS}/helpers"
+RECORDS = "/records"
+WORK = "/work"
+_HOME = "/home/scenario"
+_PASSWD_HOME = "/nonexistent"  # where Java, for one, looks in place of $HOME
+_OUTPUT = "/output"
+# For the GPU probe, and for sending the output back.
+_GRACE_SECONDS = 1200
+# A `data` file up to this size is copied into memory, which is quicker than a mount.
+_SMALL_FILE_BYTES = 1 << 20
+
+
+def container_spec(
+    job: Job, helpers: Helpers, engine: Engine, network: HostNetwork, gpus: GpuRequest | None
+) -> ContainerSpec:
+    """Describe the job's container. A file that cannot be attached raises `UnusableFile`."""
+    scenario = job.scenario
+    memory = job.memory_limit(engine.facts.memory)
+    placement = place(scenario, engine, job.image.id)
+    uploads: dict[str, bytes | Path] = {**placement.uploads}
+    uploads |= {f"helpers/{name}": content for name, content in helpers.files.items()}
+    env = {
+        "HOME": _HOME,
+        "USER": "nobody",
+        "PYTHONUNBUFFERED": "1",
+        "HARNESS_OUTPUT": _OUTPUT,
+        "HARNESS_RECORDS": RECORDS,
+    }
+    # The engine would make the folders above a mount read-only to the scenario.
+    writable = [WORK, *placement.parents, "/tmp", "/var/tmp", _HOME, _PASSWD_HOME]
+    if job.input:
+        # A copy of its own, because loaders such as Keras 3.1's open files for writing too.
+        uploads |= everything_under(job.input, "input")
+        writable.append("/input")
+        env["HARNESS_INPUT"] = "/input"
+    if gpus:
+        uploads["probe.py"] = files("harness.cuda").joinpath("in_image/probe.py").read_bytes()
+    else:
+        env["NVIDIA_VISIBLE_DEVICES"] = "void"  # where NVIDIA's runtime is the host's default
+    if scenario.network:
+        uploads["authorities.pem"] = network.certificates.encode()
+        trust = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
+        env |= dict.fromkeys(trust, f"{UPLOADS}/authorities.pem")
+    # Each fills before memory does, so that a full folder is not taken for a memory bug.
+    scratch = {
+        _OUTPUT: min(MAX_OUTPUT_BYTES, memory // 2),
+        RECORDS: MAX_RECORD_BYTES,
+        **dict.fromkeys(writable, memory // 2),
+    }
+    instructions = {
+        "command": helpers.command or scenario.command,
+        "prepend": dict(helpers.prepend),
+        "timeout": scenario.timeout,
+        "links": placement.links,
+        "writable": [*scratch, "/dev/shm"],
+        "probe": gpus is not None,
+    }
+    in_image = files("harness.run").joinpath("in_image")
+    uploads["job.json"] = json.dumps(instructions).encode()
+    uploads["launcher.py"] = in_image.joinpath("launcher.py").read_bytes()
+    pip = in_image.joinpath("bundled_pip.py").read_bytes()
+    uploads |= {"site/pip/__init__.py": pip, "site/pip/__main__.py": pip}
+    return ContainerSpec(
+        job.image.id,
+        LAUNCHER,
+        files=uploads,
+        env=env | dict(scenario.env),
+        lifetime=scenario.timeout + _GRACE_SECONDS,
+        network="default" if scenario.network else "none",
+        # With no network, the engine lists no other name in /etc/hosts.
+        hostname="localhost",
+        memory=memory,
+        scratch=scratch,
+        mounts=placement.mounts,
+        volumes=placement.volumes,
+        gpus=gpus,
+    )
+
+
+@dataclass
+class Placement:
+    """How the attachments reach the working folder."""
+
+    uploads: dict[str, Path] = field(default_factory=dict)
+    """By path under `UPLOADS`. The launcher copies those in `work/` to the working folder."""
+    mounts: dict[str, Path] = field(default_factory=dict)
+    volumes: dict[str, dict[str, Path]] = field(default_factory=dict)
+    """Folders of `data` that cannot be mounted, copied to the engine's disk."""
+    links: dict[str, str] = field(default_factory=dict)
+    """Large files of `data` that cannot be mounted, linked from their uploads."""
+
+    @property
+    def parents(self) -> list[str]:
+        """The folders between the working folder and each mount or volume."""
+        paths = map(PurePosixPath, (*self.mounts, *self.volumes))
+        return sorted({str(parent) for path in paths for parent in path.parents} - {"/", WORK})
+
+
+def place(scenario: Scenario, engine: Engine, image: str) -> Placement:
+    """Decide what is mounted and what is copied, so that all of it looks as it does on the host."""
+    data = data_files(scenario)
+    copied = scenario_files(scenario) | data
+    placement = Placement()
+    for part in _outermost(scenario.data):
+        is_folder, at = part.source.is_dir(), f"{WORK}/{part.target}"
+        if not is_folder and part.source.stat().st_size <= _SMALL_FILE_BYTES:
+            continue
+        names = [name for name in copied if f"{name}/".startswith(f"{part.target}/")]
+        content = {name: copied.pop(name) for name in names}
+        is_all_data = content.keys() <= data.keys()
+        if is_all_data and can_mount(engine, image, part.source.resolve()):
+            placement.mounts[at] = part.source.resolve()
+        elif is_folder:
+            placement.volumes[at] = {
+                os.path.relpath(name, part.target): path for name, path in content.items()
+            }
+        else:
+            placement.uploads[f"data/{part.target}"] = part.source
+            placement.links[part.target] = f"{UPLOADS}/data/{part.target}"
+    placement.uploads |= {f"work/{name}": path for name, path in copied.items() if name != "."}
+    return placement
+
+
+@cache
+def can_mount(engine: Engine, image: str, source: Path) -> bool:
+    """Whether the engine sees the very same files, and a cell's user can read all of them."""
+    paths = [source]
+    for parent, folders, names in os.walk(source):
+        paths += [Path(parent, name) for name in (*folders, *names)]
+    if not all(_works_when_mounted(path, source) for path in paths):
+        return False
+    # Another host may have something else at the same path, but not from the same nanosecond.
+    look = ContainerSpec(image, ["stat", "-c", "%.9Y", "/data"], mounts={"/data": source})
+    try:
+        changed = run_once(engine, look).output.strip().replace(".", "")
+    except EngineError:
+        return False
+    return changed == str(source.stat().st_mtime_ns)
+
+
+def _works_when_mounted(path: Path, mounted: Path) -> bool:
+    if path.is_symlink():
+        # It must be relative, and never step outside, even to come back.
+        route = os.path.normpath(path.parent.relative_to(mounted) / path.readlink())
+        return not route.startswith(("/", ".."))
+    needed = stat.S_IROTH | stat.S_IXOTH if path.is_dir() else stat.S_IROTH
+    return path.stat().st_mode & needed == needed
+
+
+def _outermost(attachments: Iterable[Attachment]) -> list[Attachment]:
+    """Leave out those that lie inside another, since one mount covers both."""
+    by_target = {PurePosixPath(each.target): each for each in attachments}
+    return [each for target, each in by_target.items() if not by_target.keys() & target.parents]

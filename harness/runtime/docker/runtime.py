@@ -1,0 +1,117 @@
+"""The `Runtime` that builds images with Docker or Podman, and runs each job in a container."""
+
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from datetime import datetime
+
+from harness.cuda.gpus import GpuHost
+from harness.events import Event, Listener
+from harness.image.model import Image
+from harness.image.recipe import Recipe
+from harness.lock.sandbox import Sandbox
+from harness.network import HostNetwork
+from harness.run.command import Helpers, helpers_for
+from harness.run.job import Job
+from harness.run.runner import Process
+from harness.runtime.docker.builder import Builder, inspect_image
+from harness.runtime.docker.clean import carry_out, plan_sweep
+from harness.runtime.docker.container import ContainerSpec, abandoned_containers, created
+from harness.runtime.docker.engine import Engine
+from harness.runtime.docker.gpus import find_gpus, request_for
+from harness.runtime.docker.job import HELPERS, LAUNCHER, RECORDS, container_spec
+from harness.runtime.docker.sandbox import open_sandbox
+from harness.runtime.docker.transfer import DockerImages
+from harness.runtime.protocol import HostFacts, Isolation, Sweep
+
+_SHELL_LIFETIME_SECONDS = 24 * 3600
+
+
+class DockerRuntime:
+    """See `Runtime` for what each method does."""
+
+    name = "docker"
+    isolation = Isolation(network=True, files=True, memory=True)
+
+    def __init__(self, network: HostNetwork, listener: Listener) -> None:
+        self.engine = Engine()
+        self.images = DockerImages(self.engine)
+        self._network = network
+        self._listener = listener
+        self._builder = Builder(self.engine, network, listener)
+        self._connecting = threading.Lock()
+        self._has_reaped = False
+        self._gpus_use_cdi = False
+
+    def connect(self) -> HostFacts:
+        with self._connecting:
+            facts = self.engine.facts
+            if not self._has_reaped:
+                for container in abandoned_containers(self.engine):
+                    self.engine.remove_container(container)
+                self._has_reaped = True
+            return facts
+
+    def close(self) -> None:
+        self.engine.close()
+
+    def check_interrupted(self) -> None:
+        self.engine.containers.check()
+
+    def prepare(self, recipe: Recipe) -> Image:
+        tag, fresh = self._builder.build(recipe)
+        base = self._builder.bases.find(recipe.base, recipe.platform)
+        return inspect_image(self.engine, tag, base.description, fresh)
+
+    def discard(self, tag: str) -> None:
+        self.engine.remove_image(tag)
+
+    def open_sandbox(self, recipe: Recipe) -> AbstractContextManager[Sandbox]:
+        tag, _ = self._builder.build(recipe, doing=f"building Python {recipe.python}")
+        return open_sandbox(self.engine, self._network, tag, recipe.indexes)
+
+    @contextmanager
+    def start(self, job: Job) -> Iterator[Process]:
+        helpers = helpers_for(job.scenario, HELPERS, RECORDS)
+        with created(self.engine, self._container_spec(job, helpers)) as container:
+            yield container
+
+    def open_shell(self, job: Job) -> int:
+        idle = replace(
+            self._container_spec(job, Helpers()),
+            command=["sleep", str(_SHELL_LIFETIME_SECONDS)],
+            lifetime=_SHELL_LIFETIME_SECONDS,
+        )
+        with created(self.engine, idle) as container:
+            container.start()
+            return container.open_terminal([*LAUNCHER, "shell"])
+
+    def find_gpus(self, wanted: Sequence[str]) -> GpuHost:
+        host = find_gpus(self.engine, self._builder.bases.find().id, wanted)
+        self._gpus_use_cdi = host.cdi
+        return host
+
+    def describe_base(self) -> str:
+        return self._builder.bases.find().description
+
+    def free_bytes(self) -> int:
+        return self._builder.free_bytes(self._builder.bases.find().id)
+
+    def clean(
+        self,
+        pinned: Collection[str],
+        unused_since: datetime | None,
+        max_bytes: int | None,
+        *,
+        dry_run: bool,
+    ) -> Sweep:
+        sweep = plan_sweep(self.engine, pinned, unused_since, max_bytes)
+        if not dry_run:
+            for image in carry_out(self.engine, sweep):
+                self._listener(Event("warning", image, "it stays, because a container uses it"))
+        return sweep
+
+    def _container_spec(self, job: Job, helpers: Helpers) -> ContainerSpec:
+        gpus = request_for(job.gpus, cdi=self._gpus_use_cdi)
+        return container_spec(job, helpers, self.engine, self._network, gpus)

@@ -1,0 +1,143 @@
+"""Moving an image between engines, and recognising it on the other side."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import IO, Any
+
+import docker.auth
+import docker.errors
+
+from harness.errors import EngineError, HostError
+from harness.image.model import Identity, Image
+from harness.runtime.docker.builder import inspect_image
+from harness.runtime.docker.engine import Engine, engine_errors
+from harness.stored import digest
+
+_PUSHED = re.compile(r"digest: (sha256:[0-9a-f]{64})")
+_LOADED = re.compile(r"Loaded image(?: ID)?: (\S+)")
+_REFUSED = re.compile(r"denied|unauthorized|no basic auth|authentication|\b40[13]\b", re.IGNORECASE)
+_SETTINGS = (
+    *("Cmd", "Entrypoint", "Env", "ExposedPorts", "Healthcheck", "Labels", "OnBuild"),
+    *("Shell", "StopSignal", "User", "Volumes", "WorkingDir"),
+)
+
+
+class DockerImages:
+    """Pushes, pulls, saves and loads the images of one engine."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def identify(self, reference: str) -> Identity | None:
+        api: Any = self._engine.api
+        with engine_errors(f"inspect {reference}"):
+            try:
+                image = api.inspect_image(reference)
+            except docker.errors.NotFound:
+                return None
+            status = str(api.info().get("DriverStatus"))
+        return Identity(image["Id"], content_of(image), "io.containerd.snapshotter" not in status)
+
+    def inspect(self, reference: str) -> Image:
+        return inspect_image(self._engine, reference)
+
+    def tag(self, image: str, tag: str) -> None:
+        self._engine.tag(image, tag)
+
+    def push(self, image: str, repository: str, tag: str) -> str:
+        """Send it with the user's Docker login. Returns `repository@sha256:...`."""
+        name = f"{repository}:{tag}"
+        login = _login(repository)
+        displaced = self._engine.find_image(name)
+        self._engine.tag(image, name)
+        try:
+            with engine_errors(f"push {name}"):
+                replies = self._engine.api.push(
+                    repository, tag, stream=True, decode=True, auth_config=login
+                )
+                # Only the classic store also sends the digest as data.
+                digests = _PUSHED.findall(_text_of(replies, f"push {name}", repository))
+            if not digests:
+                raise EngineError(
+                    f"Docker stopped in the middle of pushing {name}.", "Run it again."
+                )
+        except BaseException:
+            if displaced:
+                self._engine.tag(displaced.id, name)
+            else:
+                self._engine.remove_image(name)
+            raise
+        return f"{repository}@{digests[-1]}"
+
+    def pull(self, reference: str, platform: str) -> None:
+        """Fetch `repository@sha256:...` with the user's Docker login."""
+        repository = reference.partition("@")[0]
+        doing = f"pull {reference}"
+        login = _login(repository)
+        with engine_errors(doing):
+            try:
+                replies = self._engine.api.pull(
+                    reference, platform=platform, stream=True, decode=True, auth_config=login
+                )
+            except docker.errors.APIError as error:
+                raise _registry_error(str(error.explanation or error), doing, repository) from error
+            _text_of(replies, doing, repository)
+
+    def save(self, tag: str) -> Iterator[bytes]:
+        """The archive that `docker save` would write."""
+        with engine_errors(f"export {tag}"):
+            yield from self._engine.api.get_image(tag)
+
+    def load(self, archive: IO[bytes]) -> list[str]:
+        """As `docker load`. Returns the tag, or else the id, of each image in the archive."""
+        api: Any = self._engine.api
+        loaded = []
+        with engine_errors("load an archive"):
+            for reply in api.load_image(archive):
+                if failure := reply.get("errorDetail"):
+                    raise EngineError(
+                        f"Docker could not load the archive: {failure.get('message')}",
+                        "Check that the engine's disk has room.",
+                    )
+                loaded += _LOADED.findall(reply.get("stream", ""))
+        return loaded
+
+
+def content_of(image: Mapping[str, Any]) -> str:
+    # Engines differ in whether they report a setting that is empty.
+    settings = {key: value for key in _SETTINGS if (value := (image["Config"] or {}).get(key))}
+    layers = image["RootFS"]["Layers"]
+    return "sha256:" + digest(image["Os"], image["Architecture"], layers, settings)
+
+
+def _login(repository: str) -> dict[str, Any]:
+    """Empty where the user has none, as some engines refuse a push that has no login header."""
+    registry, _ = docker.auth.resolve_repository_name(repository)
+    try:
+        return dict(docker.auth.load_config().resolve_authconfig(registry) or {})
+    except (docker.errors.DockerException, ValueError) as error:
+        raise HostError(
+            f"Could not read your Docker login for {registry}: {error}",
+            f"Run `docker login {registry}`.",
+        ) from error
+
+
+def _text_of(replies: Iterable[Mapping[str, Any]], doing: str, repository: str) -> str:
+    """A failure arrives as one more reply, under a status of 200."""
+    lines = []
+    for reply in replies:
+        if failure := reply.get("errorDetail"):
+            raise _registry_error(failure.get("message", ""), doing, repository)
+        if not reply.get("progress"):
+            lines.append(reply.get("status", ""))
+    return "\n".join(lines)
+
+
+def _registry_error(message: str, doing: str, repository: str) -> EngineError:
+    registry, _ = docker.auth.resolve_repository_name(repository)
+    remedy = (
+        f"Run `docker login {registry}`, with an account that may use {repository}."
+        if _REFUSED.search(message)
+        else f"Check the name, and that the engine can reach {registry}."
+    )
+    return EngineError(f"Docker could not {doing}: {message}", remedy)

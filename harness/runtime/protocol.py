@@ -1,0 +1,129 @@
+"""What the pipeline needs from a runtime. `tests/runtime/test_contract.py` holds each to it."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import IO, Protocol
+
+from harness.cuda.gpus import GpuHost
+from harness.image.model import Identity, Image
+from harness.image.recipe import Recipe
+from harness.lock.sandbox import Sandbox
+from harness.run.job import Job
+from harness.run.runner import Process
+
+
+@dataclass(frozen=True)
+class HostFacts:
+    """The machine on which a runtime runs things, which need not be this one."""
+
+    runtime: str
+    version: str
+    architecture: str
+    """As in a platform: `amd64` or `arm64`."""
+    cores: int
+    memory: int
+    storage_driver: str
+
+
+@dataclass(frozen=True)
+class Isolation:
+    """What a runtime keeps a scenario from doing."""
+
+    network: bool
+    """Reaching the network, unless the scenario asks for it."""
+    files: bool
+    """Reading the host's files, and writing to its environment."""
+    memory: bool
+    """Using more memory than its limit."""
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """What `clean` removed, or would remove."""
+
+    containers: tuple[str, ...]
+    images: tuple[str, ...]
+    """Tags, or the id of what a failed build left."""
+    freed_bytes: int
+    kept_bytes: int
+
+
+class ImageTransfer(Protocol):
+    """Naming an image and moving it between machines, for pins."""
+
+    def identify(self, reference: str) -> Identity | None:
+        """Return what tells this image from any other, or None if it is not here."""
+
+    def inspect(self, reference: str) -> Image:
+        """Return an image that is already here, with the list of what it holds."""
+
+    def tag(self, image: str, tag: str) -> None: ...
+
+    def push(self, image: str, repository: str, tag: str) -> str:
+        """Send it to a registry, and return `repository@sha256:...`."""
+
+    def pull(self, reference: str, platform: str) -> None: ...
+
+    def save(self, tag: str) -> Iterator[bytes]:
+        """Yield the image as an archive."""
+
+    def load(self, archive: IO[bytes]) -> list[str]:
+        """Read an archive, and return a reference to each image in it."""
+
+
+class Runtime(Protocol):
+    """Prepares recipes and runs jobs. Its methods may be called from several threads at once.
+
+    Trouble of its own or of the host raises `HostError`.
+    """
+
+    name: str
+    isolation: Isolation
+
+    def connect(self) -> HostFacts:
+        """Describe the host. The first call also removes what killed runs left behind."""
+
+    def close(self) -> None:
+        """Stop all that it still runs. Threads that go on using it get `Interrupted`."""
+
+    def check_interrupted(self) -> None:
+        """Raise `Interrupted` if it has been closed."""
+
+    def prepare(self, recipe: Recipe) -> Image:
+        """Install the recipe, unless that has been done. A step that fails raises `BuildError`."""
+
+    def discard(self, tag: str) -> None:
+        """Remove a prepared image, unless another process relies on it."""
+
+    def open_sandbox(self, recipe: Recipe) -> AbstractContextManager[Sandbox]:
+        """Return a confined place with the recipe's Python and the network, for resolvers."""
+
+    def start(self, job: Job) -> AbstractContextManager[Process]:
+        """Run a job under the launcher. Nothing of it outlives the block."""
+
+    def open_shell(self, job: Job) -> int:
+        """Connect the terminal to a shell where the job would run. Return its exit status."""
+
+    def find_gpus(self, wanted: Sequence[str]) -> GpuHost:
+        """Return the GPUs that `wanted` names by index or UUID, or all of them."""
+
+    def describe_base(self) -> str:
+        """Get what environments are built on, and say what it is."""
+
+    def free_bytes(self) -> int:
+        """Return the room that is left for environments."""
+
+    def clean(
+        self,
+        pinned: Collection[str],
+        unused_since: datetime | None,
+        max_bytes: int | None,
+        *,
+        dry_run: bool,
+    ) -> Sweep:
+        """Remove the images that are not `pinned`: all, or as many as the two limits call for."""
+
+    @property
+    def images(self) -> ImageTransfer: ...
