@@ -13,7 +13,7 @@ DEFAULT_BASE = "debian:12-slim"
 DEFAULT_PLATFORM = "linux/amd64"
 LATEST = "latest"
 GAP = "FILL-ME"
-"""Stands for a version or a script that nobody has supplied yet."""
+"""The placeholder for a version or a script that nobody has supplied yet."""
 
 Expectation = Literal["pass", "fail", "timeout", "any"]
 SHELL = ("sh", "-c")
@@ -43,7 +43,8 @@ class Requirement:
     def __str__(self) -> str:
         extras = f"[{','.join(self.extras)}]" if self.extras else ""
         specifier = " (latest)" if self.specifier == LATEST else self.specifier
-        return f"{self.name}{extras}{specifier}" + (f" ; {self.marker}" if self.marker else "")
+        marker = f" ; {self.marker}" if self.marker else ""
+        return f"{self.name}{extras}{specifier}{marker}"
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,8 @@ class Project:
 
 @dataclass(frozen=True)
 class Index:
+    """A package index, and the packages that come only from it."""
+
     name: str
     url: str
     packages: tuple[str, ...]
@@ -78,6 +81,8 @@ class Index:
 
 @dataclass(frozen=True)
 class Environment:
+    """What to install in one image, as the matrix asks for it and before it is locked."""
+
     name: str
     python: str | None = None
     packages: tuple[Requirement, ...] = ()
@@ -100,7 +105,7 @@ class Environment:
     base: str = DEFAULT_BASE
     platform: str = DEFAULT_PLATFORM
     gaps: tuple[str, ...] = ()
-    """One sentence for each `GAP` left in it, with its file and line."""
+    """One sentence for each placeholder left in it, with its file and line."""
     where: Location | None = field(default=None, compare=False)
 
 
@@ -114,12 +119,16 @@ class Attachment:
 
 @dataclass(frozen=True)
 class Tolerance:
+    """How far a metric may be from the baseline's: in its own unit, and as a fraction."""
+
     abs: float = 0.0
     rel: float = 0.0
 
 
 @dataclass(frozen=True)
 class MetricRule:
+    """The bounds on one number that a scenario prints."""
+
     name: str
     max: float | None = None
     min: float | None = None
@@ -145,6 +154,8 @@ class MetricRule:
 
 @dataclass(frozen=True, order=True)
 class Cell:
+    """One scenario in one environment, by their names."""
+
     scenario: str
     environment: str
 
@@ -164,6 +175,8 @@ class ScenarioSnapshot:
 
 @dataclass(frozen=True)
 class Scenario:
+    """What to run, in which environments, and how to judge it."""
+
     name: str
     command: tuple[str, ...]
     """The whole argument list: `python SCRIPT ARGS...`, `sh -c TEXT`, or a list as given."""
@@ -211,6 +224,8 @@ class Scenario:
 
 @dataclass(frozen=True)
 class Matrix:
+    """The environments and scenarios of a project, by name."""
+
     root: Path
     """The folder that paths are relative to, and that holds `images/` and `pins/`."""
     environments: Mapping[str, Environment]
