@@ -29,15 +29,15 @@ def command(
 
     matrix = load_matrix(matrix_file)
     a, b = _environment(matrix, first), _environment(matrix, second)
-    setups = []
+    sides = []
     for environment in (a, b):
         lock = _lock(matrix, environment)
         for warning in lock.warnings:
             complain(f"warning: {environment.name}: {warning}")
         project = environment.project
         folder = os.path.relpath(project.path, matrix.root) if project else None
-        setups.append(EnvironmentParts.of_lock(lock, environment.base, folder))
-    found = differences(setups[0], setups[1])
+        sides.append(EnvironmentParts.of_lock(lock, environment.base, folder))
+    found = differences(sides[0], sides[1])
     if as_json:
         say_json({"a": a.name, "b": b.name, "differences": [asdict(each) for each in found]})
     elif found:
@@ -58,7 +58,7 @@ def _environment(matrix: "Matrix", name: str) -> "Environment":
 
 
 def _lock(matrix: "Matrix", environment: "Environment") -> "Lock":
-    """The saved lock. Only one that is missing or stale needs the engine."""
+    """Return the saved lock. Only one that is missing or stale needs the engine."""
     from harness.lock.lockfile import LockFolder, with_settings
 
     if lock := LockFolder(matrix.root / "images", environment).read_current():

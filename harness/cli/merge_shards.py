@@ -1,6 +1,5 @@
 """`harness merge-shards`: the last job of a sharded run."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -29,26 +28,20 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Merge shards against the matrix; on GitHub Actions, add a summary and annotations."""
-    from harness.actions import runner
-    from harness.actions.annotations import annotate
-    from harness.actions.gather import gather
+    from harness.actions import add_summary, gather, print_annotations
     from harness.matrix.load import load_matrix
     from harness.matrix.select import select_cells
-    from harness.report.markdown import render_markdown
-    from harness.report.merge import RESULTS_FILE
     from harness.report.terminal import summary
     from harness.report.write import write_reports
+    from harness.results import RESULTS_FILE
 
     matrix = load_matrix(matrix_file)
     results = gather(matrix, select_cells(matrix, scenarios, environments), count, folder, output)
     results.write(output / RESULTS_FILE)
     write_reports(results, output)
-    runner.add_summary(render_markdown(results))
+    add_summary(results)
     show(summary(results, output), on_stderr=as_json)
-    if runner.is_present():
-        # Not through the console, which defuses workflow commands. The runner reads both streams.
-        for annotation in annotate(results, matrix):
-            sys.stderr.write(annotation.as_command(runner.workspace()) + "\n")
+    print_annotations(results, matrix)
     if as_json:
         say_json(results)
     raise Exit(results.exit_code)

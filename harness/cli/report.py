@@ -26,11 +26,11 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Merge the results of runs or shards, and write the reports again."""
-    from harness.report.merge import RESULTS_FILE, collect, own_folder
     from harness.report.terminal import summary
     from harness.report.write import write_reports
+    from harness.results import RESULTS_FILE, collect
 
-    output = output or own_folder(paths) or DEFAULT_OUTPUT
+    output = output or _default_output(paths)
     _refuse_a_live_run(output)
     collected = collect(paths, output)
     results = collected.results
@@ -46,8 +46,18 @@ def command(
     raise Exit(results.exit_code)
 
 
+def _default_output(paths: list[Path]) -> Path:
+    """Return the folder of the run that `paths` names, or `results/` if it names several."""
+    from harness.results import RESULTS_FILE
+
+    file = paths[0] / RESULTS_FILE if paths[0].is_dir() else paths[0]
+    if len(paths) == 1 and file.name == RESULTS_FILE and file.exists():
+        return file.parent
+    return DEFAULT_OUTPUT
+
+
 def _refuse_a_live_run(folder: Path) -> None:
-    """Its newest results would be replaced with older ones."""
+    """Raise if a run is writing to the folder: its results would be replaced with older ones."""
     from harness.pipeline.results_writer import is_in_use
 
     if folder.is_dir() and is_in_use(folder):

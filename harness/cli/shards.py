@@ -9,13 +9,13 @@ from harness.cli.console import say, say_json
 from harness.cli.options import DEFAULT_MATRIX, AsJson, EnvironmentGlobs, MatrixFile
 
 # GitHub's limit on the jobs of one matrix.
-_MOST_SHARDS = 256
+_MAX_SHARDS = 256
 
 
 def command(
     scenarios: Annotated[list[str] | None, Argument(metavar="[SCENARIO]...")] = None,
     at_most: Annotated[
-        int, Option("--at-most", metavar="N", min=1, max=_MOST_SHARDS, help="The most shards.")
+        int, Option("--at-most", metavar="N", min=1, max=_MAX_SHARDS, help="The most shards.")
     ] = 8,
     matrix_file: MatrixFile = DEFAULT_MATRIX,
     environments: EnvironmentGlobs = None,
@@ -24,8 +24,7 @@ def command(
     """Show how the cells split between machines; on GitHub Actions, set the step's outputs."""
     from dataclasses import asdict
 
-    from harness.actions import runner
-    from harness.actions.plan import plan_shards
+    from harness.actions import plan_shards, set_outputs
     from harness.matrix.load import load_matrix
     from harness.matrix.select import select_cells
 
@@ -36,7 +35,7 @@ def command(
         "cpu": [shard.index for shard in shards if not shard.gpu],
         "gpu": [shard.index for shard in shards if shard.gpu],
     }
-    runner.set_outputs({name: json.dumps(value) for name, value in outputs.items()})
+    set_outputs({name: json.dumps(value) for name, value in outputs.items()})
     if as_json:
         say_json({**outputs, "shards": [asdict(shard) for shard in shards]})
         return

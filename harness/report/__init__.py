@@ -1,1 +1,1 @@
-"""Results as a table, Markdown, JUnit and HTML."""
+"""Results as terminal tables, Markdown, JUnit and HTML. `write.py` lists the report files."""

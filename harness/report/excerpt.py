@@ -9,7 +9,7 @@ MAX_LINES = 8
 MAX_LINE_LENGTH = 240
 OMISSION = "..."
 
-_CHATTER = re.compile(
+_NOISE = re.compile(
     r"""
       \d{4}-\d\d-\d\d\ [\d:.]+:\ I\                 # TensorFlow's notes
     | I\d{4}\ [\d:.]+\                              # the same, through glog
@@ -19,30 +19,36 @@ _CHATTER = re.compile(
     """,
     re.VERBOSE,
 )
+# An assertion's explanation, or a line of the closing summary.
 _PYTEST_FAILURE = re.compile(r"E {3}|(FAILED|ERROR) \S+\.py")
 
 
 def log_excerpt(tail: str, symptom_line: str | None) -> str:
-    """The symptom, then a crash, pytest's failures, the last traceback or the output's end."""
+    """Pick at most `MAX_LINES` lines from the end of a log.
+
+    They are the first of these that it has: a crash, pytest's failures, its last traceback, its
+    last lines. The line that matched the scenario's symptom is always among them.
+    """
     lines = printable(tail).split("\n")
     tracebacks = [found for found in read_tracebacks(tail) if found.origin != "ignored"]
     crashes = [found for found in tracebacks if found.origin == "crash"]
+    failures = _pytest_failures(lines)
     if crashes:
-        chosen = _without_chatter(lines[crashes[-1].start :])[:MAX_LINES]
-    elif failures := _pytest_failures(lines):
+        chosen = _without_noise(lines[crashes[-1].start :])[:MAX_LINES]
+    elif failures:
         chosen = failures
     elif tracebacks:
         chosen = _traceback(tracebacks[-1], lines)
     else:
-        chosen = _without_chatter(lines)[-MAX_LINES:]
+        chosen = _without_noise(lines)[-MAX_LINES:]
     symptom = printable(symptom_line or "").strip().partition("\n")[0]
     if symptom and not any(symptom in line for line in chosen):
-        chosen = [symptom, OMISSION, *chosen[2 - MAX_LINES :]] if chosen else [symptom]
+        chosen = [symptom, OMISSION, *chosen[-(MAX_LINES - 2) :]] if chosen else [symptom]
     return "\n".join(shortened(line, MAX_LINE_LENGTH) for line in chosen)
 
 
-def _without_chatter(lines: list[str]) -> list[str]:
-    return [line.rstrip() for line in lines if not _CHATTER.match(line)]
+def _without_noise(lines: list[str]) -> list[str]:
+    return [line.rstrip() for line in lines if not _NOISE.match(line)]
 
 
 def _pytest_failures(lines: list[str]) -> list[str]:
@@ -53,20 +59,26 @@ def _pytest_failures(lines: list[str]) -> list[str]:
 
 
 def _traceback(traceback: Traceback, lines: list[str]) -> list[str]:
-    """The user's last frame, the innermost frame, and the exception."""
+    """Return the user's last frame, the innermost frame, and the exception."""
     frames, chosen = traceback.frames, []
-    own = [at for at, frame in enumerate(frames) if not frame.in_library and frame.file[:1] != "<"]
-    if own and own[-1] < len(frames) - 1:
+    innermost = len(frames) - 1
+    own = [position for position, frame in enumerate(frames) if _is_users(frame)]
+    if own and own[-1] != innermost:
         chosen += _frame_lines(frames[own[-1]])
-        if own[-1] < len(frames) - 2:
+        if own[-1] + 1 != innermost:
             chosen.append(f"  {OMISSION}")
     if frames:
         chosen += _frame_lines(frames[-1])
-    chosen += _without_chatter(lines[traceback.raised_at :])
+    chosen += _without_noise(lines[traceback.raised_at :])
     if len(chosen) <= MAX_LINES:
         return chosen
     # The script may have printed the traceback and gone on, so its last line matters too.
     return [*chosen[: MAX_LINES - 2], OMISSION, chosen[-1]]
+
+
+def _is_users(frame: Frame) -> bool:
+    # Names such as <string> and <frozen importlib._bootstrap> are not files.
+    return not frame.in_library and not frame.file.startswith("<")
 
 
 def _frame_lines(frame: Frame) -> list[str]:

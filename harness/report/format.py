@@ -1,4 +1,4 @@
-"""How every report spells text, numbers and verdicts, and how it quotes them in Markdown."""
+"""How every report spells text, numbers and verdicts, and quotes them in Markdown and HTML."""
 
 import html
 import math
@@ -6,6 +6,10 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+
+import jinja2
+from markupsafe import Markup
 
 from harness.matrix.model import MetricRule
 from harness.results import CellResult, EnvironmentRecord, Results
@@ -261,3 +265,27 @@ def folded(summary: str, body: str) -> str:
 def _backticks(text: str, at_least: int) -> str:
     """Return a run of backticks that is longer than any in the text."""
     return "`" * max(at_least, *(len(run) + 1 for run in re.findall("`*", text)))
+
+
+# HTML and SVG.
+
+
+def template(name: str) -> jinja2.Template:
+    """Return a template from `templates/`. All text that it prints is made `safe` and escaped."""
+    return _templates().get_template(name)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    def made_safe(value: object) -> object:
+        return safe(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("harness.report"),
+        autoescape=True,
+        finalize=made_safe,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )

@@ -1,106 +1,103 @@
-"""The HTML report."""
+"""`report.html`: one self-contained page. The layout is in `templates/page.html.j2`."""
 
 import base64
 import hashlib
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from markupsafe import Markup
 
 from harness.matrix.model import MetricRule
-from harness.report import format as outcome
-from harness.report import format as wording
-from harness.report import reproduce as commands
+from harness.report import format as words
+from harness.report import reproduce, tables
 from harness.report.compare import Comparison, compare_cells
-from harness.report.merge import read_log
-from harness.report.plot import inline_plot, metric_plot, template
-from harness.report.tables import count_tests, failed_tests, grids, place_namer, suites
-from harness.results import CellResult, Results
+from harness.report.plot import inline_plot, metric_plot
+from harness.results import CellResult, Results, read_log
 from harness.text import counted
 
 MAX_LOG_BYTES = 64_000
 ALL_LOG_BYTES = 4_000_000
 _ALWAYS_MEASURED = ("wall_seconds", "cpu_seconds", "peak_memory_mb")
-_MOST_OPENED = 5
+_MAX_OPENED = 5
 
 
 def render_page(results: Results, folder: Path) -> str:
-    """`folder` holds the logs."""
-    script = template("page.js").render()
-    place = place_namer(results.cells)
-    surprises = outcome.surprises(results)
-    limits = _log_limits(results.cells)
-    anchors = {id(cell): f"cell-{position}" for position, cell in enumerate(results.cells)}
+    """Return the page, with the logs under `folder` embedded."""
+    script = words.template("page.js").render()
+    place = tables.place_namer(results.cells)
+    surprises = words.surprises(results)
     scenarios = compare_cells(results)
+    # Anchors are numbered, because a name may hold any character.
+    anchors = {id(cell): f"cell-{position}" for position, cell in enumerate(results.cells)}
     scenario_anchors = {name: f"scenario-{position}" for position, name in enumerate(scenarios)}
-    return template("page.html.j2").render(
+    return words.template("page.html.j2").render(
         results=results,
-        grids=grids(results.cells),
+        grids=tables.grids(results.cells),
+        suites=tables.suites(results.cells),
+        sections=[_ScenarioSection(name, row, place) for name, row in scenarios.items()],
         surprises=surprises,
-        opened={anchors[id(cell)] for cell in surprises[:_MOST_OPENED]},
-        sections=[
-            _Section(name, findings, [(place(each.cell), each.cell) for each in findings])
-            for name, findings in scenarios.items()
-        ],
+        opened={anchors[id(cell)] for cell in surprises[:_MAX_OPENED]},
+        script=Markup(script),
+        # The page's Content-Security-Policy allows this script alone.
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         place=place,
         anchor=lambda cell: anchors[id(cell)],
         scenario_anchor=scenario_anchors.get,
-        log=lambda cell: read_log(folder, cell.log, limits[_is_quiet(cell)]),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        tests=suites(results.cells),
-        counts=count_tests,
+        log=_log_reader(results.cells, folder),
         shell_line=shlex.join,
-        failed_tests=failed_tests,
-        commands=commands,
-        outcome=outcome,
-        wording=wording,
         counted=counted,
+        reproduce=reproduce,
+        tables=tables,
+        words=words,
     )
 
 
-def _is_quiet(cell: CellResult) -> bool:
-    return cell.status in ("pass", "skipped") and not cell.contradicts
+def _log_reader(cells: Sequence[CellResult], folder: Path) -> Callable[[CellResult], str | None]:
+    """Share out `ALL_LOG_BYTES`: a quarter to uneventful cells, and the rest to the others."""
 
+    def is_uneventful(cell: CellResult) -> bool:
+        return cell.status in ("pass", "skipped") and not cell.contradicts
 
-def _log_limits(cells: Sequence[CellResult]) -> Mapping[bool, int]:
-    """Bytes for each log, by whether its cell is quiet. Quiet cells share a quarter of the room."""
-    quiet = sum(map(_is_quiet, cells))
-    return {
-        True: min(MAX_LOG_BYTES, ALL_LOG_BYTES // 4 // max(quiet, 1)),
-        False: min(MAX_LOG_BYTES, ALL_LOG_BYTES * 3 // 4 // max(len(cells) - quiet, 1)),
-    }
+    uneventful = sum(1 for cell in cells if is_uneventful(cell))
+
+    def read(cell: CellResult) -> str | None:
+        if is_uneventful(cell):
+            share = ALL_LOG_BYTES // 4 // uneventful
+        else:
+            share = ALL_LOG_BYTES * 3 // 4 // (len(cells) - uneventful)
+        return read_log(folder, cell.log, min(share, MAX_LOG_BYTES))
+
+    return read
 
 
 @dataclass(frozen=True)
-class _Section:
-    """One scenario."""
-
+class _ScenarioSection:
     name: str
-    findings: Sequence[Comparison]
-    labelled: Sequence[tuple[str, CellResult]]
-
-    @property
-    def rules(self) -> dict[str, MetricRule]:
-        return {rule.name: rule for rule in self.findings[0].scenario.rules}
+    cells: Sequence[Comparison]
+    place: Callable[[CellResult], str]
 
     def main_plots(self) -> list[Markup]:
+        """Plot the metrics that have a rule, then the others that the scenario reported."""
         return [self._plot(name) for name in self._metrics() if not self._is_routine(name)]
 
     def routine_plots(self) -> list[Markup]:
+        """Plot the time and memory that every run measures, where no rule is about them."""
         return [self._plot(name) for name in self._metrics() if self._is_routine(name)]
 
+    @property
+    def _rules(self) -> dict[str, MetricRule]:
+        return {rule.name: rule for rule in self.cells[0].scenario.rules}
+
     def _is_routine(self, metric: str) -> bool:
-        return metric in _ALWAYS_MEASURED and metric not in self.rules
+        return metric in _ALWAYS_MEASURED and metric not in self._rules
 
     def _metrics(self) -> list[str]:
-        names = dict.fromkeys(name for _, cell in self.labelled for name in cell.metrics)
-        rules = self.rules
-        return sorted(names, key=lambda name: name not in rules)
+        names = dict.fromkeys(name for each in self.cells for name in each.cell.metrics)
+        return sorted(names, key=lambda name: name not in self._rules)
 
     def _plot(self, metric: str) -> Markup:
-        pairs = zip(self.labelled, self.findings, strict=True)
-        baseline = next((label for (label, _), each in pairs if each.is_baseline), None)
-        return inline_plot(metric_plot(metric, self.labelled, self.rules.get(metric), baseline))
+        labelled = [(self.place(each.cell), each.cell) for each in self.cells]
+        baseline = next((self.place(each.cell) for each in self.cells if each.is_baseline), None)
+        return inline_plot(metric_plot(metric, labelled, self._rules.get(metric), baseline))

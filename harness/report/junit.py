@@ -1,13 +1,14 @@
-"""JUnit XML: a test suite for each scenario, and a test case for each cell."""
+"""`junit.xml`: a test suite for each scenario, and a test case for each cell."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from harness.report.format import (
     headline,
     is_known_failure,
+    join_nonempty,
     one_line,
     origins,
     ratio_with_interval,
@@ -17,20 +18,22 @@ from harness.report.reproduce import rerun_command
 from harness.report.tables import count_tests, failed_tests, place_namer
 from harness.results import CellResult, Results
 
-_MOST_TESTS = 50
+_MAX_FAILED_TESTS = 50
 
 
 def render_junit(results: Results) -> str:
+    """Return the XML document."""
     root = Element("testsuites", name="harness")
     place = place_namer(results.cells)
     suites: dict[str, list[Element]] = {}
     for cell in results.cells:
-        suites.setdefault(one_line(cell.scenario), []).append(_case(cell, place, results))
+        suites.setdefault(one_line(cell.scenario), []).append(_case(cell, place(cell), results))
     for name, cases in suites.items():
         root.append(_suite(name, cases))
-    if faults := _faults_of_the_run(results):
-        root.append(_suite("harness", faults))
-    _count(root)
+    run_errors = _run_errors(results)
+    if run_errors:
+        root.append(_suite("harness", run_errors))
+    _set_totals(root)
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
@@ -38,36 +41,37 @@ def render_junit(results: Results) -> str:
 def _suite(name: str, cases: Sequence[Element]) -> Element:
     suite = Element("testsuite", name=name)
     suite.extend(cases)
-    _count(suite)
+    _set_totals(suite)
     return suite
 
 
-def _count(parent: Element) -> None:
+def _set_totals(parent: Element) -> None:
     tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for attribute, tag in tags.items():
         parent.set(attribute, str(sum(1 for _ in parent.iter(tag))))
 
 
-def _case(cell: CellResult, place: Callable[[CellResult], str], results: Results) -> Element:
-    case = Element("testcase", classname=one_line(cell.scenario), name=one_line(place(cell)))
+def _case(cell: CellResult, place: str, results: Results) -> Element:
+    case = Element("testcase", classname=one_line(cell.scenario), name=one_line(place))
     wall = cell.metrics.get("wall_seconds")
     if wall and math.isfinite(wall.value):
         case.set("time", f"{wall.value:.3f}")
-    if tag := _tag(cell):
-        message = one_line(": ".join(filter(None, (headline(cell), cell.explanation))))
+    tag = _outcome_tag(cell)
+    if tag:
+        message = one_line(join_nonempty(": ", headline(cell), cell.explanation))
         outcome = SubElement(case, tag, type=cell.status, message=message)
-        details = [*failed_tests(cell, _MOST_TESTS), cell.excerpt]
-        outcome.text = safe("\n".join(filter(None, details))) or None
+        details = [*failed_tests(cell, _MAX_FAILED_TESTS), cell.excerpt]
+        outcome.text = safe(join_nonempty("\n", *details)) or None
     SubElement(case, "system-out").text = safe("\n".join(_facts(cell, results)))
     return case
 
 
-def _tag(cell: CellResult) -> str | None:
-    """JUnit has no expected failure. Like pytest, call it skipped: neither red nor passed."""
+def _outcome_tag(cell: CellResult) -> str | None:
     if cell.contradicts:
         return "failure"
     if cell.untested:
         return "error"
+    # JUnit has no expected failure. Like pytest, call it skipped: neither red nor passed.
     return "skipped" if cell.status == "skipped" or is_known_failure(cell) else None
 
 
@@ -76,27 +80,30 @@ def _facts(cell: CellResult, results: Results) -> list[str]:
         f"{name}: {metric.value!r} {ratio_with_interval(metric)}".rstrip()
         for name, metric in cell.metrics.items()
     ]
-    if environment := results.environments.get(cell.environment):
+    environment = results.environments.get(cell.environment)
+    if environment:
         lines += origins(environment)
         lines += [f"warning: {warning}" for warning in environment.warnings]
-    if scenario := results.scenarios.get(cell.scenario):
+    scenario = results.scenarios.get(cell.scenario)
+    if scenario:
         lines += [f"warning: {warning}" for warning in scenario.warnings]
-    paths = {
+    others = {
         "tests": count_tests(cell),
         "image": cell.image,
         "log": cell.log,
         "rerun": rerun_command(cell, results),
     }
-    return lines + [f"{name}: {value}" for name, value in paths.items() if value]
+    return lines + [f"{name}: {value}" for name, value in others.items() if value]
 
 
-def _faults_of_the_run(results: Results) -> list[Element]:
-    """What no cell can show, and a CI page would otherwise paint green."""
-    faults = list(results.gaps)
+def _run_errors(results: Results) -> list[Element]:
+    """Return a case for each error that no cell shows, lest a CI page paint the run green."""
+    errors = list(results.gaps)
     if results.exit_code and all(cell.status == "skipped" for cell in results.cells):
-        faults.append("No cell ran.")
+        errors.append("No cell ran.")
     cases = []
-    for fault in map(one_line, faults):
-        cases.append(case := Element("testcase", classname="harness", name=fault))
-        SubElement(case, "error", type="incomplete", message=fault)
+    for error in map(one_line, errors):
+        case = Element("testcase", classname="harness", name=error)
+        SubElement(case, "error", type="incomplete", message=error)
+        cases.append(case)
     return cases

@@ -1,109 +1,34 @@
-"""Plots of metrics, as SVG."""
+"""Dot plots as SVG: a row for each environment or version, with its samples and the limits."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from harness.matrix.model import MetricRule
-from harness.report.format import number, one_line, safe, times
+from harness.report.format import number, one_line, template, times
 from harness.results import CellResult
 from harness.verdict.model import MetricResult
 
-# A linear or logarithmic axis that holds some values, with round ticks.
-
-
-_LOGARITHMIC_FROM = 20
-_MARGIN = 0.06
-_MOST_TICKS = 6
-
-
-def is_drawable(value: float) -> bool:
-    """False for NaN and infinity, and for magnitudes whose differences would overflow."""
-    return abs(value) < 1e150
-
-
-@dataclass(frozen=True)
-class Axis:
-    low: float
-    high: float
-    """The ends; their logarithms, if `logarithmic`."""
-    logarithmic: bool
-
-    @classmethod
-    def around(cls, values: Iterable[float]) -> "Axis":
-        drawable = list(filter(is_drawable, values)) or [0.0]
-        low, high = min(drawable), max(drawable)
-        logarithmic = low > 1e-150 and high / low >= _LOGARITHMIC_FROM
-        if logarithmic:
-            low, high = math.log10(low), math.log10(high)
-        if high - low <= max(abs(high) * 1e-12, 1e-150):
-            half = abs(high) / 2 if abs(high) > 1e-150 else 1
-            return cls(low - half, high + half, logarithmic)
-        margin = (high - low) * _MARGIN
-        return cls(low - margin, high + margin, logarithmic)
-
-    def share(self, value: float) -> float:
-        """How far along the axis `value` lies, from 0 to 1. What lies beyond an end is at it."""
-        if self.logarithmic:
-            value = math.log10(value) if value > 0 else self.low
-        return min(1.0, max(0.0, (value - self.low) / (self.high - self.low)))
-
-    def ticks(self) -> list[float]:
-        if not self.logarithmic:
-            return _round_numbers(self.low, self.high)
-        if self.high - self.low > 2.5:
-            powers = _round_numbers(self.low, self.high, least_step=1)
-            return [10.0**power for power in powers]
-        powers = [float(power) for power in range(math.floor(self.low), math.ceil(self.high))]
-        ticks = (digit * 10**power for power in powers for digit in (1, 3))
-        return [tick for tick in ticks if self.low <= math.log10(tick) <= self.high]
-
-
-def _round_numbers(low: float, high: float, least_step: float = 0) -> list[float]:
-    rough = max((high - low) / _MOST_TICKS, least_step)
-    power = 10.0 ** math.floor(math.log10(rough))
-    step = next(digit * power for digit in (1, 2, 5, 10, 20) if digit * power >= rough)
-    return [count * step for count in range(math.ceil(low / step), math.floor(high / step) + 1)]
-
-
-# The Jinja templates of the reports. Whatever they print is escaped, and made printable.
-
-
-def template(name: str) -> Template:
-    return _environment().get_template(name)
-
-
-@cache
-def _environment() -> Environment:
-    return Environment(
-        loader=PackageLoader("harness.report"),
-        autoescape=True,
-        finalize=_made_safe,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-
-
-def _made_safe(value: object) -> object:
-    return safe(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
-# A dot plot in SVG: one row for each version, with its samples, its interval and the limits.
-
+# Beyond these magnitudes, the arithmetic of an axis would overflow or underflow.
+_HUGE, _TINY = 1e150, 1e-150
+_LOGARITHMIC_FROM = 20  # The greatest value over the least.
+_POWERS_ONLY_FROM = 2.5  # Decades. A shorter logarithmic axis also has ticks at 3, 30, 300.
+_AXIS_MARGIN = 0.06
+_MAX_TICKS = 6
+_INTERVAL_REACH = 6  # The axis holds an interval's ends up to this factor from its value.
 
 _PHONE_WIDTH = 340
 _CHARACTER_WIDTH = 6.7
 _MAX_LABEL = 22
+_LABEL_HEAD = 7
 
 
 @dataclass(frozen=True)
 class Point:
+    """One row of a plot."""
+
     label: str
     value: float
     """NaN leaves the row without a mark."""
@@ -112,10 +37,13 @@ class Point:
     caption: str = ""
     """Stands at the end of the row, in place of the value."""
     alarming: bool = False
+    """Draws a diamond in place of the dot."""
 
 
 @dataclass(frozen=True)
 class Limit:
+    """A dashed line across the rows."""
+
     value: float
     label: str
 
@@ -130,82 +58,19 @@ class Plot:
 
 
 def inline_plot(plot: Plot) -> Markup:
-    """An `<svg>` element for a page that includes `plot.css` and gives it a width."""
+    """Return an `<svg>` element for a page that includes `plot.css` and gives it a width."""
     frame = _Frame(plot)
     placement = {"style": f"padding: 0 {frame.right}px 0 {frame.left}px"}
     return Markup(template("plot.svg.j2").render(plot=plot, frame=frame, placement=placement))
 
 
 def plot_file(plot: Plot) -> str:
-    """An SVG document with its own style, for light and dark."""
+    """Return an SVG document with its own style, for light and dark."""
     document = template("plot-file.svg.j2")
     return document.render(plot=plot, frame=_Frame(plot), width=720, margin=20)
 
 
-class _Frame:
-    """Where things go: down the page in pixels, and along the axis in per cent."""
-
-    top = 40
-    row_height = 26
-    max_samples = 60
-
-    def __init__(self, plot: Plot) -> None:
-        self.axis = Axis.around(_values(plot))
-        numbers = _distinct_numbers([point.value for point in plot.points])
-        self.labels = [_clipped(point.label) for point in plot.points]
-        self.captions = [
-            _clipped(point.caption or number + plot.unit)
-            for point, number in zip(plot.points, numbers, strict=True)
-        ]
-        self.left = _width_of(self.labels) + 12
-        self.right = _width_of([*self.captions, "log"]) + 16
-        self.bottom = self.top + self.row_height * len(plot.points)
-        self.height = self.bottom + 24
-        self.ticks = self._ticks(plot.unit)
-
-    def x(self, value: float) -> str | None:
-        return None if math.isnan(value) else f"{self.axis.share(value):.1%}"
-
-    def mark(self, value: float) -> str | None:
-        """Like `x`, but a dot at the axis's end would pass infinity off as a number."""
-        return self.x(value) if is_drawable(value) else None
-
-    def _ticks(self, unit: str) -> list[tuple[str | None, str]]:
-        values = self.axis.ticks()
-        texts = [text + unit for text in _distinct_numbers(values)]
-        room = max(_PHONE_WIDTH - self.left - self.right, 100)
-        stride = math.ceil((_width_of(texts) + 4) * len(texts) / room) or 1
-        return list(zip(map(self.x, values), texts, strict=True))[::stride]
-
-
-def _values(plot: Plot) -> Iterator[float]:
-    yield from (limit.value for limit in plot.limits)
-    for point in plot.points:
-        yield from (point.value, *point.samples)
-        # An interval from three samples can be vast. It runs off the axis, and squeezes nothing.
-        reach = 6 * abs(point.value)
-        yield from (end for end in point.interval or () if abs(end) <= reach and end > reach / 36)
-
-
-def _clipped(text: str) -> str:
-    """Names of one group differ at their ends, so the middle gives way."""
-    text = one_line(text)
-    return text if len(text) <= _MAX_LABEL else f"{text[:7]}…{text[8 - _MAX_LABEL :]}"
-
-
-def _distinct_numbers(values: Sequence[float]) -> list[str]:
-    """Spell the values with enough digits to tell them apart, as a tolerance of 1e-6 needs."""
-    finite = [value for value in values if math.isfinite(value)] or [0.0]
-    size, spread = max(map(abs, finite)), max(finite) - min(finite)
-    digits = math.ceil(math.log10(size / spread)) + 2 if 0 < spread < size else 3
-    return [number(value, min(max(digits, 3), 15)) for value in values]
-
-
-def _width_of(texts: Sequence[str]) -> int:
-    return round(max(map(len, texts), default=0) * _CHARACTER_WIDTH)
-
-
-# A metric of judged cells, as a plot.
+# The plot of a metric across cells.
 
 
 def metric_plot(
@@ -214,7 +79,7 @@ def metric_plot(
     rule: MetricRule | None = None,
     baseline: str | None = None,
 ) -> Plot:
-    """`cells` are labelled, and `baseline` is one of the labels. Ratios are drawn as ratios."""
+    """Plot a metric of labelled cells, as ratios under a ratio rule. `baseline` is a label."""
     rule = rule or MetricRule(name)
     measured = [
         (label, cell.metrics[name], name in cell.broken_rules)
@@ -223,10 +88,12 @@ def metric_plot(
     ]
     centre = next((metric.value for label, metric, _ in measured if label == baseline), None)
     if rule.is_ratio and any(metric.ratio is not None for _, metric, _ in measured):
-        points = [
-            _baseline_point(label, metric) if label == baseline else _ratio(label, metric, broken)
-            for label, metric, broken in measured
-        ]
+        points = []
+        for label, metric, broken in measured:
+            if label == baseline:
+                points.append(_baseline_point(label, metric))
+            else:
+                points.append(_ratio_point(label, metric, broken))
         limits = _limits(rule.min_ratio, rule.max_ratio, "x")
         reference = "the baseline" + ("" if centre is None else f" ({number(centre)})")
         return Plot(f"{name} against {reference}", points, limits, unit="x")
@@ -237,7 +104,7 @@ def metric_plot(
     return Plot(name, points, _limits(rule.min, rule.max, "") + _tolerance(rule, centre))
 
 
-def _ratio(label: str, metric: MetricResult, broken: bool) -> Point:
+def _ratio_point(label: str, metric: MetricResult, broken: bool) -> Point:
     if metric.ratio is None:
         return Point(label, math.nan, caption="no ratio", alarming=broken)
     pairs = zip(metric.samples, metric.baseline_samples, strict=False)
@@ -264,3 +131,130 @@ def _tolerance(rule: MetricRule, centre: float | None) -> list[Limit]:
         return []
     slack = rule.tolerance.abs + rule.tolerance.rel * abs(centre)
     return [Limit(centre - slack, ""), Limit(centre + slack, f"±{number(slack)}")]
+
+
+# Layout.
+
+
+class _Frame:
+    """Where things go: down the page in pixels, and along the axis in per cent."""
+
+    top = 40
+    row_height = 26
+    max_samples = 60
+
+    def __init__(self, plot: Plot) -> None:
+        self.axis = Axis.around(_values_on_axis(plot))
+        numbers = _distinct_numbers([point.value for point in plot.points])
+        self.labels = [_clipped(point.label) for point in plot.points]
+        self.captions = [
+            _clipped(point.caption or number + plot.unit)
+            for point, number in zip(plot.points, numbers, strict=True)
+        ]
+        self.left = _width_of(self.labels) + 12
+        self.right = _width_of([*self.captions, "log"]) + 16
+        self.bottom = self.top + self.row_height * len(plot.points)
+        self.height = self.bottom + 24
+        self.ticks = self._ticks(plot.unit)
+
+    def x(self, value: float) -> str | None:
+        """Return the position along the axis, or None for NaN."""
+        return None if math.isnan(value) else f"{self.axis.share(value):.1%}"
+
+    def mark(self, value: float) -> str | None:
+        """Like `x`, but None for infinity: a dot at the axis's end would pass for a number."""
+        return self.x(value) if _is_drawable(value) else None
+
+    def _ticks(self, unit: str) -> list[tuple[str | None, str]]:
+        """Return the positions and labels, thinned out so that none overlap on a phone."""
+        values = self.axis.ticks()
+        texts = [text + unit for text in _distinct_numbers(values)]
+        room = max(_PHONE_WIDTH - self.left - self.right, 100)
+        stride = math.ceil((_width_of(texts) + 4) * len(texts) / room) or 1
+        return list(zip(map(self.x, values), texts, strict=True))[::stride]
+
+
+def _values_on_axis(plot: Plot) -> Iterator[float]:
+    yield from (limit.value for limit in plot.limits)
+    for point in plot.points:
+        yield from (point.value, *point.samples)
+        # An interval from three samples can be vast. It runs off the axis, and squeezes nothing.
+        size = abs(point.value)
+        for end in point.interval or ():
+            if size / _INTERVAL_REACH < end <= size * _INTERVAL_REACH:
+                yield end
+
+
+def _clipped(text: str) -> str:
+    """Shorten a label in its middle, because the names of one group differ at their ends."""
+    text = one_line(text)
+    if len(text) <= _MAX_LABEL:
+        return text
+    tail = _MAX_LABEL - _LABEL_HEAD - 1
+    return f"{text[:_LABEL_HEAD]}…{text[-tail:]}"
+
+
+def _distinct_numbers(values: Sequence[float]) -> list[str]:
+    """Spell the values with enough digits to tell them apart, as a tolerance of 1e-6 needs."""
+    finite = [value for value in values if math.isfinite(value)] or [0.0]
+    size, spread = max(map(abs, finite)), max(finite) - min(finite)
+    digits = math.ceil(math.log10(size / spread)) + 2 if 0 < spread < size else 3
+    return [number(value, min(max(digits, 3), 15)) for value in values]
+
+
+def _width_of(texts: Sequence[str]) -> int:
+    return round(max(map(len, texts), default=0) * _CHARACTER_WIDTH)
+
+
+def _is_drawable(value: float) -> bool:
+    """Return False for NaN, infinity and what is too large for an axis."""
+    return abs(value) < _HUGE
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A linear or logarithmic axis with round ticks."""
+
+    low: float
+    high: float
+    """The ends; their logarithms, if `logarithmic`."""
+    logarithmic: bool
+
+    @classmethod
+    def around(cls, values: Iterable[float]) -> "Axis":
+        """Return an axis that holds the values."""
+        drawable = list(filter(_is_drawable, values)) or [0.0]
+        low, high = min(drawable), max(drawable)
+        logarithmic = low > _TINY and high / low >= _LOGARITHMIC_FROM
+        if logarithmic:
+            low, high = math.log10(low), math.log10(high)
+        if high - low <= max(abs(high) * 1e-12, _TINY):
+            # The values are all the same, so there is no spread to take a margin from.
+            half = abs(high) / 2 if abs(high) > _TINY else 1
+            return cls(low - half, high + half, logarithmic)
+        margin = (high - low) * _AXIS_MARGIN
+        return cls(low - margin, high + margin, logarithmic)
+
+    def share(self, value: float) -> float:
+        """Return how far along the axis `value` lies, clamped to between 0 and 1."""
+        if self.logarithmic:
+            value = math.log10(value) if value > 0 else self.low
+        return min(1.0, max(0.0, (value - self.low) / (self.high - self.low)))
+
+    def ticks(self) -> list[float]:
+        if not self.logarithmic:
+            return _round_numbers(self.low, self.high)
+        if self.high - self.low > _POWERS_ONLY_FROM:
+            powers = _round_numbers(self.low, self.high, least_step=1)
+            return [10.0**power for power in powers]
+        powers = [float(power) for power in range(math.floor(self.low), math.ceil(self.high))]
+        ticks = (digit * 10**power for power in powers for digit in (1, 3))
+        return [tick for tick in ticks if self.low <= math.log10(tick) <= self.high]
+
+
+def _round_numbers(low: float, high: float, least_step: float = 0) -> list[float]:
+    """Return the multiples of a step such as 1, 2 or 5 that lie between the two ends."""
+    rough = max((high - low) / _MAX_TICKS, least_step)
+    power = 10.0 ** math.floor(math.log10(rough))
+    step = next(digit * power for digit in (1, 2, 5, 10, 20) if digit * power >= rough)
+    return [count * step for count in range(math.ceil(low / step), math.floor(high / step) + 1)]

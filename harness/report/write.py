@@ -1,16 +1,21 @@
-"""The report files that stand beside `results.json`."""
+"""The report files that are written beside `results.json`. A new format is a line in `FORMATS`."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from harness.files import write_text
-from harness.report.html import render_page
-from harness.report.junit import render_junit
-from harness.report.markdown import render_markdown
+from harness.report import html, junit, markdown
 from harness.results import Results
+
+FORMATS: dict[str, Callable[[Results, Path], str]] = {
+    "junit.xml": lambda results, _: junit.render_junit(results),
+    "report.md": lambda results, _: markdown.render_markdown(results),
+    "report.html": html.render_page,
+}
+"""By file name, a function from the results and the folder of their logs to the file's text."""
 
 
 def write_reports(results: Results, folder: Path) -> None:
-    """Write the reports into `folder`, which holds the logs."""
-    write_text(folder / "junit.xml", render_junit(results))
-    write_text(folder / "report.md", render_markdown(results))
-    write_text(folder / "report.html", render_page(results, folder))
+    """Write every report into `folder`, which holds the logs."""
+    for name, render in FORMATS.items():
+        write_text(folder / name, render(results, folder))

@@ -149,3 +149,7 @@ def save(run, folder, log="the log\n"):
             (folder / each.log).parent.mkdir(parents=True, exist_ok=True)
             (folder / each.log).write_bytes(log.encode())
     return folder
+
+
+def ran(**statuses):
+    return [TestResult(id=name, status=status) for name, status in statuses.items()]

@@ -7,16 +7,15 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from harness.failure import Failure, TestResult
+from harness.failure import Failure
 from harness.image.project import Checkout
 from harness.report.html import render_page
 from harness.report.junit import render_junit
 from harness.report.markdown import MAX_BYTES, render_markdown
 from harness.report.reproduce import rerun_command, shell_command
-from harness.report.tables import suites
 from harness.report.terminal import summary
 from harness.results import Shard
-from tests.report.samples import cell, environment, results
+from tests.report.samples import cell, environment, ran, results
 
 
 def render_terminal(run):
@@ -32,10 +31,6 @@ def render_html(run):
 every_report = pytest.mark.parametrize(
     "render", [render_terminal, render_markdown, render_junit, render_html]
 )
-
-
-def ran(**statuses):
-    return [TestResult(id=name, status=status) for name, status in statuses.items()]
 
 
 @every_report
@@ -81,24 +76,6 @@ def test_only_the_rerun_command_takes_the_extra_arguments():
     run = results(cell(), selector=("--matrix", "m.yaml", "--", "-k", "a or b"))
     assert rerun_command(run.cells[0], run).endswith("m.yaml -- -k 'a or b'")
     assert shell_command(run.cells[0], run).endswith("--matrix m.yaml")
-
-
-def test_tests_that_differ_are_listed_with_regressions_first():
-    old = cell("s", "old", tests=ran(same="pass", gone="pass", hidden="skipped", broke="pass"))
-    new = cell("s", "new", "fail", tests=ran(same="pass", hidden="fail", broke="fail"))
-    suite = suites([old, new, cell("s", "unbuilt", "error")])["s"]
-    assert suite.places == ("old", "new")
-    assert [(row.id, *row.statuses) for row in suite.differing] == [
-        ("broke", "pass", "fail"),
-        ("hidden", "skipped", "fail"),
-        ("gone", "pass", "not run"),
-    ]
-
-
-def test_a_test_that_ran_twice_counts_by_its_failure():
-    twice = cell("s", "b", tests=[*ran(t="fail"), *ran(t="pass")])
-    (row,) = suites([cell("s", "a", tests=ran(t="pass")), twice])["s"].differing
-    assert row.statuses == ("pass", "fail")
 
 
 @every_report

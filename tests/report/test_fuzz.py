@@ -12,9 +12,8 @@ from harness.errors import BadFile
 from harness.report.html import render_page
 from harness.report.junit import render_junit
 from harness.report.markdown import render_markdown
-from harness.report.merge import collect
 from harness.report.terminal import summary
-from harness.results import Results
+from harness.results import Results, collect
 from tests.report.samples import HOSTILE, regression
 
 TEXTS = [

@@ -1,0 +1,165 @@
+"""Sharded runs in CI: planning the shards, gathering their results, and telling GitHub Actions."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from harness.errors import BadFile, HostError, Location
+from harness.matrix.model import Cell, Matrix
+from harness.matrix.select import split_cells, wants_gpu
+from harness.report.format import headline, join_nonempty, safe, some_of, surprises, warnings
+from harness.report.markdown import render_markdown
+from harness.report.tables import failed_tests
+from harness.results import CellResult, Results, collect
+from harness.text import counted
+
+# GitHub keeps ten annotations of a level from each step, and adds one itself for a failed step.
+_MAX_ERRORS = 9
+_MAX_MESSAGE = 4000
+_MAX_FAILED_TESTS = 5
+
+
+# Before and after the shards run, on any CI.
+
+
+@dataclass(frozen=True)
+class PlannedShard:
+    index: int
+    gpu: bool
+    cells: tuple[Cell, ...]
+
+
+def plan_shards(matrix: Matrix, cells: Sequence[Cell], at_most: int) -> list[PlannedShard]:
+    """Split the cells so that no shard is empty. Of N shards, `--shard I/N` gives the Ith."""
+    count = sum(1 for shard in split_cells(matrix, cells, at_most) if shard)
+    return [
+        PlannedShard(index, wants_gpu(matrix, shard), shard)
+        for index, shard in enumerate(split_cells(matrix, cells, count), start=1)
+    ]
+
+
+def gather(
+    matrix: Matrix, cells: Sequence[Cell], count: int, folder: Path, output: Path
+) -> Results:
+    """Merge the shards under `folder` for `output`. A cell that none reported becomes an error."""
+    try:
+        results = collect([folder], output).results
+    except BadFile as error:
+        gaps = tuple(f"No results in {each.where}: {each.cause}" for each in error.problems)
+        results = Results(cells=(), gaps=gaps)
+    gathered = list(results.cells)
+    reported = {result.cell for result in gathered}
+    for index, shard in enumerate(split_cells(matrix, cells, count), start=1):
+        reason = f"shard {index}/{count} left no result for it; see that job's log"
+        gathered += [_lost(matrix, cell, reason) for cell in shard if cell not in reported]
+    positions = {cell: position for position, cell in enumerate(cells)}
+    gathered.sort(key=lambda result: positions.get(result.cell, len(cells)))
+    return results.model_copy(update={"cells": tuple(gathered)})
+
+
+def _lost(matrix: Matrix, cell: Cell, reason: str) -> CellResult:
+    return CellResult(
+        scenario=cell.scenario,
+        environment=cell.environment,
+        device="gpu" if wants_gpu(matrix, [cell]) else "cpu",
+        status="error",
+        expected=matrix.scenarios[cell.scenario].expected(cell.environment),
+        reason=reason,
+    )
+
+
+# Talking to GitHub's runner. Outside GitHub Actions, these functions do nothing.
+
+
+def set_outputs(outputs: Mapping[str, str]) -> None:
+    """Set the step's outputs, each a single line."""
+    _append("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in outputs.items()))
+
+
+def add_summary(results: Results) -> None:
+    """Show the Markdown report on the run's page."""
+    _append("GITHUB_STEP_SUMMARY", render_markdown(results))
+
+
+def print_annotations(results: Results, matrix: Matrix) -> None:
+    """Mark the errors and warnings on the run's page."""
+    if os.environ.get("GITHUB_ACTIONS") != "true":
+        return
+    workspace = Path(os.environ.get("GITHUB_WORKSPACE", "."))
+    for annotation in annotate(results, matrix):
+        # Not through the console, which defuses workflow commands. The runner reads both streams.
+        sys.stderr.write(annotation.as_command(workspace) + "\n")
+
+
+def _append(variable: str, text: str) -> None:
+    """Append to the file that an environment variable names, if it is set."""
+    path = os.environ.get(variable)
+    if not path:
+        return
+    try:
+        with Path(path).open("a", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        cause = f"Could not write {path}: {error.strerror}."
+        raise HostError(cause, f"Check ${variable}.") from error
+
+
+# Annotations: the only workflow commands that the harness issues.
+
+
+@dataclass(frozen=True)
+class Annotation:
+    level: Literal["error", "warning"]
+    title: str
+    message: str
+    where: Location | None = None
+
+    def as_command(self, workspace: Path) -> str:
+        """Return the workflow command: one line, whatever a container put into the message."""
+        properties = {"title": self.title}
+        if self.where:
+            file, root = Path(self.where.file).resolve(), workspace.resolve()
+            if file.is_relative_to(root):
+                properties["file"] = file.relative_to(root).as_posix()
+                properties["line"] = str(self.where.line or 1)
+        listed = ",".join(f"{key}={_escape_property(value)}" for key, value in properties.items())
+        return f"::{self.level} {listed}::{_escape(self.message)}"
+
+
+def annotate(results: Results, matrix: Matrix) -> list[Annotation]:
+    """Return an error for each gap and each cell that needs attention, then the warnings."""
+    annotations = [Annotation("error", "Incomplete results", gap) for gap in results.gaps]
+    annotations += [_cell_error(cell, matrix) for cell in surprises(results)]
+    if len(annotations) > _MAX_ERRORS:
+        annotations, rest = annotations[: _MAX_ERRORS - 1], annotations[_MAX_ERRORS - 1 :]
+        titles = "\n".join(each.title for each in rest)
+        annotations.append(Annotation("error", f"{len(rest)} more", titles))
+    skips = [f"{cell.cell}: {cell.reason}" for cell in results.cells if cell.status == "skipped"]
+    if skips:
+        title = f"{counted(len(skips), 'cell')} skipped"
+        annotations.append(Annotation("warning", title, "\n".join(skips)))
+    lines = [f"{some_of(names)}: {warning}" for warning, names in warnings(results)]
+    if lines:
+        annotations.append(Annotation("warning", counted(len(lines), "warning"), "\n".join(lines)))
+    return annotations
+
+
+def _cell_error(cell: CellResult, matrix: Matrix) -> Annotation:
+    scenario = matrix.scenarios.get(cell.scenario)
+    tests = failed_tests(cell, _MAX_FAILED_TESTS)
+    message = join_nonempty("\n", cell.explanation, *tests, cell.excerpt) or cell.status
+    title = f"{cell.cell}: {headline(cell)}"
+    return Annotation("error", title, message, scenario.where if scenario else None)
+
+
+def _escape(text: str) -> str:
+    # `##[` is the older syntax for a command, which the runner accepts anywhere in a line.
+    text = safe(text)[:_MAX_MESSAGE].replace("##[", "## [")
+    return text.replace("%", "%25").replace("\n", "%0A")
+
+
+def _escape_property(text: str) -> str:
+    return _escape(text).replace(":", "%3A").replace(",", "%2C")

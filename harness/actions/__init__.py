@@ -1,1 +1,0 @@
-"""What a GitHub Actions run needs beyond the plain commands."""
