@@ -11,18 +11,71 @@ from harness.cuda import tables
 from harness.cuda.frameworks import Framework, gpu_frameworks
 from harness.errors import UsageError
 
-# Why a host offers no GPU, read from what its engine, toolkit or driver said.
+_FIELDS = "index,uuid,name,driver_version,memory.total"
+# Drivers before 510 reject the whole query if it names compute_cap.
+QUERY = f"""
+echo "granted=$NVIDIA_VISIBLE_DEVICES"
+ask() {{ nvidia-smi --query-gpu="$1" --format=csv,noheader,nounits; }}
+ask {_FIELDS},compute_cap || ask {_FIELDS}
+"""
+# A value that the driver does not know is in brackets: `[N/A]`. A name may hold commas.
+_ROW = re.compile(
+    r"^(?P<index>\d+), (?P<uuid>[^,]+), (?P<name>.+?), (?P<driver>\d+(?:\.\d+)+), "
+    r"(?:(?P<memory>\d+)|\[[^]]*\])(?:, (?:(?P<capability>\d+\.\d+)|\[[^]]*\]))? *\r?$",
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """One GPU, as nvidia-smi lists it."""
+
+    index: str
+    uuid: str
+    name: str
+    capability: str | None = None
+    """Its compute capability, such as `8.6`, where the driver tells."""
+    memory_mb: int | None = None
+
+    def __str__(self) -> str:
+        return f"GPU {self.index} ({self.name})"
 
 
 @dataclass(frozen=True)
 class NoGpuReason:
+    """Why a host offers no GPU."""
+
     part: Literal["toolkit", "driver", "cards"]
+    """The check of `harness doctor` that reports it."""
     cause: str
     remedy: str
 
 
+@dataclass(frozen=True)
+class GpuHost:
+    """The GPUs that a runtime can give to a container, or the reason why there are none."""
+
+    gpus: tuple[Gpu, ...] = ()
+    driver: str | None = None
+    missing: NoGpuReason | None = None
+    cdi: bool = False
+    """Whether they must be requested as CDI devices, rather than through NVIDIA's hook."""
+
+    @property
+    def cards(self) -> tuple[Gpu, ...]:
+        return self.gpus
+
+    @property
+    def absence(self) -> str | None:
+        """Why there is no GPU, in a sentence."""
+        return self.missing.cause if self.missing else None
+
+
+# Reading the host's GPUs
+
+
 _MAKE_SPEC = "run `sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml`"
-_KNOWN = {
+_KNOWN_ERRORS = {
     r"Driver/library version mismatch": NoGpuReason(
         "driver",
         "The NVIDIA kernel module and its libraries are of different versions.",
@@ -41,7 +94,7 @@ _KNOWN = {
     r"No devices were found": NoGpuReason(
         "cards",
         "The NVIDIA driver finds no GPU.",
-        "Check the card with `nvidia-smi` on the engine's host.",
+        "Check the GPU with `nvidia-smi` on the engine's host.",
     ),
     r"invoking the NVIDIA Container Runtime Hook directly": NoGpuReason(
         "toolkit",
@@ -61,119 +114,75 @@ _KNOWN = {
 }
 
 
+def parse_gpus(output: str) -> GpuHost:
+    """Read the output of `QUERY`."""
+    rows = list(_ROW.finditer(output))
+    if not rows:
+        return GpuHost(missing=explain(output))
+    gpus = []
+    for row in rows:
+        memory_mb = int(row["memory"] or 0) or None
+        gpus.append(Gpu(row["index"], row["uuid"], row["name"], row["capability"], memory_mb))
+    return GpuHost(tuple(gpus), rows[0]["driver"])
+
+
 def explain(output: str) -> NoGpuReason:
-    for pattern, absence in _KNOWN.items():
+    """Return why there is no GPU, given what the engine, toolkit or driver printed."""
+    for pattern, reason in _KNOWN_ERRORS.items():
         if re.search(pattern, output):
-            return absence
-    said = " ".join(re.sub(r"(?m)^granted=.*", "", output).split())[-300:] or "no output"
+            return reason
+    text = " ".join(re.sub(r"(?m)^granted=.*", "", output).split())[-300:] or "no output"
     return NoGpuReason(
         "toolkit",
-        f"A container that asked for a GPU got none: {said}",
+        f"A container that asked for a GPU got none: {text}",
         "Try `docker run --rm --gpus all IMAGE nvidia-smi` on the engine's host.",
     )
 
 
-# Which GPUs the engine can hand to a container, found by asking it for them.
-
-
-_FIELDS = "index,uuid,name,driver_version,memory.total"
-# Drivers before 510 reject the whole query if it names compute_cap.
-QUERY = f"""
-echo "granted=$NVIDIA_VISIBLE_DEVICES"
-ask() {{ nvidia-smi --query-gpu="$1" --format=csv,noheader,nounits; }}
-ask {_FIELDS},compute_cap || ask {_FIELDS}
-"""
-_ROW = re.compile(
-    r"^(?P<index>\d+), (?P<uuid>[^,]+), (?P<name>.+?), (?P<driver>\d+(?:\.\d+)+), "
-    r"(?:(?P<memory>\d+)|\[[^]]*\])(?:, (?:(?P<capability>\d+\.\d+)|\[[^]]*\]))? *\r?$",
-    re.MULTILINE,
-)
-
-
-@dataclass(frozen=True)
-class Gpu:
-    index: str
-    uuid: str
-    name: str
-    capability: str | None = None
-    """Its compute capability, such as `8.6`, where the driver tells."""
-    memory_mb: int | None = None
-
-    def __str__(self) -> str:
-        return f"GPU {self.index} ({self.name})"
-
-
-@dataclass(frozen=True)
-class GpuHost:
-    cards: tuple[Gpu, ...] = ()
-    driver: str | None = None
-    missing: NoGpuReason | None = None
-    cdi: bool = False
-
-    @property
-    def absence(self) -> str | None:
-        """Why there is no card, in a sentence."""
-        return self.missing.cause if self.missing else None
-
-
-def parse_gpus(output: str) -> GpuHost:
-    rows = list(_ROW.finditer(output))
-    cards = tuple(
-        Gpu(
-            row["index"],
-            row["uuid"],
-            row["name"],
-            row["capability"],
-            int(row["memory"] or 0) or None,
-        )
-        for row in rows
-    )
-    return GpuHost(cards, rows[0]["driver"]) if rows else GpuHost(missing=explain(output))
-
-
 def pick(host: GpuHost, wanted: Sequence[str]) -> GpuHost:
+    """Keep only the GPUs that `wanted` names by index or UUID, or all if it names none."""
     chosen = []
     for name in wanted:
-        card = next((card for card in host.cards if name in (card.index, card.uuid)), None)
-        if card is None:
+        gpu = next((gpu for gpu in host.gpus if name in (gpu.index, gpu.uuid)), None)
+        if gpu is None:
             raise UsageError(
-                f"--gpus names {name}, which is no card of this host.",
-                f"Choose among {', '.join(map(str, host.cards))}.",
+                f"--gpus names {name}, which is not a GPU of this host.",
+                f"Choose among {', '.join(map(str, host.gpus))}.",
             )
-        chosen.append(card)
-    return replace(host, cards=tuple(dict.fromkeys(chosen)) or host.cards)
+        if gpu not in chosen:
+            chosen.append(gpu)
+    return replace(host, gpus=tuple(chosen) or host.gpus)
 
 
-# Whether a card and its driver can run an environment, told before anything is built.
+# Checking a GPU and its driver against an environment, before anything is built
 
 
 def incompatibility(
     cuda: str,
     cudnn: str | None,
     versions: Mapping[str, str],
-    card: Gpu,
+    gpu: Gpu,
     driver: str | None,
     omit: Collection[str] = (),
 ) -> str | None:
-    """Why this cannot work, with the remedy. What is unknown is left for the probe to find."""
+    """Return why this cannot work, with a remedy, or None. The probe finds what is unknown."""
     toolkit = tables.toolkit(Version(cuda))
     if toolkit is None:
         return None
     present = gpu_frameworks(versions)
-    compiles = "ptxas" not in omit and any(each.uses_xla for each in present)
-    reason = _old_driver(cuda, toolkit, driver, compiles) if driver else None
-    if reason or card.capability is None:
+    uses_ptxas = "ptxas" not in omit and any(each.uses_xla for each in present)
+    reason = _old_driver(cuda, toolkit, driver, uses_ptxas) if driver else None
+    if reason or gpu.capability is None:
         return reason
-    capability = Version(card.capability)
-    this = f"{card} has compute capability {capability}"
+    capability = Version(gpu.capability)
     cause = _wrong_toolkit(Version(cuda), toolkit, capability, present)
     if cause is None and cudnn:
         cause = _wrong_cudnn(Version(cudnn), capability)
-    return cause and f"{this}, and {cause}"
+    return f"{gpu} has compute capability {capability}, and {cause}" if cause else None
 
 
-def caveat(cuda: str, card: Gpu, driver: str | None) -> str | None:
-    """What may go wrong, or slowly, in a combination that `misfit` lets through."""
+def caveat(cuda: str, gpu: Gpu, driver: str | None) -> str | None:
+    """Return what may fail or be slow in a combination that `incompatibility` accepts."""
     toolkit = tables.toolkit(Version(cuda))
     if toolkit is None or toolkit.series != tables.series(Version(cuda)):
         return f"CUDA {cuda} is newer than the harness's tables; only a run can tell if it fits."
@@ -182,15 +191,15 @@ def caveat(cuda: str, card: Gpu, driver: str | None) -> str | None:
             f"Driver {driver} runs CUDA {cuda} by minor-version compatibility only, which "
             f"fails where the driver has to compile PTX. Driver {toolkit.driver} covers that."
         )
-    if card.capability and Version(card.capability).major > toolkit.cards.highest.major:
+    if gpu.capability and Version(gpu.capability).major > toolkit.capabilities.highest.major:
         return (
-            f"{card} is newer than CUDA {cuda}: the driver has to compile every kernel, which "
+            f"{gpu} is newer than CUDA {cuda}: the driver has to compile every kernel, which "
             "can take many minutes in each run. Raise the scenario's `timeout`."
         )
     return None
 
 
-def _old_driver(cuda: str, toolkit: tables.Toolkit, driver: str, compiles: bool) -> str | None:
+def _old_driver(cuda: str, toolkit: tables.Toolkit, driver: str, uses_ptxas: bool) -> str | None:
     if Version(driver) < toolkit.floor:
         runs = [row.series for row in tables.toolkits() if row.floor <= Version(driver)]
         other = f", or use CUDA {runs[-1]} or older" if runs else ""
@@ -199,7 +208,7 @@ def _old_driver(cuda: str, toolkit: tables.Toolkit, driver: str, compiles: bool)
             f"Upgrade the driver{other}."
         )
     lent = tables.toolkit(tables.lent_release())
-    if compiles and lent and Version(driver) < lent.floor:
+    if uses_ptxas and lent and Version(driver) < lent.floor:
         return (
             f"The image's ptxas, from CUDA {lent.series}, makes code that driver {driver} cannot "
             f"load. Upgrade to driver {lent.floor}, or add `omit: [ptxas]` to let it compile."
@@ -210,33 +219,34 @@ def _old_driver(cuda: str, toolkit: tables.Toolkit, driver: str, compiles: bool)
 def _wrong_toolkit(
     cuda: Version, toolkit: tables.Toolkit, capability: Version, present: list[Framework]
 ) -> str | None:
-    knowing = [
+    supporting = [
         row.series
         for row in tables.toolkits()
-        if row.cards.lowest <= capability <= row.cards.highest
+        if row.capabilities.lowest <= capability <= row.capabilities.highest
     ]
-    remedy = f"Use CUDA {knowing[0]} to {knowing[-1]}, or" if knowing else "Use"
-    if capability < toolkit.cards.lowest:
-        return f"CUDA {cuda} starts at {toolkit.cards.lowest}. {remedy} another card."
+    remedy = f"Use CUDA {supporting[0]} to {supporting[-1]}, or" if supporting else "Use"
+    if capability < toolkit.capabilities.lowest:
+        return f"CUDA {cuda} starts at {toolkit.capabilities.lowest}. {remedy} another GPU."
     if toolkit.series != tables.series(cuda):
-        return None
-    highest = toolkit.cards.highest
+        return None  # It is newer than the tables, so its upper limit is unknown.
+    highest = toolkit.capabilities.highest
     for each in present:
-        # torch ships machine code, good within a major capability; Theano compiles for the card.
-        if (each.kind == "torch" and capability.major > highest.major) or (
-            each.kind == "theano" and capability > highest
+        # Machine code runs within its major capability. Source is compiled for this very GPU.
+        if (each.gpu.kernels == "prebuilt" and capability.major > highest.major) or (
+            each.compiles_source and capability > highest
         ):
-            return f"{each} on CUDA {cuda} has no code for it. {remedy} another card."
+            return f"{each} on CUDA {cuda} has no code for it. {remedy} another GPU."
     return None
 
 
 def _wrong_cudnn(cudnn: Version, capability: Version) -> str | None:
-    cards = tables.cudnn_cards(cudnn)
-    if cards and capability < cards.lowest:
-        return f"cuDNN {cudnn} starts at {cards.lowest}. Use an older `cudnn`, or another card."
-    if cards and capability > cards.highest:
+    supported = tables.cudnn_capabilities(cudnn)
+    if supported and capability < supported.lowest:
+        lowest = supported.lowest
+        return f"cuDNN {cudnn} starts at {lowest}. Use an older `cudnn`, or another GPU."
+    if supported and capability > supported.highest:
         return (
-            f"cuDNN {cudnn} supports none above {cards.highest}, so its results could not be "
-            "trusted. Use a framework release for cuDNN 8 or later, or an older card."
+            f"cuDNN {cudnn} supports none above {supported.highest}, so its results could not be "
+            "trusted. Use a framework release for cuDNN 8 or later, or an older GPU."
         )
     return None

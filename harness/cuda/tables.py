@@ -31,7 +31,7 @@ class Toolkit:
     floor: Version
     """The oldest driver that runs it, by minor-version compatibility."""
     ptx: Version
-    cards: CapabilityRange
+    capabilities: CapabilityRange
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def toolkits() -> tuple[Toolkit, ...]:
             Version(row["driver"]),
             Version(row["floor"]),
             Version(row["ptx"]),
-            CapabilityRange(*map(Version, row["cards"])),
+            CapabilityRange(*map(Version, row["capabilities"])),
         )
         for key, row in _table("toolkits").items()
     )
@@ -88,8 +88,9 @@ def conda_cudnns(cuda: Version) -> list[Version]:
     ]
 
 
-def cudnn_cards(cudnn: Version) -> CapabilityRange | None:
-    row = _row_for("cudnn-cards", cudnn)
+def cudnn_capabilities(cudnn: Version) -> CapabilityRange | None:
+    """Return the compute capabilities that a cuDNN release supports, if they are known."""
+    row = _row_for("cudnn-capabilities", cudnn)
     return CapabilityRange(*map(Version, row)) if row else None
 
 

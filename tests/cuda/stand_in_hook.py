@@ -2,7 +2,7 @@
 """Takes the place of nvidia-container-runtime-hook on a host with no GPU.
 
 It records what the engine was asked and what the container was told, and gives the container an
-nvidia-smi that lists two cards. There is no driver behind them.
+nvidia-smi that lists two GPUs. There is no driver behind them.
 """
 
 import json

@@ -53,8 +53,8 @@ def test_the_chosen_card_is_passed_and_an_unusable_one_is_an_error(
         log.unlink()
         return [without_empty_values(json.loads(line)) for line in lines]
 
-    def run(card):
-        done = harness_cli("build-and-run", "--gpus", card, "--json", cwd=folder, env=private.env)
+    def run(gpu):
+        done = harness_cli("build-and-run", "--gpus", gpu, "--json", cwd=folder, env=private.env)
         [cell] = json.loads(done.stdout)["cells"]
         assert (done.returncode, cell["status"], cell["device"]) == (3, "error", "gpu")
         return cell

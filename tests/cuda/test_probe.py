@@ -13,7 +13,7 @@ import atexit, os
 from types import SimpleNamespace as Namespace
 atexit.register(print, "a log line at shutdown")
 version = Namespace(cuda={cuda!r})
-cuda = Namespace(is_available=lambda: {cards} > 0, device_count=lambda: {cards})
+cuda = Namespace(is_available=lambda: {gpus} > 0, device_count=lambda: {gpus})
 class tensor:
     def __init__(self, rows, device): assert device.startswith("cuda:")
     def mm(self, other): {during}; return self
@@ -25,7 +25,7 @@ RIGHT = [[7, 10], [15, 22]]
 
 
 def probe(folder, env=(), **torch):
-    settings = {"cuda": "12.1", "cards": 1, "product": RIGHT, "during": "pass"} | torch
+    settings = {"cuda": "12.1", "gpus": 1, "product": RIGHT, "during": "pass"} | torch
     (folder / "torch.py").write_text(TORCH.format(**settings))
     done = subprocess.run(
         [sys.executable, "-S", PROBE],
@@ -56,7 +56,7 @@ def test_success_lists_the_cuda_files_that_are_mapped(tmp_path):
 @pytest.mark.parametrize(
     ("torch", "reason"),
     [
-        ({"cards": 0}, "torch sees no GPU"),
+        ({"gpus": 0}, "torch sees no GPU"),
         ({"cuda": None}, "torch is a build without CUDA"),
         ({"product": [[0, 0], [0, 0]]}, "torch computed [[0, 0], [0, 0]] on cuda:0"),
         ({"during": "raise RuntimeError('no kernel\\nimage')"}, "RuntimeError: no kernel image"),

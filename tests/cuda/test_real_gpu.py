@@ -1,4 +1,4 @@
-"""What only a card can show. Each environment is an image of 5 GB or more."""
+"""What only a GPU can show. Each environment is an image of 5 GB or more."""
 
 import json
 
@@ -59,7 +59,7 @@ def cells(tmp_path_factory, harness_cli):
 
 
 @pytest.mark.parametrize("environment", ["tensorflow", "torch"])
-def test_a_cell_records_its_card_and_libraries(cells, environment):
+def test_a_cell_records_its_gpu_and_libraries(cells, environment):
     cell = cells("nothing", environment)
     assert cell["status"] == "pass", cell["reason"]
     assert len(cell["gpu"]["cards"]) == 1

@@ -13,7 +13,7 @@ def test_drivers_and_ptx_never_fall_as_cuda_rises():
         assert older.driver < newer.driver
         assert older.floor <= newer.floor <= newer.driver
         assert older.ptx <= newer.ptx
-        assert older.cards.highest <= newer.cards.highest
+        assert older.capabilities.highest <= newer.capabilities.highest
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import re
 import subprocess
 import sys
 
+# Each has the functions NAME_gpus and NAME_square below, and a `gpu` table in frameworks.toml.
 FRAMEWORKS = ("tensorflow", "torch", "jax", "theano")
 MATRIX = [[1.0, 2.0], [3.0, 4.0]]
 SQUARED = [[7.0, 10.0], [15.0, 22.0]]
@@ -60,7 +61,7 @@ def torch_square(device):
     import torch
 
     matrix = torch.tensor(MATRIX, device=device)
-    # The sum is one of torch's own kernels, which a card that it was not built for lacks.
+    # The sum is one of torch's own kernels, which a GPU that it was not built for lacks.
     return (matrix.mm(matrix) + 0).cpu().tolist()
 
 
@@ -109,7 +110,7 @@ def theano_square(device):
 
 
 def probe_runtime():
-    """With no framework that we know, CUDA's own runtime has to fill memory on the card."""
+    """With no framework that we know, CUDA's own runtime has to fill memory on the GPU."""
     runtime = ctypes.CDLL("libcudart.so")
     runtime.cudaGetErrorString.restype = ctypes.c_char_p
     memory, size = ctypes.c_void_p(), ctypes.c_size_t(4)
@@ -158,7 +159,10 @@ def finish(status, last_line):
 
 def probe_here(name):
     try:
-        probe_runtime() if name == "runtime" else probe_framework(name)
+        if name == "runtime":
+            probe_runtime()
+        else:
+            probe_framework(name)
     except NoGpu as error:
         finish(CPU_BUILD if isinstance(error, CpuBuild) else NO_GPU, str(error))
     except Exception as error:
@@ -167,8 +171,8 @@ def probe_here(name):
     finish(0, json.dumps({"libraries": loaded_libraries()}))
 
 
-def probe_apart(name):
-    """Each framework gets a process of its own: they take all of a card's memory."""
+def probe_in_child(name):
+    """Each framework gets a process of its own: they take all of a GPU's memory."""
     child = subprocess.Popen([sys.executable, __file__, name], stdout=subprocess.PIPE)
     last_line = child.communicate()[0].decode("ascii", "ignore").strip().rpartition("\n")[2]
     if child.returncode in (NO_GPU, CPU_BUILD) or (child.returncode, last_line[:1]) == (0, "{"):
@@ -179,9 +183,9 @@ def probe_apart(name):
 def main():
     names = [name for name in FRAMEWORKS if installed(name)]
     backend = os.environ.get("KERAS_BACKEND")
-    outcomes = [
-        probe_apart(name) for name in ([backend] if backend in names else names or ["runtime"])
-    ]
+    if backend in names:
+        names = [backend]
+    outcomes = [probe_in_child(name) for name in names or ["runtime"]]
     # A CPU build may stand beside a GPU one, as TensorFlow does for tf.data.
     outcomes = [outcome for outcome in outcomes if outcome[0] != CPU_BUILD] or outcomes
     for status, reason in outcomes:
@@ -192,4 +196,7 @@ def main():
 
 
 if __name__ == "__main__":
-    probe_here(sys.argv[1]) if sys.argv[1:] else main()
+    if sys.argv[1:]:
+        probe_here(sys.argv[1])
+    else:
+        main()

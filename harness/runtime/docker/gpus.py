@@ -10,7 +10,7 @@ from harness.runtime.docker.container import ContainerSpec, GpuRequest, run_once
 from harness.runtime.docker.engine import Engine
 
 _CDI_KIND = "nvidia.com/gpu"
-_NOT_FOUND = 127
+_COMMAND_NOT_FOUND = 127
 
 
 def request_for(gpus: Sequence[Gpu], *, cdi: bool) -> GpuRequest | None:
@@ -22,18 +22,19 @@ def request_for(gpus: Sequence[Gpu], *, cdi: bool) -> GpuRequest | None:
 
 
 def find_gpus(engine: Engine, image_id: str, wanted: Sequence[str] = ()) -> GpuHost:
-    """The cards that `wanted` names by index or UUID, or all of them."""
+    """Return the GPUs that `wanted` names, or all. Try NVIDIA's hook first, and then CDI."""
     by_hook = _ask(engine, image_id, GpuRequest(), wanted)
-    if by_hook.cards:
+    if by_hook.gpus:
         return pick(by_hook, wanted)
     by_cdi = _ask(engine, image_id, GpuRequest((f"{_CDI_KIND}=all",), cdi=True), wanted)
-    if by_cdi.cards:
+    if by_cdi.gpus:
         return pick(replace(by_cdi, cdi=True), wanted)
     # Whichever route got past the toolkit has more to say.
     return by_cdi if by_cdi.missing and by_cdi.missing.part != "toolkit" else by_hook
 
 
 def _ask(engine: Engine, image_id: str, request: GpuRequest, wanted: Sequence[str]) -> GpuHost:
+    """Run nvidia-smi in a container that has this GPU request."""
     spec = ContainerSpec(image_id, ["sh", "-c", QUERY], gpus=request, lifetime=120)
     try:
         done = run_once(engine, spec)
@@ -42,7 +43,7 @@ def _ask(engine: Engine, image_id: str, request: GpuRequest, wanted: Sequence[st
         if not re.search(r"nvidia|gpu|\bcdi\b|hook|device driver", error.cause, re.IGNORECASE):
             raise
         return GpuHost(missing=explain(error.cause))
-    if done.exit_code == _NOT_FOUND and "granted=all" in done.output:
+    if done.exit_code == _COMMAND_NOT_FOUND and "granted=all" in done.output:
         # The toolkit took the request but brought no nvidia-smi. The probe will tell the rest.
         names = dict.fromkeys(wanted or ["0"])
         return GpuHost(tuple(Gpu(name, f"unlisted-{name}", "not listed") for name in names))
