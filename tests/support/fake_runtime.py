@@ -212,7 +212,7 @@ class FakeLocker:
 
     def versions(self, environment, prefer):
         named = (*environment.requirements, *environment.packages, *environment.overrides)
-        return {requirement.name: requirement.exact or "1.0" for requirement in named}
+        return {requirement.name: _pinned(requirement) or "1.0" for requirement in named}
 
     def lock(self, environment, prefer=None, beside=()):
         self.locked.append(environment)
@@ -252,6 +252,11 @@ def fake_pipeline(matrix, runtime, *, locker=None, listener=ignore, **options):
     return Pipeline.of(
         matrix, Options(**options), listener, runtime=runtime, locker=locker or FakeLocker()
     )
+
+
+def _pinned(requirement):
+    """A matrix's `lib: 2.0` means `==2.0.*`, which is locked at 2.0 here."""
+    return replace(requirement, specifier=requirement.specifier.removesuffix(".*")).exact
 
 
 def _inventory(recipe):
