@@ -1,4 +1,7 @@
-"""Asking pip, for Python 2.7 to 3.5. It reports no dependency graph."""
+"""Resolving with pip, for Python 2.7 to 3.5, which uv does not support.
+
+pip has no overrides or preferences, so they are imitated here. It reports no dependency graph.
+"""
 
 import json
 import re
@@ -14,81 +17,85 @@ from harness.lock.request import (
     ResolvedPackages,
     ResolveRequest,
     Unsatisfiable,
+    index_urls,
     missing_dates,
 )
-from harness.lock.sandbox import Sandbox
+from harness.lock.sandbox import PackagingTools
 from harness.matrix.model import Requirement
 
 
-def ask_pip(sandbox: Sandbox, question: ResolveRequest, default_index: str) -> ResolvedPackages:
-    """pip has no overrides, so they are plain requirements wherever nothing declares otherwise."""
-    if not question.overrides:
-        return _resolve_preferring(sandbox, question, default_index)
-    forced = sorted(override.name for override in question.overrides)
-    others = (replace(r, specifier="") if r.name in forced else r for r in question.requirements)
-    plain = replace(question, requirements=(*question.overrides, *others), overrides=())
+def resolve_with_pip(
+    tools: PackagingTools, request: ResolveRequest, default_index: str
+) -> ResolvedPackages:
+    """Return the packages that meet the request, or raise `Unsatisfiable`."""
+    if not request.overrides:
+        return _resolve_with_preferences(tools, request, default_index)
+    # An override that conflicts with nothing works as a plain requirement.
+    forced = sorted(override.name for override in request.overrides)
+    others = (replace(r, specifier="") if r.name in forced else r for r in request.requirements)
+    plain = replace(request, requirements=(*request.overrides, *others), overrides=())
     try:
-        return _resolve_preferring(sandbox, plain, default_index)
+        return _resolve_with_preferences(tools, plain, default_index)
     except Unsatisfiable:
-        answer = _resolve_preferring(sandbox, question, default_index)
+        # Resolve without the overrides, and swap their files in afterwards.
+        resolved = _resolve_with_preferences(tools, request, default_index)
     warning = (
         f"pip cannot force a version, so {', '.join(forced)} may have the dependencies of "
         "another release. Name any that are missing under `packages`."
     )
-    return replace(answer, warnings=(warning,))
+    return replace(resolved, warnings=(warning,))
 
 
-def _resolve_preferring(
-    sandbox: Sandbox, question: ResolveRequest, default_index: str
+def _resolve_with_preferences(
+    tools: PackagingTools, request: ResolveRequest, default_index: str
 ) -> ResolvedPackages:
-    """pip has no preferences, so they are constraints until it names them in a conflict."""
-    bounds = (*question.requirements, *question.constraints, *question.overrides)
-    kept = [
-        Requirement(name, f"=={version}")
-        for name, version in question.preferences.items()
-        if all(SpecifierSet(r.specifier).contains(version, True) for r in bounds if r.name == name)
-    ]
+    """Treat each preferred version as a constraint, until pip names it in a conflict."""
+    bounds = (*request.requirements, *request.constraints, *request.overrides)
+    kept = []
+    for name, version in request.preferences.items():
+        specifiers = [SpecifierSet(r.specifier) for r in bounds if r.name == name]
+        if all(specifier.contains(version, prereleases=True) for specifier in specifiers):
+            kept.append(Requirement(name, f"=={version}"))
     while kept:
         try:
-            held = replace(question, constraints=(*question.constraints, *kept))
-            return _resolve(sandbox, held, default_index)
+            constrained = replace(request, constraints=(*request.constraints, *kept))
+            return _run_pip(tools, constrained, default_index)
         except Unsatisfiable as failure:
             conflict = str(failure).partition("ERROR:")[2]
             blamed = set(map(canonicalize_name, re.findall(r"[\w.-]*\w", conflict)))
-            innocent = [each for each in kept if each.name not in blamed]
-            kept = innocent if innocent != kept else []
-    return _resolve(sandbox, question, default_index)
+            if not any(each.name in blamed for each in kept):
+                break
+            kept = [each for each in kept if each.name not in blamed]
+    return _run_pip(tools, request, default_index)
 
 
-def _resolve(sandbox: Sandbox, question: ResolveRequest, default_index: str) -> ResolvedPackages:
-    if not question.requirements:
+def _run_pip(
+    tools: PackagingTools, request: ResolveRequest, default_index: str
+) -> ResolvedPackages:
+    if not request.requirements:
         return ResolvedPackages(())
-    forced = {override.name for override in question.overrides}
-    request = {
-        "requirements": [r.name if r.name in forced else str(r) for r in question.requirements],
-        "constraints": [str(c) for c in question.constraints if c.name not in forced],
-        "overrides": list(map(str, question.overrides)),
-        "override_bounds": [str(c) for c in question.constraints if c.name in forced],
-        "as_of": question.as_of and str(question.as_of),
-        "undated": sorted(question.undated),
+    forced = {override.name for override in request.overrides}
+    settings = {
+        "requirements": [r.name if r.name in forced else str(r) for r in request.requirements],
+        "constraints": [str(c) for c in request.constraints if c.name not in forced],
+        "overrides": list(map(str, request.overrides)),
+        "override_bounds": [str(c) for c in request.constraints if c.name in forced],
+        "as_of": str(request.as_of) if request.as_of else None,
+        "exempt_from_date": sorted(request.exempt_from_date),
         "only_binary": ONLY_WHEELS,
         "default_index": default_index,
-        "indexes": question.tied,
+        "indexes": index_urls(request.indexes),
+        "python": tools.paths.python,
+        "scratch": tools.paths.scratch,
     }
-    sandbox.put({"request.json": json.dumps(request).encode()})
-    sandbox.run("rm", "-rf", "/tmp/files", "/tmp/pip")
-    done = sandbox.run_script(
-        "/usr/bin/python3", "resolve_with_pip.py", f"{sandbox.paths.uploads}/request.json"
-    )
+    settings_file = tools.put("request.json", json.dumps(settings))
+    done = tools.run_script(tools.paths.tool_python, "resolve_with_pip.py", settings_file)
+    output = done.stderr.decode()
     if done.exit_code:
-        account = done.stderr.decode()
-        raise host_error(account) or Unsatisfiable(account)
-    files = sorted(json.loads(done.stdout), key=lambda file: file["name"])
+        raise host_error(output) or Unsatisfiable(output)
     packages = tuple(
-        Distribution(
-            **file, index=index.name if (index := question.index_of(file["name"])) else None
-        )
-        for file in files
-        if file["name"] not in question.omit
+        Distribution(**file, index=request.index_name(file["name"]))
+        for file in sorted(json.loads(done.stdout), key=lambda file: file["name"])
+        if file["name"] not in request.omit
     )
-    return ResolvedPackages(packages, missing_dates=missing_dates(done.stderr.decode()))
+    return ResolvedPackages(packages, missing_dates=missing_dates(output))

@@ -1,9 +1,10 @@
-"""What the user's own package is made of, and what it depends on. None of it runs on the host."""
+"""Reading the user's own package: its files and its dependencies. None of its code runs here."""
 
 import json
 import re
 import tomllib
 from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,14 @@ from packaging.utils import canonicalize_name
 
 from harness.errors import BadFile, Location, LockError
 from harness.lock.model import LockedProject
-from harness.lock.python import MACHINES
-from harness.lock.sandbox import BuildSystem
+from harness.lock.python import machine
 from harness.matrix.model import DEFAULT_PLATFORM, Project, Requirement
 from harness.stored import digest
 from harness.tree import files_under
 
+# What tools write into a checkout, and `.env`, which may hold secrets.
 _LEFTOVERS = re.compile(r"^(build|dist|pins)/|\.egg-info/|(^|/)\.env$")
+# Files that a build backend reads, but not for requirements.
 _PROSE = re.compile(
     r"(^|/)(README|LICEN[CS]E|COPYING|NOTICE|AUTHORS|CHANGE|HISTORY|NEWS|VERSION|MANIFEST)[^/]*$"
     r"|\.(md|rst)$"
@@ -28,13 +30,23 @@ _PROSE = re.compile(
 _METADATA = re.compile(r"pyproject\.toml|setup\.(py|cfg)|requirements.*\.(txt|in)")
 
 
+@dataclass(frozen=True)
+class BuildSystem:
+    """A source tree's `[build-system]`. The defaults are those of a bare setup.py."""
+
+    requires: tuple[str, ...] = ()
+    backend: str = "setuptools.build_meta:__legacy__"
+    backend_path: tuple[str, ...] = ()
+
+
 def project_files(project: Project) -> dict[str, Path]:
+    """Return the files that the project is built from, by relative path."""
     files = files_under(project.folder, ".")
     return {name: path for name, path in files.items() if not _LEFTOVERS.search(name)}
 
 
 def metadata_files(project: Project) -> dict[str, Path]:
-    """The files whose change can change its dependencies."""
+    """Return the top-level files that usually declare a project's dependencies."""
     paths = project.folder.iterdir()
     return {path.name: path for path in paths if _METADATA.fullmatch(path.name) and path.is_file()}
 
@@ -53,7 +65,7 @@ def build_system_of(pyproject: Mapping[str, Any]) -> BuildSystem:
 
 
 def static_metadata(source: Mapping[str, Path]) -> str | None:
-    """The lines of core metadata that matter here, or None if only a build can tell."""
+    """Return the name and dependencies as core metadata, or None if only a build can tell."""
     table = _pyproject(source).get("project")
     if not table or {"dependencies", "optional-dependencies"} & set(table.get("dynamic", ())):
         return None
@@ -61,7 +73,8 @@ def static_metadata(source: Mapping[str, Path]) -> str | None:
     lines += [f"Requires-Dist: {text}" for text in table.get("dependencies", ())]
     for extra, texts in table.get("optional-dependencies", {}).items():
         lines.append(f"Provides-Extra: {extra}")
-        for requirement, _, marker in (text.partition(";") for text in texts):
+        for text in texts:
+            requirement, _, marker = text.partition(";")
             condition = f"({marker}) and " if marker else ""
             lines.append(f'Requires-Dist: {requirement} ; {condition}extra == "{extra}"')
     return "\n".join(lines)
@@ -70,14 +83,17 @@ def static_metadata(source: Mapping[str, Path]) -> str | None:
 def dependencies(
     metadata: str, project: Project, python: str, platform: str = DEFAULT_PLATFORM
 ) -> tuple[Requirement, ...]:
+    """Return what the project and its chosen extras require on that Python."""
     where = Location(str(project.path))
     offered = set(map(canonicalize_name, _field(metadata, "Provides-Extra")))
-    if unknown := set(map(canonicalize_name, project.extras)) - offered:
+    unknown = set(map(canonicalize_name, project.extras)) - offered
+    if unknown:
         remedy = f"Its extras are: {', '.join(sorted(offered)) or 'none'}."
         raise LockError(f"{where}: the project has no extra {min(unknown)}.", remedy)
     own_names = set(map(canonicalize_name, _field(metadata, "Name")))
     declared = [parse_requirement(text, where) for text in _field(metadata, "Requires-Dist")]
     extras = {"", *project.extras}
+    # An extra may require the project itself with other extras, as in all = ["my-tool[test]"].
     while True:
         active = [r for r in declared if applies(r, python, platform, extras)]
         more = {extra for r in active if r.name in own_names for extra in r.extras} - extras
@@ -91,6 +107,7 @@ def dependencies(
 
 
 def parse_requirement(text: str, where: Location | None = None) -> Requirement:
+    """Parse a PEP 508 requirement, refusing one that names a URL."""
     try:
         parsed = Pep508(text)
     except InvalidRequirement as error:
@@ -105,16 +122,16 @@ def parse_requirement(text: str, where: Location | None = None) -> Requirement:
 def applies(
     requirement: Requirement, python: str, platform: str, extras: Iterable[str] = ("",)
 ) -> bool:
-    """Whether its marker holds in the image. The host's own system has no say."""
+    """Return whether its marker holds in the environment, whatever the host's system is."""
     if not requirement.marker:
         return True
-    image = {
+    target = {
         "python_full_version": python,
         "python_version": ".".join(python.split(".")[:2]),
         "implementation_name": "cpython",
         "implementation_version": python,
         "platform_python_implementation": "CPython",
-        "platform_machine": MACHINES[platform.split("/")[1]],
+        "platform_machine": machine(platform),
         "platform_system": "Linux",
         "platform_release": "6.0",
         "platform_version": "",
@@ -122,7 +139,7 @@ def applies(
         "os_name": "posix",
     }
     marker = Marker(requirement.marker)
-    return any(marker.evaluate(image | {"extra": extra}) for extra in extras)
+    return any(marker.evaluate(target | {"extra": extra}) for extra in extras)
 
 
 def locked_project(
@@ -144,31 +161,33 @@ def locked_project(
 
 
 def text_digest(path: Path) -> str:
-    """A digest that line endings and spacing do not change."""
+    """Return a digest that line endings and spacing do not change."""
     return digest(path.read_bytes().split())
 
 
 def setuptools_requirements(project: Project) -> list[Requirement]:
-    """What the files under `[tool.setuptools.dynamic]` require. No backend is run to read them."""
+    """Return the requirements in the files that `[tool.setuptools.dynamic]` names."""
     settings = _pyproject(metadata_files(project)).get("tool", {}).get("setuptools", {})
     names = settings.get("dynamic", {}).get("dependencies", {}).get("file", ())
-    paths = [project.folder / name for name in ([names] if isinstance(names, str) else names)]
-    lines = [
-        line.partition("#")[0].strip()
-        for path in paths
-        if path.is_file()
-        for line in path.read_text("utf-8-sig", "replace").splitlines()
-    ]
+    if isinstance(names, str):
+        names = [names]
+    lines = []
+    for name in names:
+        path = project.folder / name
+        if path.is_file():
+            text = path.read_text("utf-8-sig", "replace")
+            lines += [line.partition("#")[0].strip() for line in text.splitlines()]
     return [parse_requirement(line, Location(str(project.path))) for line in lines if line]
 
 
 def _may_hold_requirements(name: str, path: Path, dependencies: Set[str]) -> bool:
-    """Backends also read the README and the version, and editing those must not stale a lock."""
-    is_in_the_request = "/" not in name and _METADATA.fullmatch(name)
-    if is_in_the_request or _PROSE.search(name):
+    """Return whether an edit to a file that the build backend read should make the lock stale."""
+    is_in_the_request_digest = "/" not in name and _METADATA.fullmatch(name)
+    if is_in_the_request_digest or _PROSE.search(name):
         return False
     if re.search("req|dep|constraint", name, re.IGNORECASE) or not name.endswith(".py"):
         return True
+    # A module is usually read for its version number. It counts only if it quotes a dependency.
     quoted = re.findall(r"""["']([\w.-]+)""", path.read_text("utf-8", "replace"))
     return not dependencies.isdisjoint(map(canonicalize_name, quoted))
 
@@ -182,4 +201,4 @@ def _pyproject(source: Mapping[str, Path]) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text("utf-8-sig")) if path else {}
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise BadFile.at(Location(str(path)), f"{error}.", "Mend the TOML.") from error
+        raise BadFile.at(Location(str(path)), f"{error}.", "Correct the TOML.") from error

@@ -12,7 +12,7 @@ from harness.lock.index import Release
 Minor = tuple[int, int]
 """A series of Python, such as (3, 11)."""
 
-MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
+_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 # Since 3.8 in 2019, a new Python has come out every October.
 _FIRST_YEARLY_MINOR, _FIRST_YEARLY_RELEASE = 8, 2019
 _HALF_A_YEAR_AFTER_OCTOBER = 5
@@ -55,7 +55,7 @@ def wheel_pythons(release: Release, platform: str) -> set[Minor]:
 
 def machine(platform: str) -> str:
     """Return Python's name for a platform's processor: `x86_64` for `linux/amd64`."""
-    return MACHINES[platform.split("/")[1]]
+    return _MACHINES[platform.split("/")[1]]
 
 
 def _minor_released_in(year: int) -> int:

@@ -1,7 +1,7 @@
-"""What a PyPI resolver is asked, whichever one answers."""
+"""What goes into a PyPI resolver and what comes out, the same for uv and for pip."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 
@@ -15,48 +15,49 @@ ONLY_WHEELS = (
     *("numpy", "scipy", "pandas", "h5py", "grpcio", "scikit-learn", "matplotlib", "pillow"),
     *("ml-dtypes", "dm-tree", "optree", "pyarrow", "tokenizers", "safetensors"),
 )
-# uv's wording, which resolve_with_pip.py repeats. The group is the name in a file's name.
+# uv's warning, which resolve_with_pip.py imitates. The group is the package in a file's name.
 _NO_DATE = re.compile(r"^warning: `?(\S+?)-v?\d\S* is missing an upload date", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class ResolveRequest:
+    """The input of one run of a resolver."""
+
     requirements: tuple[Requirement, ...]
     as_of: date | None = None
     pinned: frozenset[str] = frozenset()
     """The packages with an exact version, which `as_of` does not bind."""
-    dateless: frozenset[str] = frozenset()
+    allow_undated: frozenset[str] = frozenset()
     """The packages whose files with no upload date may be taken."""
     constraints: tuple[Requirement, ...] = ()
     overrides: tuple[Requirement, ...] = ()
     omit: tuple[str, ...] = ()
     indexes: tuple[Index, ...] = ()
     preferences: Mapping[str, str] = field(default_factory=dict)
+    """Versions to keep wherever the rest allows it."""
 
     @property
-    def undated(self) -> frozenset[str]:
-        """The packages for which the resolver must apply no cut-off."""
-        return self.pinned | self.dateless
+    def exempt_from_date(self) -> frozenset[str]:
+        """The packages to which the resolver must not apply `as_of`."""
+        return self.pinned | self.allow_undated
 
-    def index_of(self, name: str) -> Index | None:
-        return next((index for index in self.indexes if name in index.packages), None)
+    def index_name(self, package: str) -> str | None:
+        """Return the name of the index that serves a package, or None for the default index."""
+        return next((index.name for index in self.indexes if package in index.packages), None)
 
-    @property
-    def tied(self) -> dict[str, str]:
-        """Each package that is tied to an index, with that index's address."""
-        return {name: index.url for index in self.indexes for name in index.packages}
-
-    def bounded_by(self, constraint: Requirement) -> "ResolveRequest":
-        return replace(self, constraints=(*self.constraints, constraint))
+    def with_constraint(self, name: str, specifier: str) -> "ResolveRequest":
+        return replace(self, constraints=(*self.constraints, Requirement(name, specifier)))
 
 
 @dataclass(frozen=True)
 class ResolvedPackages:
+    """The output of one run of a resolver."""
+
     packages: tuple[Distribution, ...]
     source_urls: Mapping[str, str] = field(default_factory=dict)
-    """Where each release that has no wheel lies. Addresses stay out of the lock."""
+    """The source archive of each package that has no wheel. URLs stay out of the lock."""
     missing_dates: frozenset[str] = frozenset()
-    """The packages that had files passed over for want of an upload date."""
+    """The packages that had files skipped for having no upload date."""
     warnings: tuple[str, ...] = ()
 
     @property
@@ -65,18 +66,28 @@ class ResolvedPackages:
 
 
 class Unsatisfiable(Exception):
-    """The resolver's own account of why there is no answer."""
+    """No set of packages meets the request. The message is the resolver's own output."""
 
     def __init__(self, output: str) -> None:
         self.missing_dates = missing_dates(output)
         lines = (line for line in output.splitlines() if not _NO_DATE.search(line))
         super().__init__("\n".join(lines))
 
+    @property
+    def mentioned(self) -> set[str]:
+        """The words of the message, among which are the names of the packages in conflict."""
+        return set(re.findall(r"[\w.-]*\w", str(self).lower()))
+
 
 class UnbuildableSource(Unsatisfiable):
-    """A source release had to be run to learn its dependencies, and that failed."""
+    """A source release had to be built to learn its dependencies, and that failed."""
+
+
+def index_urls(indexes: Iterable[Index]) -> dict[str, str]:
+    """Return the URL of the index that serves each package named under `indexes`."""
+    return {package: index.url for index in indexes for package in index.packages}
 
 
 def missing_dates(output: str) -> frozenset[str]:
-    """Return the packages whose files a resolver says that it passed over, for having no date."""
+    """Return the packages whose files a resolver says that it skipped, for having no date."""
     return frozenset(canonicalize_name(match[1]) for match in _NO_DATE.finditer(output))

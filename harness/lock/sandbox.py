@@ -1,16 +1,22 @@
-"""A confined place with the network, in which resolvers and strangers' setup.py files run."""
+"""Running packaging tools away from the host, since resolving or building can run any setup.py.
+
+A runtime provides a `Sandbox`, which only takes files and runs commands. `PackagingTools` runs
+uv, pip and build backends in one, in the same way for every runtime.
+"""
 
 import io
 import json
 import tarfile
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path, PurePosixPath
+from typing import Protocol
 
 from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
+from harness.lock.project import BuildSystem
+from harness.lock.request import index_urls
 from harness.matrix.model import Index
 from harness.network import HostNetwork
 from harness.text import without_logins
@@ -31,93 +37,129 @@ class Completed:
 
 
 @dataclass(frozen=True)
-class BuildSystem:
-    """A source tree's `[build-system]`. The defaults are those of a bare setup.py."""
-
-    requires: tuple[str, ...] = ()
-    backend: str = "setuptools.build_meta:__legacy__"
-    backend_path: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
 class SandboxPaths:
-    """Where things are, as seen from inside a sandbox."""
+    """Absolute paths, as a command in the sandbox sees them."""
 
     uploads: str
-    """The folder in which `put` makes files appear. It may be read-only."""
+    """The folder that `Sandbox.put` writes to. Commands only read it."""
     scratch: str
-    uv: str
+    """A folder that commands may write to, and that no other sandbox shares."""
     python: str
-    """The environment's Python, which may be as old as 2.7."""
+    """The environment's Python."""
+    uv: str
     tool_python: str
-    """A recent Python, for the harness's own scripts."""
+    """Python 3.7 or later, with pip, for the harness's own scripts."""
+
+
+class Sandbox(Protocol):
+    """A disposable POSIX system with an environment's Python, the network, and no user's files."""
 
     @property
-    def build_tools(self) -> str:
-        """The folder for build backends, which must be on `PYTHONPATH`."""
-        return f"{self.scratch}/build-tools"
+    def paths(self) -> SandboxPaths: ...
 
-
-class Sandbox(ABC):
-    """A runtime supplies `put` and `execute`, and the resolvers use the rest."""
-
-    def __init__(self, paths: SandboxPaths, network: HostNetwork) -> None:
-        self.paths = paths
-        self._network = network
-
-    @abstractmethod
     def put(self, content: Files) -> None:
-        """Make the files appear under `paths.uploads`."""
+        """Write files under `paths.uploads`. Each is given by its content, or as a host's file."""
 
-    @abstractmethod
     def execute(self, command: Sequence[str]) -> Completed:
-        """Run a command with the host's mirrors, proxies and logins."""
+        """Run a command to its end, with the host's proxies and its logins for the indexes.
+
+        Raise `HostError` if it was killed, so that this is not taken for the tool's own failure.
+        """
+
+
+class PackagingTools:
+    """Runs packaging tools in a sandbox, with the host's index and certificate authorities."""
+
+    def __init__(self, sandbox: Sandbox, network: HostNetwork) -> None:
+        self.paths = sandbox.paths
+        self._sandbox = sandbox
+        self._network = network
+        self._build_tools = f"{self.paths.scratch}/build-tools"
+        self._built = f"{self.paths.scratch}/built"
+        self._authorities = self.put("authorities.pem", network.certificates)
+
+    def put(self, name: str, text: str) -> str:
+        """Write a text file into the sandbox, and return its path there."""
+        self._sandbox.put({name: text.encode()})
+        return f"{self.paths.uploads}/{name}"
+
+    def put_folder(self, name: str, content: Files) -> str:
+        """Write a folder into the sandbox, and return its path there."""
+        self._sandbox.put({f"{name}/{path}": file for path, file in content.items()})
+        return f"{self.paths.uploads}/{name}"
 
     def run(self, *command: str) -> Completed:
-        """Run a command, and mask passwords in whatever of its output may be shown."""
-        done = self.execute(command)
-        # An answer is parsed and never shown, and masking could change a name or a hash in it.
+        """Run a command, and mask the logins in any of its output that may be shown."""
+        # The sandbox may have been prepared under another mirror. Only today's counts.
+        unset = ["-u", "PIP_INDEX_URL", "-u", "UV_INDEX_URL"]
+        settings = [f"{name}={value}" for name, value in self._variables().items()]
+        done = self._sandbox.execute(["env", *unset, *settings, *command])
+        # After a success stdout is only parsed, and masking could change a name or hash in it.
         stdout = self._masked(done.stdout) if done.exit_code else done.stdout
         return Completed(done.exit_code, stdout, self._masked(done.stderr))
 
     def run_script(self, python: str, name: str, *arguments: str) -> Completed:
         """Run one of the scripts in `in_image/`."""
-        script = files("harness.lock").joinpath("in_image", name).read_bytes()
-        self.put({name: script})
-        return self.run(python, f"{self.paths.uploads}/{name}", *arguments)
+        script = files("harness.lock").joinpath("in_image", name).read_text("utf-8")
+        return self.run(python, self.put(name, script), *arguments)
 
-    def run_uv(self, tied: Mapping[str, str], *command: str) -> Completed:
-        """Run a command that calls uv. It sees each `tied` package on that index alone."""
-        if not tied:
+    def run_uv(self, indexes: Sequence[Index], *command: str) -> Completed:
+        """Run a command that calls uv, so that a package under `indexes` is sought only there."""
+        urls = index_urls(indexes)
+        if not urls:
             return self.run(*command)
-        routes = json.dumps([self._network.python_index or PYPI_SIMPLE_ENDPOINT, tied])
+        routes = json.dumps([self._network.python_index or PYPI_SIMPLE_ENDPOINT, urls])
         return self.run_script(self.paths.tool_python, "route_indexes.py", routes, *command)
 
     def install_build_tools(
         self, requirements: Iterable[str], indexes: Sequence[Index]
     ) -> Completed:
-        self.put({"tools.txt": "\n".join(requirements).encode()})
-        target = ("--target", self.paths.build_tools, "-r", f"{self.paths.uploads}/tools.txt")
-        tied = {name: index.url for index in indexes for name in index.packages}
-        return self.run_uv(tied, self.paths.uv, "pip", "install", "--no-deps", *target)
+        """Install packages for later commands to import, leaving the environment as it is."""
+        listing = self.put("tools.txt", "\n".join(requirements))
+        options = ["--no-deps", "--target", self._build_tools, "-r", listing]
+        return self.run_uv(indexes, self.paths.uv, "pip", "install", *options)
 
     def call_build_backend(
         self, source: Mapping[str, Path], system: BuildSystem, hook: str
     ) -> Completed:
-        """Call a PEP 517 hook on a copy of `source`. `built_files` returns what it made."""
-        self.put({f"project/{name}": path for name, path in source.items()})
-        call = json.dumps([system.backend, system.backend_path, hook])
-        return self.run_script(self.paths.python, "build_backend.py", call)
+        """Call a PEP 517 hook on a copy of `source`. A sandbox serves one such call."""
+        call = {
+            "backend": system.backend,
+            "backend_path": system.backend_path,
+            "hook": hook,
+            "source": self.put_folder("project", source),
+            "copy": f"{self.paths.scratch}/project",
+            "output": self._built,
+            "build_tools": self._build_tools,
+        }
+        return self.run_script(self.paths.python, "build_backend.py", json.dumps(call))
 
     def built_files(self) -> dict[str, bytes]:
         """Return the files that the build backend made, by name."""
-        packed = self.execute(["tar", "-cC", f"{self.paths.scratch}/built", "."]).stdout
+        packed = self._sandbox.execute(["tar", "-cC", self._built, "."]).stdout
         built = {}
         with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
             for entry in archive:
-                if entry.isfile() and (content := archive.extractfile(entry)):
+                content = archive.extractfile(entry) if entry.isfile() else None
+                if content:
                     built[PurePosixPath(entry.name).name] = content.read()
         return built
+
+    def _variables(self) -> dict[str, str]:
+        variables = {
+            "SSL_CERT_FILE": self._authorities,
+            "PIP_CERT": self._authorities,
+            "PYTHONPATH": self._build_tools,
+            "UV_PYTHON": self.paths.python,
+            "UV_PYTHON_DOWNLOADS": "never",
+            # Error messages are parsed, so they must be plain and unwrapped.
+            "NO_COLOR": "1",
+            "UV_NO_WRAP": "1",
+        }
+        mirror = self._network.python_index
+        if mirror:
+            variables |= {"PIP_INDEX_URL": mirror, "UV_INDEX_URL": mirror}
+        return variables
 
     def _masked(self, output: bytes) -> bytes:
         return without_logins(output.decode(errors="replace"), self._network.secrets).encode()

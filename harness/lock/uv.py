@@ -1,11 +1,10 @@
-"""Asking uv, and reading its answer."""
+"""Resolving with `uv pip compile`, for Python 3.6 and later."""
 
 import json
 import re
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -19,89 +18,104 @@ from harness.lock.request import (
     Unsatisfiable,
     missing_dates,
 )
-from harness.lock.sandbox import Sandbox
+from harness.lock.sandbox import PackagingTools
 
 _SEPARATOR = "# --- pylock ---"
-# One format has the graph and the other has the files. The second run answers from the cache.
+# uv runs twice, because only pins.txt has the dependency graph and only pylock.toml has the files.
+# The second run is held to the first's versions, and is served from the cache.
 _COMPILE_TWICE = f"""
-mkdir -p /tmp/ask && cd /tmp/ask && rm -f pylock.toml && cp "$0"/ask/* . &&
+inputs=$1 work=$2 && shift 2 &&
+mkdir -p "$work" && cd "$work" && rm -f pylock.toml && cp "$inputs"/* . &&
 "$@" -o pins.txt && echo '{_SEPARATOR}' && "$@" -c pins.txt -o pylock.toml
 """
 _UNKNOWN_EXTRA = re.compile(r"package `(\S+?)==(\S+)` does not have an extra named `(\S+)`")
+# A line of pins.txt, such as: idna==3.3  # via requests, yarl
+_PIN_AND_PARENTS = re.compile(r"^([\w.-]+)==.*?# via (.*)$", re.MULTILINE)
 
 
-def ask_uv(
-    sandbox: Sandbox, question: ResolveRequest, python: str = "/opt/env/bin/python"
+def resolve_with_uv(
+    tools: PackagingTools, request: ResolveRequest, python: str
 ) -> ResolvedPackages:
-    if not question.requirements:
+    """Return the packages that meet the request on the interpreter at the path `python`."""
+    if not request.requirements:
         return ResolvedPackages(())
-    sandbox.put({f"ask/{name}": text.encode() for name, text in _input_files(question).items()})
-    shell = ("sh", "-c", _COMPILE_TWICE, sandbox.paths.uploads, sandbox.paths.uv)
-    command = (*shell, *_command(question), "--python", python)
-    done = sandbox.run_uv(question.tied, *command)
+    inputs = tools.put_folder("compile", _input_files(request))
+    work = f"{tools.paths.scratch}/compile"
+    uv = [tools.paths.uv, *_arguments(request), "--python", python]
+    done = tools.run_uv(request.indexes, "sh", "-c", _COMPILE_TWICE, "sh", inputs, work, *uv)
     output = done.stderr.decode()
     if done.exit_code:
         raise _failure(output)
+
     pins, _, pylock = done.stdout.decode().partition(_SEPARATOR)
-    asked = {
-        (r.name, extra) for r in (*question.requirements, *question.overrides) for extra in r.extras
-    }
-    warnings = [
-        f"{name} {version} has no extra `{extra}`, so nothing was installed for it."
-        for name, version, extra in sorted(set(_UNKNOWN_EXTRA.findall(output)))
-        if (name, extra) in asked
-    ]
-    answer = read_answer(question, pins, pylock)
-    return replace(answer, missing_dates=missing_dates(output), warnings=tuple(warnings))
-
-
-def read_answer(question: ResolveRequest, pins: str, pylock: str) -> ResolvedPackages:
     requires = _dependency_graph(pins)
     entries = {entry["name"]: entry for entry in tomllib.loads(pylock).get("packages", ())}
-    needed = _reachable((requirement.name for requirement in question.requirements), requires)
+    needed = _reachable((requirement.name for requirement in request.requirements), requires)
     kept = [entries[name] for name in sorted(needed & entries.keys())]
     return ResolvedPackages(
-        tuple(_distribution(entry, question, requires[entry["name"]]) for entry in kept),
-        {entry["name"]: entry["sdist"]["url"] for entry in kept if not entry.get("wheels")},
+        tuple(_distribution(entry, request, requires[entry["name"]]) for entry in kept),
+        source_urls={each["name"]: each["sdist"]["url"] for each in kept if not each.get("wheels")},
+        missing_dates=missing_dates(output),
+        warnings=_unknown_extras(request, output),
     )
 
 
-def _command(question: ResolveRequest) -> list[str]:
-    command = ["pip", "compile", "pyproject.toml", "--no-header", "--annotation-style=line"]
-    command += ["--no-build-isolation", "--only-binary", ",".join(ONLY_WHEELS)]
-    command += ["-c", "constraints.txt", "--overrides", "overrides.txt", "--excludes", "omit.txt"]
-    if question.as_of:
-        command.append(f"--exclude-newer={question.as_of + timedelta(days=1)}T00:00:00Z")
-        command += [f"--exclude-newer-package={name}=false" for name in sorted(question.undated)]
-    return command
+def _arguments(request: ResolveRequest) -> list[str]:
+    arguments = ["pip", "compile", "pyproject.toml", "--no-header", "--annotation-style=line"]
+    arguments += ["--no-build-isolation", "--only-binary", ",".join(ONLY_WHEELS)]
+    arguments += ["-c", "constraints.txt", "--overrides", "overrides.txt", "--excludes", "omit.txt"]
+    if request.as_of:
+        arguments.append(f"--exclude-newer={request.as_of + timedelta(days=1)}T00:00:00Z")
+        for name in sorted(request.exempt_from_date):
+            arguments.append(f"--exclude-newer-package={name}=false")
+    return arguments
 
 
-def _input_files(question: ResolveRequest) -> dict[str, str]:
-    dependencies = json.dumps(list(map(str, question.requirements)))
+def _input_files(request: ResolveRequest) -> dict[str, bytes]:
+    dependencies = json.dumps(list(map(str, request.requirements)))
     pyproject = f'[project]\nname = "the-environment"\nversion = "0"\ndependencies = {dependencies}'
-    return {
+    texts = {
         "pyproject.toml": pyproject,
-        "constraints.txt": "\n".join(map(str, question.constraints)),
-        "overrides.txt": "\n".join(map(str, question.overrides)),
-        "omit.txt": "\n".join(question.omit),
-        "pins.txt": "\n".join(f"{name}=={v}" for name, v in question.preferences.items()),
+        "constraints.txt": "\n".join(map(str, request.constraints)),
+        "overrides.txt": "\n".join(map(str, request.overrides)),
+        "omit.txt": "\n".join(request.omit),
+        # uv prefers the versions that it finds in its output file.
+        "pins.txt": "\n".join(f"{name}=={v}" for name, v in request.preferences.items()),
     }
+    return {name: text.encode() for name, text in texts.items()}
 
 
 def _failure(output: str) -> Exception:
-    account = "\n".join(line for line in output.splitlines() if not line.startswith("warning: Req"))
-    if trouble := host_error(account):
+    """Return the exception for a failed run. Trouble on the host is never taken for a conflict."""
+    # uv warns "Requirements file ... does not contain any dependencies" of each empty input.
+    lines = [line for line in output.splitlines() if not line.startswith("warning: Req")]
+    output = "\n".join(lines)
+    trouble = host_error(output)
+    if trouble:
         return trouble
-    if re.search("Failed to (download and )?build", account):
-        return UnbuildableSource(account)
-    if "No solution found" in account:
-        return Unsatisfiable(account)
-    return LockError("The resolver failed.", "Its output is in the log.", details=account)
+    if re.search("Failed to (download and )?build", output):
+        return UnbuildableSource(output)
+    if "No solution found" in output:
+        return Unsatisfiable(output)
+    return LockError("The resolver failed.", "Its output is in the log.", details=output)
+
+
+def _unknown_extras(request: ResolveRequest, output: str) -> tuple[str, ...]:
+    """Return a warning for each extra that the user asked for and the release does not have."""
+    asked = set()
+    for requirement in (*request.requirements, *request.overrides):
+        asked |= {(requirement.name, extra) for extra in requirement.extras}
+    return tuple(
+        f"{name} {version} has no extra `{extra}`, so nothing was installed for it."
+        for name, version, extra in sorted(set(_UNKNOWN_EXTRA.findall(output)))
+        if (name, extra) in asked
+    )
 
 
 def _dependency_graph(pins: str) -> defaultdict[str, set[str]]:
+    """Return the packages that each package requires."""
     requires = defaultdict(set)
-    for name, parents in re.findall(r"^([\w.-]+)==.*?# via (.*)$", pins, re.MULTILINE):
+    for name, parents in _PIN_AND_PARENTS.findall(pins):
         for parent in parents.split(","):
             requires[parent.strip()].add(name)
     return requires
@@ -110,28 +124,29 @@ def _dependency_graph(pins: str) -> defaultdict[str, set[str]]:
 def _reachable(roots: Iterable[str], requires: Mapping[str, set[str]]) -> set[str]:
     found, pending = set(), list(roots)
     while pending:
-        if (name := pending.pop()) not in found:
+        name = pending.pop()
+        if name not in found:
             found.add(name)
             pending += requires.get(name, ())
     return found
 
 
 def _distribution(
-    entry: dict[str, Any], question: ResolveRequest, requires: set[str]
+    entry: dict[str, Any], request: ResolveRequest, requires: set[str]
 ) -> Distribution:
+    """Convert one `[[packages]]` entry of pylock.toml."""
     name = entry["name"]
     files = entry.get("wheels") or [entry["sdist"]]
-    hashes = sorted({digest for file in files if (digest := file["hashes"].get("sha256"))})
+    hashes = {file["hashes"]["sha256"] for file in files if file["hashes"].get("sha256")}
     if not hashes:
         cause = f"The index gives no SHA-256 for {name} {entry['version']}, so it cannot be locked."
         raise LockError(cause, "Use an index that publishes hashes.")
-    index = question.index_of(name)
     return Distribution(
         name=name,
         version=entry["version"],
-        hashes=tuple(hashes),
+        hashes=tuple(sorted(hashes)),
         size=max(file.get("size", 0) for file in files),
         from_source=not entry.get("wheels"),
         requires=tuple(sorted(requires)),
-        index=index.name if index else None,
+        index=request.index_name(name),
     )

@@ -1,6 +1,7 @@
-"""Call one PEP 517 hook on the uploaded project, and print the metadata that it wrote, if any.
+"""Call one PEP 517 hook on a copy of the project, and print the metadata that it wrote, if any.
 
 A line `Harness-Read: PATH` follows for each file of the project that the backend read.
+This runs in the environment's Python, from 2.7 on.
 """
 
 import glob
@@ -11,19 +12,22 @@ import os
 import shutil
 import sys
 
-backend_name, backend_path, hook = json.loads(sys.argv[1])
-shutil.copytree("/harness/project", "/tmp/project")
-os.chdir("/tmp/project")
-os.mkdir("/tmp/built")
+CALL = json.loads(sys.argv[1])
+# Python 2 reads JSON strings as unicode, which old build tools refuse as paths.
+PROJECT, OUTPUT = os.path.realpath(str(CALL["copy"])), str(CALL["output"])
+shutil.copytree(str(CALL["source"]), PROJECT)
+os.chdir(PROJECT)
+os.mkdir(OUTPUT)
 # The copy has no version control to take a version from.
 os.environ.setdefault("SETUPTOOLS_SCM_PRETEND_VERSION", "0.0.0")
-os.environ["PATH"] += ":/tmp/build-tools/bin"
-sys.path[:0] = [os.path.abspath(path) for path in backend_path]
+os.environ["PATH"] += ":%s/bin" % str(CALL["build_tools"])
+sys.path[:0] = [os.path.abspath(path) for path in CALL["backend_path"]]
 
 read = set()
 
 
 def note(path, mode):
+    """Remember a file that is opened for reading. A number is a file descriptor."""
     if str(mode).startswith("r") and not isinstance(path, int):
         read.add(os.path.abspath(str(path) if sys.version_info[0] > 2 else path))
 
@@ -41,17 +45,21 @@ if hasattr(sys, "addaudithook"):
 else:
     io.open, __builtins__.open = noting(io.open), noting(open)
 
-module, _, attribute = backend_name.partition(":")
+module, _, attribute = CALL["backend"].partition(":")
 backend = importlib.import_module(module)
-getattr(getattr(backend, attribute) if attribute else backend, hook)("/tmp/built")
-for path in glob.glob("/tmp/built/*.dist-info/METADATA"):
+if attribute:
+    backend = getattr(backend, attribute)
+getattr(backend, CALL["hook"])(OUTPUT)
+
+for path in glob.glob(OUTPUT + "/*.dist-info/METADATA"):
     with open(path, "rb") as metadata:
-        sys.stdout.write("\n" + metadata.read().decode("ascii", "ignore").split("\n\n")[0] + "\n")
+        headers = metadata.read().decode("ascii", "ignore").split("\n\n")[0]
+    sys.stdout.write("\n" + headers + "\n")
 # Before Python 3.8, an import opens its file unseen.
 if not hasattr(sys, "addaudithook"):
     for loaded in list(sys.modules.values()):
         note(getattr(loaded, "__dict__", {}).get("__file__") or "/", "r")
 for path in sorted(read):
-    if path.startswith("/tmp/project/"):
-        name = os.path.relpath(path, "/tmp/project")
+    if path.startswith(PROJECT + "/"):
+        name = os.path.relpath(path, PROJECT)
         sys.stdout.write("Harness-Read: %s\n" % json.dumps(name))

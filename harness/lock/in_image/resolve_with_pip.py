@@ -1,7 +1,7 @@
-"""Resolve for a Python that uv cannot serve, and print the files that pip chose, as JSON.
+"""Resolve for a Python that uv does not support, and print the files that pip chose, as JSON.
 
-This runs under Debian's Python. pip knows nothing of dates, so it is pointed at a local index
-that lists only the files that the request allows.
+This runs in the tools' Python, and starts pip in the environment's. pip knows nothing of dates, so
+it is pointed at a local index that lists only the files that the request allows.
 """
 
 import glob
@@ -11,8 +11,10 @@ import http.server
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import urllib.parse
 
@@ -20,15 +22,18 @@ from pip._vendor import requests
 
 with open(sys.argv[1]) as file:
     REQUEST = json.load(file)
-PYTHON = "/opt/env/bin/python"
+PYTHON = REQUEST["python"]
+WORK = tempfile.mkdtemp(dir=REQUEST["scratch"])
 # The last pip for Python 2.7, and the first there with a resolver that backtracks.
 PIP = "pip==20.3.4"
+# The package that each listed file belongs to. An old source archive's name is ambiguous.
 ORIGINS = {}
-FAULTS = []
+# pip takes an index that fails for one with no releases, so failures are collected here.
+INDEX_ERRORS = []
 
 
 def is_allowed(name, file):
-    if name in REQUEST["undated"] or not REQUEST["as_of"]:
+    if name in REQUEST["exempt_from_date"] or not REQUEST["as_of"]:
         return True
     if not file.get("upload-time"):
         sys.stderr.write("\nwarning: %s is missing an upload date\n" % file["filename"])
@@ -64,6 +69,7 @@ def link(page_url, file):
 
 
 def page(name):
+    """Return the real index's page for a package, without the files that are too new."""
     url = "%s/%s/" % (REQUEST["indexes"].get(name, REQUEST["default_index"]).rstrip("/"), name)
     accept = {"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.1"}
     reply = requests.get(url, headers=accept, verify=os.environ["SSL_CERT_FILE"], timeout=60)
@@ -82,7 +88,7 @@ class DatedIndex(http.server.BaseHTTPRequestHandler):
         try:
             body = page(self.path.strip("/")).encode()
         except (requests.RequestException, ValueError) as error:
-            FAULTS.append(str(error))
+            INDEX_ERRORS.append(str(error))
             body = b""
         self.send_response(200)
         self.send_header("Content-Type", "text/html")
@@ -94,16 +100,17 @@ class DatedIndex(http.server.BaseHTTPRequestHandler):
 
 
 def pip(*arguments):
-    variables = dict(os.environ, PYTHONPATH="/tmp/pip", no_proxy="127.0.0.1")
+    variables = dict(os.environ, PYTHONPATH=WORK + "/pip", no_proxy="127.0.0.1")
     variables["no_proxy"] += "," + os.environ.get("no_proxy", "")
     status = subprocess.call([PYTHON, "-m", "pip", *arguments], stdout=sys.stderr, env=variables)
-    if FAULTS:
-        sys.exit("Failed to fetch: " + FAULTS[0])
+    if INDEX_ERRORS:
+        sys.exit("Failed to fetch: " + INDEX_ERRORS[0])
     if status:
         sys.exit("No solution found")
 
 
 def describe(path):
+    """Return a downloaded file's entry in the lock."""
     filename = os.path.basename(path)
     name = ORIGINS[filename]
     rest = re.sub(r"\.(tar\.\w+|tgz|zip)$", "", filename[len(name) + 1 :])
@@ -123,20 +130,26 @@ def main():
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), DatedIndex)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     index = ["--index-url", "http://127.0.0.1:%d/" % server.server_port]
-    fetch_pip = ["-m", "pip", "install", "--quiet", "--no-deps", "--target", "/tmp/pip", PIP]
+    fetch_pip = ["-m", "pip", "install", "--quiet", "--no-deps", "--target", WORK + "/pip", PIP]
     if subprocess.call([sys.executable, *fetch_pip], stdout=sys.stderr):
         sys.exit("Failed to fetch " + PIP)
     download = ["download", *index, "--no-build-isolation", "--progress-bar", "off"]
     download += ["--use-feature=2020-resolver"]  # the default on Python 2 ignores conflicts
     download += ["--only-binary", ",".join(REQUEST["only_binary"])]
-    with open("/tmp/constraints.txt", "w") as file:
+    constraints = WORK + "/constraints.txt"
+    with open(constraints, "w") as file:
         file.write("\n".join(REQUEST["constraints"]))
-    pip(*download, "-d", "/tmp/files/0", "-c", "/tmp/constraints.txt", *REQUEST["requirements"])
+    pip(*download, "-d", WORK + "/files/0", "-c", constraints, *REQUEST["requirements"])
     if REQUEST["overrides"]:
         forced = [*REQUEST["overrides"], *REQUEST["override_bounds"]]
-        pip(*download, "-d", "/tmp/files/1", "--no-deps", *forced)
-    chosen = {file["name"]: file for file in map(describe, sorted(glob.glob("/tmp/files/*/*")))}
+        pip(*download, "-d", WORK + "/files/1", "--no-deps", *forced)
+    # The overrides' folder sorts last, so their files replace those of the same packages.
+    paths = sorted(glob.glob(WORK + "/files/*/*"))
+    chosen = {file["name"]: file for file in map(describe, paths)}
     json.dump(list(chosen.values()), sys.stdout)
 
 
-main()
+try:
+    main()
+finally:
+    shutil.rmtree(WORK)

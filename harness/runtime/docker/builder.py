@@ -14,6 +14,7 @@ from harness.image.dockerfile import render_dockerfile, requirement_line
 from harness.image.model import Image, Inventory
 from harness.image.recipe import Recipe, SourceStep, Step
 from harness.lock.project import read_build_system
+from harness.lock.sandbox import PackagingTools
 from harness.mutex import host_lock
 from harness.network import HostNetwork
 from harness.runtime.docker.base import Bases
@@ -102,18 +103,19 @@ class Builder:
     def _project_wheel(self, recipe: Recipe, step: SourceStep, image: str) -> Files:
         """Build the project in `image`, which has its dependencies and compilers."""
         with open_sandbox(self._engine, self._network, image, recipe.indexes) as sandbox:
+            tools = PackagingTools(sandbox, self._network)
             if step.build_tools:
                 pins = map(requirement_line, step.build_tools)
-                tools = sandbox.install_build_tools(pins, recipe.indexes)
-                if tools.exit_code:
-                    raise explain_failed_step(tools.output)
+                installed = tools.install_build_tools(pins, recipe.indexes)
+                if installed.exit_code:
+                    raise explain_failed_step(installed.output)
             system = read_build_system(step.files)
-            built = sandbox.call_build_backend(step.files, system, "build_wheel")
+            built = tools.call_build_backend(step.files, system, "build_wheel")
             if built.exit_code:
                 remedy = "Check that `pip wheel` works on it; compilers go under `apt`."
                 error = BuildError("The project could not be built.", remedy, details=built.output)
                 raise host_error(built.output) or error
-            return sandbox.built_files()
+            return tools.built_files()
 
     def _check_room(self, recipe: Recipe, step: Step) -> None:
         if step.size < _WORTH_CHECKING_BYTES:

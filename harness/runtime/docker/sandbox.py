@@ -22,45 +22,33 @@ _LIFETIME_SECONDS = 1800
 _KILLED = (137, 143)  # a shell's statuses for SIGKILL and SIGTERM
 
 
-class ContainerSandbox(Sandbox):
-    def __init__(self, container: Container, env: Mapping[str, str], network: HostNetwork) -> None:
-        super().__init__(_PATHS, network)
+class ContainerSandbox:
+    """A running container that only sleeps, so that commands can be executed in it."""
+
+    paths = _PATHS
+
+    def __init__(self, container: Container, env: Mapping[str, str]) -> None:
         self._container = container
         self._env = env
-        self.put({"authorities.pem": network.certificates.encode()})
 
     def put(self, content: Files) -> None:
         self._container.upload(content)
 
     def execute(self, command: Sequence[str]) -> Completed:
-        done = self._container.execute(["with-host", *self._todays_settings(), *command], self._env)
+        # `with-host` applies the host's mirrors, and the logins that `_env` carries.
+        done = self._container.execute(["with-host", *command], self._env)
         if done.exit_code in _KILLED:
             raise EngineError("The resolver's container was killed.", "Run it again.")
         return done
-
-    def _todays_settings(self) -> list[str]:
-        """An image keeps the mirror and authorities that it was built under. Replace them."""
-        variables = dict.fromkeys(("SSL_CERT_FILE", "PIP_CERT"), f"{UPLOADS}/authorities.pem")
-        if mirror := self._network.python_index:
-            variables |= {"PIP_INDEX_URL": mirror, "UV_INDEX_URL": mirror}
-        settings = (f"{name}={value}" for name, value in variables.items())
-        return ["env", "-u", "PIP_INDEX_URL", "-u", "UV_INDEX_URL", *settings]
 
 
 @contextmanager
 def open_sandbox(
     engine: Engine, network: HostNetwork, image: str, indexes: Sequence[Index]
 ) -> Iterator[Sandbox]:
+    """Start a container of `image` with the network, and remove it afterwards."""
     urls = [index.url for index in indexes]
-    env = {
-        **network.step_variables(urls),
-        "HOME": _PATHS.scratch,
-        "NO_COLOR": "1",
-        "PYTHONPATH": _PATHS.build_tools,
-        "UV_PYTHON": _PATHS.python,
-        "UV_PYTHON_DOWNLOADS": "never",
-        "UV_NO_WRAP": "1",
-    }
+    env = {**network.step_variables(urls), "HOME": _PATHS.scratch}
     spec = ContainerSpec(
         image,
         ["sleep", str(_LIFETIME_SECONDS)],
@@ -70,4 +58,4 @@ def open_sandbox(
     )
     with created(engine, spec) as container:
         container.start()
-        yield ContainerSandbox(container, env, network)
+        yield ContainerSandbox(container, env)

@@ -5,21 +5,30 @@ from unittest.mock import Mock
 import pytest
 
 from harness.errors import HostError, host_error
-from harness.lock.pip import ask_pip
+from harness.lock.pip import resolve_with_pip
 from harness.lock.request import ResolveRequest
-from harness.lock.uv import ask_uv
+from harness.lock.sandbox import Completed, PackagingTools, SandboxPaths
+from harness.lock.uv import resolve_with_uv
 from harness.matrix.model import Requirement
+from harness.network import HostNetwork
 from harness.runtime.docker.builder import explain_failed_step
-from harness.runtime.docker.container import Completed
 
-QUESTION = ResolveRequest((Requirement("six"),))
-
-
-def build_step(sandbox, _):
-    raise explain_failed_step(sandbox.run_script().stderr.decode())
+REQUEST = ResolveRequest((Requirement("six"),))
 
 
-@pytest.mark.parametrize("tool", [ask_uv, lambda *given: ask_pip(*given, "index"), build_step])
+def uv(tools):
+    resolve_with_uv(tools, REQUEST, "python")
+
+
+def pip(tools):
+    resolve_with_pip(tools, REQUEST, "index")
+
+
+def build_step(tools):
+    raise explain_failed_step(tools.run("install").output)
+
+
+@pytest.mark.parametrize("tool", [uv, pip, build_step])
 @pytest.mark.parametrize(
     ("output", "cause"),
     [
@@ -32,11 +41,10 @@ def build_step(sandbox, _):
     ],
 )
 def test_every_tool_reports_it_by_type(tool, output, cause):
-    sandbox = Mock()
-    sandbox.run_uv.return_value = Completed(1, b"", output.encode())
-    sandbox.run_script.return_value = sandbox.run_uv.return_value
+    sandbox = Mock(paths=SandboxPaths("uploads", "scratch", "python", "uv", "python3"))
+    sandbox.execute.return_value = Completed(1, b"", output.encode())
     with pytest.raises(HostError, match=cause):
-        tool(sandbox, QUESTION)
+        tool(PackagingTools(sandbox, HostNetwork()))
 
 
 @pytest.mark.parametrize(
@@ -47,5 +55,5 @@ def test_every_tool_reports_it_by_type(tool, output, cause):
         "Failed to download `a==1.0`\n  Hash mismatch for `a==1.0`",
     ],
 )
-def test_a_fault_of_the_release_is_not_the_hosts(output):
+def test_an_error_in_the_release_is_not_the_hosts(output):
     assert host_error(output) is None

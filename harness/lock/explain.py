@@ -1,0 +1,150 @@
+"""Why an environment cannot be locked, said in terms of the line that asked for it."""
+
+import re
+from datetime import date
+
+from harness import frameworks
+from harness.errors import Location, LockError
+from harness.lock.index import PackageIndex, Release, ReleaseHistory
+from harness.lock.python import wheel_pythons
+from harness.lock.request import ONLY_WHEELS, UnbuildableSource, Unsatisfiable
+from harness.matrix.model import LATEST, Environment, Requirement
+from harness.text import nearest
+
+# uv's reasoning up to its hints, which name flags that the harness lacks, or else pip's error.
+_REASONING = re.compile(r"Because .*?(?=\n\s*hint:|\Z)|ERROR: (?!Command).*", re.DOTALL)
+_MAX_REASONING = 500
+_TAIL = 400
+
+
+def lock_error(where: Location | None, cause: str, remedy: str, details: str = "") -> LockError:
+    """Return an error that begins with the file and line, where those are known."""
+    return LockError(f"{where}: {cause}" if where else cause, remedy, details=details)
+
+
+def explain(
+    failure: Unsatisfiable, environment: Environment, python: str, day: date, index: PackageIndex
+) -> LockError:
+    """Return the error to show for a failed resolution, with the most specific cause found."""
+    output = str(failure)
+    suspects = {r.name: r for r in environment.requirements if r.exact}
+    suspects = {name: r for name, r in suspects.items() if name in failure.mentioned}
+    suspects |= {r.name: r for r in (*environment.packages, *environment.overrides)}
+    try:
+        for requirement in suspects.values():
+            release = release_for(requirement, environment, day, index)
+            is_one_release = requirement.exact or requirement.specifier == LATEST
+            is_series = requirement.specifier.endswith(".*")
+            if is_one_release or (is_series and requirement.name in failure.mentioned):
+                history = index.releases(requirement.name, environment)
+                where = requirement.where or environment.where
+                _check_requires_python(where, requirement, release, history.offered_on(day), python)
+                _check_has_wheels(where, requirement.name, release, history)
+                _check_wheel_python(where, requirement.name, release, python, environment.platform)
+    except LockError as error:
+        return LockError(error.cause, error.remedy, details=output)
+    if isinstance(failure, UnbuildableSource):
+        return _unbuildable_error(output, environment, python, index)
+    cause = f"No packages satisfy {environment.name} on Python {python} as of {day}"
+    remedy = "Change a version or `as_of`, or force a version with `overrides`."
+    return lock_error(environment.where, f"{cause}: {reasoning(output)}", remedy, output)
+
+
+def release_for(
+    requirement: Requirement, environment: Environment, day: date, index: PackageIndex
+) -> Release:
+    """Return the newest release that meets `requirement` on that day, or say why there is none."""
+    name, where = requirement.name, requirement.where or environment.where
+    history = index.releases(name, environment)
+    if not history:
+        guess = nearest(name, {*frameworks.catalogue(), "pytest"} - {name})
+        remedy = f"Did you mean {guess}?" if guess else "Check the name, or `indexes`."
+        raise lock_error(where, f"The index has no package {name}.", remedy)
+    matching = history.matching("" if requirement.specifier == LATEST else requirement.specifier)
+    if not matching:
+        first_bound = requirement.specifier.split(",")[0].lstrip("=<>~!").removesuffix(".*")
+        choices = ", ".join(map(str, history.nearest(first_bound)))
+        cause = f"{name} has no release {requirement.specifier.removeprefix('==')}."
+        raise lock_error(where, cause, f"The nearest are {choices}.")
+    offered = matching.offered_on(day)
+    if isinstance(environment.as_of, date):  # a release with no date may be later than `as_of`
+        offered = offered.dated() or offered
+    candidates = offered or matching.released_by(day)
+    if candidates:
+        return candidates[-1]
+    if requirement.exact:  # `as_of` does not bind an exact version
+        return matching[-1]
+    cause = f"As of {day}, {requirement} was not out yet: it came on {matching.first_date}."
+    raise lock_error(where, cause, "Move `as_of` to that date, or name an exact version.")
+
+
+def reasoning(output: str) -> str:
+    """Return the resolver's reasons on one line."""
+    match = _REASONING.search(output)
+    text = " ".join((match[0] if match else output[-_TAIL:]).split())
+    text = text.replace("the-environment depends on", "you require")
+    text = re.sub(
+        r",? we can conclude that your requirements are unsatisfiable", ", nothing fits", text
+    )
+    return text if len(text) <= _MAX_REASONING else f"{text[:_MAX_REASONING]}..."
+
+
+def _check_requires_python(
+    where: Location | None,
+    requirement: Requirement,
+    release: Release,
+    offered: ReleaseHistory,
+    python: str,
+) -> None:
+    if release.admits(python):
+        return
+    fitting = ReleaseHistory(each for each in offered if each.admits(python))
+    if requirement.specifier.endswith(".*") and fitting.matching(requirement.specifier):
+        return  # an older release of the series would do, so the cause lies elsewhere
+    cause = (
+        f"{requirement.name} {release.version} has Requires-Python "
+        f"{release.files[0].requires_python}, and this is Python {python}."
+    )
+    remedy = "Change `python`."
+    if fitting.newest:
+        remedy = f"Change `python`, or take {fitting.newest.version}, the newest that fits."
+    raise lock_error(where, cause, remedy)
+
+
+def _check_has_wheels(
+    where: Location | None, name: str, release: Release, history: ReleaseHistory
+) -> None:
+    if release.has_wheels or name not in ONLY_WHEELS:
+        return
+    with_wheels = ReleaseHistory(each for each in history if each.has_wheels)
+    choices = ", ".join(map(str, with_wheels.nearest(str(release.version)))) or "none"
+    cause = (
+        f"{name} {release.version} is source-only on Linux, and "
+        f"{name} is only ever installed from wheels."
+    )
+    raise lock_error(where, cause, f"The nearest releases with wheels are: {choices}.")
+
+
+def _check_wheel_python(
+    where: Location | None, name: str, release: Release, python: str, platform: str
+) -> None:
+    built_for = [f"{major}.{minor}" for major, minor in sorted(wheel_pythons(release, platform))]
+    series = ".".join(python.split(".")[:2])
+    if built_for and series not in built_for:
+        cause = f"{name} {release.version} has no wheel for Python {series}."
+        raise lock_error(where, cause, f"Set `python` to one of {', '.join(built_for)}.")
+
+
+def _unbuildable_error(
+    output: str, environment: Environment, python: str, index: PackageIndex
+) -> LockError:
+    match = re.search("build `([^`]+)`", output)  # as in: Failed to build `six==1.0`
+    package = match[1] if match else "A package"
+    name, _, version = package.partition("==")
+    release = index.releases(name, environment).get(version) if version else None
+    if release and not release.has_wheels:
+        cause = f"{package} is source-only on Linux, and its source did not build."
+    else:
+        cause = f"{package} has no wheel for Python {python}, and its source did not build."
+    remedy = "Choose a `python` or a version that has one."
+    return lock_error(environment.where, cause, remedy, output)
