@@ -1,6 +1,6 @@
 """An environment's lock on disk, and whether it is up to date."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime
@@ -41,6 +41,16 @@ class LockFolder:
         """Return the saved lock, if there is one and it is up to date."""
         lock = self.read()
         return lock if lock and is_up_to_date(lock, self._environment) else None
+
+    def differing(self, lock: Lock, beside: Mapping[str, str]) -> dict[str, str]:
+        """Return the name and right text of each file that is missing or differs."""
+        wanted = {"lock.json": lock.to_json(), **beside}
+        return {name: text for name, text in wanted.items() if not self._holds(name, text)}
+
+    def write(self, lock: Lock, beside: Mapping[str, str]) -> None:
+        """Save the lock and the files that go `beside` it, touching only those that differ."""
+        for name, text in self.differing(lock, beside).items():
+            write_text(self.path / name, text)
 
     def outdated_files(self, lock: Lock, dockerfile: str) -> dict[str, str]:
         """Return the name and right text of each file that is missing or differs."""

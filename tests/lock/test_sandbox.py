@@ -56,7 +56,7 @@ def test_a_build_backend_runs_on_a_copy_and_its_reads_are_reported(sandbox, tmp_
     assert done.exit_code == 0, done.output
     assert 'Harness-Read: "needs.txt"' in done.output
     assert tools.built_files() == {"tool.whl": b"six"}
-    assert sorted(os.listdir(tmp_path)) == sorted(PROJECT)
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(PROJECT)
 
 
 @pytest.mark.parametrize("mirror", ["todays-mirror", None])
