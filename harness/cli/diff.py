@@ -61,11 +61,12 @@ def _lock(matrix: "Matrix", environment: "Environment") -> "Lock":
     """Return the saved lock. Only one that is missing or stale needs the engine."""
     from harness.lock.lockfile import LockFolder, with_settings
 
-    if lock := LockFolder(matrix.root / "images", environment).read_current():
+    lock = LockFolder(matrix.root / "images", environment).read_current()
+    if lock:
         return with_settings(lock, environment)
 
     from harness.cli.progress import progress
-    from harness.pipeline import Options, Workshop
+    from harness.pipeline import Options, Pipeline
 
-    with progress() as listener, Workshop.of(matrix, Options(), listener) as shop:
-        return shop.saved_lock(environment)
+    with progress() as listener, Pipeline.of(matrix, Options(), listener) as pipeline:
+        return pipeline.saved_lock(environment)

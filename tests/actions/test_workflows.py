@@ -104,7 +104,7 @@ def test_a_nightly_run_annotates_a_failure_and_obeys_no_container(engine, tmp_pa
     ("setting", "runner", "status"),
     [("", ["self-hosted", "gpu"], "error"), ("none", "ubuntu-24.04", "skipped")],
 )
-def test_a_gpu_shard_with_no_card_never_passes(engine, tmp_path, setting, runner, status):
+def test_a_gpu_shard_with_no_gpu_never_passes(engine, tmp_path, setting, runner, status):
     if shutil.which("nvidia-smi"):
         pytest.skip("this machine has a GPU")
     project = project_with(tmp_path / "project", GPU_MATRIX)
