@@ -51,10 +51,11 @@ def test_foreign_text_stays_text():
 
 
 @pytest.mark.parametrize(
-    ("values", "ticks"), [([0, 9], [0, 2, 4, 6, 8]), ([1, 41], [1, 3, 10, 30]), ([0], [-1, 0, 1])]
+    ("values", "ticks"),
+    [([0, 9], [0, 2, 4, 6, 8]), ([1, 41], [1, 3, 10, 30]), ([0], [-1, -0.5, 0, 0.5, 1])],
 )
 def test_ticks_are_round(values, ticks):
-    assert set(ticks) <= set(Axis.around(values).ticks())
+    assert Axis.around(values).ticks() == ticks
 
 
 @given(st.lists(st.floats(), min_size=3, max_size=6))
