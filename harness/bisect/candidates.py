@@ -9,6 +9,7 @@ from typing import Literal
 from packaging.utils import canonicalize_version
 from packaging.version import InvalidVersion, Version
 
+from harness.difference import ChangedPart, Parts, changed_parts, lock_parts
 from harness.lock.model import Lock
 from harness.matrix.model import LATEST, Environment, Index, Requirement
 from harness.matrix.values import name_from
@@ -25,7 +26,7 @@ class Candidate:
     label: str
     environment: Environment
     prefer: Lock | None = field(default=None, repr=False)
-    later_days: tuple[date, ...] = ()
+    later_dates: tuple[date, ...] = ()
     """Where `as_of` may move to, in turn, if nothing resolves."""
     in_matrix: bool = False
     """Whether the user wrote it, so that its saved lock counts and its image is kept."""
@@ -53,7 +54,7 @@ class Candidate:
     @cached_property
     def key(self) -> str:
         preferred = self.prefer and self.prefer.model_dump(mode="json")
-        return digest(plain_fields(self.environment), preferred, self.later_days)[:24]
+        return digest(plain_fields(self.environment), preferred, self.later_dates)[:24]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Candidate) and self.key == other.key
@@ -73,7 +74,9 @@ class Locked:
         lock, environment = self.lock, self.environment
         installed = lock.model_dump(mode="json", include={"interpreter", "conda", "cuda", "apt"})
         packages = sorted((each.name, each.version, sorted(each.hashes)) for each in lock.packages)
-        where = environment.base, lock.platform, environment.project
+        # A snapshot's folder is new in every process, and a resumed search needs the same digest.
+        project = environment.project and replace(environment.project, snapshot=None)
+        where = environment.base, lock.platform, project
         return digest(installed, packages, lock.env, where)[:24]
 
 
@@ -115,12 +118,9 @@ class Change(Record):
 
 
 def changes(good: Locked, bad: Locked) -> list[Change]:
-    before, after = _values(good), _values(bad)
-    return [
-        Change(kind=kind, name=name, good=before.get((kind, name)), bad=after.get((kind, name)))
-        for kind, name in sorted(before.keys() | after.keys())
-        if before.get((kind, name)) != after.get((kind, name))
-    ]
+    """Return all that differs between two locked environments, sorted by kind and name."""
+    found = [_as_change(part) for part in changed_parts(_parts(good), _parts(bad))]
+    return sorted(found, key=lambda change: (change.kind, change.name))
 
 
 def suspects(good: Locked, bad: Locked) -> tuple[Change, ...]:
@@ -146,19 +146,26 @@ def suspects(good: Locked, bad: Locked) -> tuple[Change, ...]:
     return tuple(sorted((change for change in found if not follows(change)), key=cost))
 
 
-def _values(locked: Locked) -> dict[tuple[Kind, str], str | None]:
+def _parts(locked: Locked) -> Parts:
     lock, environment = locked.lock, locked.environment
-    values: dict[tuple[Kind, str], str | None] = {("python", "python"): lock.python}
-    values |= {("package", name): version for name, version in lock.versions.items()}
-    values |= {("variable", name): value for name, value in environment.env.items()}
-    values |= {("setting", name): _spelled(getattr(environment, name)) for name in SETTINGS}
-    # Where the framework's wheels bring CUDA, it is among the packages.
+    parts = lock_parts(lock)
+    parts["variable"] = environment.env  # The lock's other variables follow from its packages.
+    parts["system"] = {name: _spelled(getattr(environment, name)) for name in SETTINGS}
     if lock.cuda and lock.cuda.provider == "framework":
-        values["cuda", "cuda"] = "auto"
+        parts["cuda"] = {"cuda": "auto"}  # The framework's wheels bring it, so it is a package.
     elif lock.cuda:
-        values["cuda", "cuda"], values["cudnn", "cudnn"] = lock.cuda.cuda, lock.cuda.cudnn
-        values["setting", "omit"] = _spelled(lock.cuda.omit)
-    return values
+        parts["cuda"] = {**parts["cuda"], "omit": _spelled(lock.cuda.omit)}
+    return parts
+
+
+def _as_change(part: ChangedPart) -> Change:
+    """Give a changed part the `kind` that it has in `bisect.json`."""
+    kind: Kind = "setting"
+    if part.kind in ("package", "python", "variable"):
+        kind = part.kind
+    elif part.kind == "cuda" and part.name != "omit":
+        kind = "cudnn" if part.name == "cudnn" else "cuda"
+    return Change(kind=kind, name=part.name, good=part.before, bad=part.after)
 
 
 def _spelled(setting: object) -> str | None:

@@ -52,19 +52,19 @@ def span_of(ends: Versions, history: History) -> Change:
 
 
 def release_line(
-    environment: Environment, span: Change, history: History, bench: CandidateRunner
+    environment: Environment, span: Change, history: History, runner: CandidateRunner
 ) -> tuple[Locked, dict[Candidate, Values]]:
     """The lock that every step keeps to where it can, and the steps from good to bad."""
     steps = history.steps([span])
-    start = bench.try_locked(Candidate.as_written(environment))
+    start = runner.try_locked(Candidate.as_written(environment))
     if not start or (span.kind == "package" and span.name not in start.lock.versions):
         # The oldest release is the one that leaves a Python that the others can have too.
         oldest_first = [
             _with_release(environment, None, span, values[span] or "", history)
             for values in (steps[::-1] if span.is_fix else steps)
         ]
-        resolved = filter(None, map(bench.try_locked, oldest_first))
-        start = next(resolved, None) or bench.locked(oldest_first[0])
+        resolved = filter(None, map(runner.try_locked, oldest_first))
+        start = next(resolved, None) or runner.locked(oldest_first[0])
     still = held_still(start)
     return start, {
         _with_release(still, start.lock, span, values[span] or "", history): values
@@ -79,12 +79,12 @@ def _with_release(
     environment = with_value(environment, span, version, environment, force=force)
     released = history.released(span.name, version) if span.kind == "package" else None
     forced = ((span.name, version),) if span.kind == "package" else ()
-    later_days: tuple[date, ...] = ()
+    later_dates: tuple[date, ...] = ()
     if released and isinstance(environment.as_of, date) and released > environment.as_of:
         # What a newer release needs afresh is taken from its own day; `prefer` holds the rest.
         environment = replace(environment, as_of=released)
-        later_days = (released + _DEPENDENCIES_MAY_LAG,)
-    return Candidate(span.spell(version), environment, prefer, later_days, forced=forced)
+        later_dates = (released + _DEPENDENCIES_MAY_LAG,)
+    return Candidate(span.spell(version), environment, prefer, later_dates, forced=forced)
 
 
 # The three kinds of search. Dates lead to two environments, and those to a line of releases.
@@ -105,13 +105,13 @@ Found = list[Blame] | NothingToSearch[Candidate]
 class Investigation:
     def __init__(
         self,
-        bench: CandidateRunner,
-        examiner: Oracle[Candidate],
+        runner: CandidateRunner,
+        oracle: Oracle[Candidate],
         history: History,
         *,
         sweeping: bool,
     ) -> None:
-        self._bench, self._examiner, self._sweeping = bench, examiner, sweeping
+        self._runner, self._oracle, self._sweeping = runner, oracle, sweeping
         self.history = history
         self.start: Locked | None = None
         """What the steps are variations of."""
@@ -130,14 +130,14 @@ class Investigation:
                 return self._dates(ends)
             case Environments(good, bad):
                 first, last = Candidate.as_written(good), Candidate.as_written(bad)
-                self.start = self._bench.try_locked(first)
+                self.start = self._runner.try_locked(first)
                 return self._environments(first, last, last)
 
     def _versions(self, ends: Versions) -> Found:
         span = span_of(ends, self.history)
         if span.kind == "package":
             self.history = self.history.with_ends([(span.name, span.good), (span.name, span.bad)])
-        self.start, line = release_line(ends.environment, span, self.history, self._bench)
+        self.start, line = release_line(ends.environment, span, self.history, self._runner)
         found = self._walk(line, is_fix=span.is_fix)
         if not isinstance(found, NothingToSearch):
             newest_good = max(found, key=lambda blame: Version(blame.changes[0].good or ""))
@@ -150,7 +150,7 @@ class Investigation:
         def on(day: date) -> Candidate:
             return Candidate(str(day), replace(ends.environment, as_of=day))
 
-        good, bad = (self._bench.try_locked(on(day)) for day in (ends.good, ends.bad))
+        good, bad = (self._runner.try_locked(on(day)) for day in (ends.good, ends.bad))
         self.start = good or bad
         self.history = replace(self.history, until=max(ends.good, ends.bad))
         self._count_nightlies(*filter(None, (good, bad)))
@@ -173,9 +173,9 @@ class Investigation:
         self.days, self._sweeping = pairs, False
         blames: list[Blame] = []
         for pair in pairs:
-            until = max(self._bench.locked(day).lock.as_of for day in (pair.good, pair.bad))
+            until = max(self._runner.locked(day).lock.as_of for day in (pair.good, pair.bad))
             self.history = replace(self.history, until=until)
-            is_bad = self._examiner.mark(line[-1]) == "bad"
+            is_bad = self._oracle.mark(line[-1]) == "bad"
             found = self._environments(pair.good, pair.bad, line[-1] if is_bad else pair.bad)
             if isinstance(found, NothingToSearch):
                 return found
@@ -184,8 +184,8 @@ class Investigation:
 
     def _environments(self, good: Candidate, bad: Candidate, to_mend: Candidate) -> Found:
         # A flaky bug may overturn a mark late, and all that was narrowed from it with it.
-        while not isinstance(ends := between_ends([good, bad], self._examiner), NothingToSearch):
-            mixer = Mixer(good, self._bench.locked(good), self._bench.locked(bad))
+        while not isinstance(ends := between_ends([good, bad], self._oracle), NothingToSearch):
+            mixer = Mixer(good, self._runner.locked(good), self._runner.locked(bad))
             self._count_nightlies(mixer.good, mixer.bad)
             if (blames := self._narrow(mixer)) is not None:
                 self._propose_pins(mixer, blames, to_mend)
@@ -202,7 +202,7 @@ class Investigation:
         if len(pins) < len(culprits):
             self.has_only_yanked_pins = True
         elif pins:
-            broken = self._bench.locked(to_mend)
+            broken = self._runner.locked(to_mend)
             for force in (False, True):
                 self.pins.append((mixer.pin(to_mend.label, broken, pins, force), pins))
 
@@ -210,7 +210,7 @@ class Investigation:
         """Empty if no suspect accounts for the bug. None if it has to be done again."""
 
         def mark(moved: Sequence[Change]) -> Mark:
-            return self._examiner.mark(mixer.mix({change: change.bad for change in moved}))
+            return self._oracle.mark(mixer.mix({change: change.bad for change in moved}))
 
         needed = smallest_set(mixer.suspects, mark)
         if mark(needed) != "bad":
@@ -238,7 +238,7 @@ class Investigation:
         for pair in pairs:
             good, bad = steps.index(pair.good), steps.index(pair.bad)
             stretch = steps[good : bad + 1] if good < bad else steps[bad : good + 1][::-1]
-            closest = search(stretch, self._examiner)
+            closest = search(stretch, self._oracle)
             if isinstance(closest, NothingToSearch):
                 return closest
             blames.append(Blame(closest, _moved(line[closest.good], line[closest.bad])))
@@ -255,10 +255,10 @@ class Investigation:
     ) -> list[Boundary[Candidate]] | NothingToSearch[Candidate]:
         """Oldest first."""
         if not self._sweeping:
-            found = search(line, self._examiner)
+            found = search(line, self._oracle)
             return found if isinstance(found, NothingToSearch) else [found]
         self.swept = line[::-1] if is_fix else line
-        pairs = sweep(line, self._examiner)
+        pairs = sweep(line, self._oracle)
         return pairs[::-1] if is_fix and isinstance(pairs, list) else pairs
 
 

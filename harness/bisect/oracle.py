@@ -7,10 +7,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
-from harness.errors import HarnessError, HostError
 from harness.failure import Failure
 from harness.matrix.model import Scenario
-from harness.pipeline import Trial
 from harness.report.excerpt import log_excerpt
 from harness.run.observation import Observation
 from harness.run.transcript import Symptom
@@ -143,13 +141,13 @@ class Oracle(Generic[P]):
         run: Callable[[P, P | None], Run],
         *,
         canonical: Callable[[P], P] = lambda point: point,
-        on_finding: Callable[[Decision[P]], None] = lambda finding: None,
+        on_decision: Callable[[Decision[P]], None] = lambda decision: None,
         patience: int = PATIENCE,
         relative: bool = False,
         timed: bool = False,
         described: bool = False,
     ) -> None:
-        self._run, self._canonical, self._on_finding = run, canonical, on_finding
+        self._run, self._canonical, self._on_decision = run, canonical, on_decision
         self._patience, self._timed = 1 if timed else patience, timed
         self.relative, self.described = relative, described
         self.baseline: P | None = None
@@ -160,7 +158,7 @@ class Oracle(Generic[P]):
         self.not_followed: list[str] = []
         """The bad end's other failed tests."""
         self._has_chosen_tests = False
-        self.findings: list[Decision[P]] = []
+        self.decisions: list[Decision[P]] = []
         self._bad_end: P | None = None
         self._runs: dict[P, list[Run]] = defaultdict(list)
         self._flukes: set[P] = set()
@@ -319,15 +317,14 @@ class Oracle(Generic[P]):
             self._note(Decision(point, purpose, mark, tuple(fresh)))
         return mark
 
-    def _note(self, finding: Decision[P]) -> None:
-        self.findings.append(finding)
-        self._on_finding(finding)
+    def _note(self, decision: Decision[P]) -> None:
+        self.decisions.append(decision)
+        self._on_decision(decision)
 
 
 # What a verdict means to a search, and how one failure is told from another.
 
 
-_TAIL_OF_DETAILS = 8000
 _WORKING_FOLDER = "/work/"
 _SUGGESTION = re.compile(r"\.? Did you (mean|forget).*")
 _PATH = re.compile(r"""(?<![\w)\]])[\w.~-]*(?:/[^\s/'"(),:]+)+/?""")
@@ -349,36 +346,28 @@ def expects_hang(scenario: Scenario) -> bool:
     return "timeout" in scenario.expect.values()
 
 
-def untested(what: str, error: HarnessError) -> Run:
-    """The run of a step that could not be locked or built."""
-    excerpt = log_excerpt(error.details[-_TAIL_OF_DETAILS:], None)
-    return Run(ending="untested", reason=f"{what}: {error.cause}", excerpt=excerpt)
-
-
-def read_trial(scenario: Scenario, trial: Trial, log: str | None) -> Run:
-    """Reduce a trial to what the search needs. Raises `HostError` if the host spoiled a run."""
-    for run in (*trial.observations, *trial.baseline_observations):
-        if run.host_fault:
-            cause = f"A step got no fair run: {run.fault}."
-            raise HostError(cause, "Once that is mended, the same command resumes the search.")
-    result, telling = trial.result, trial.shown_run
+def read_verdict(scenario: Scenario, verdict: Verdict, shown: Observation) -> Run:
+    """Reduce a verdict, and the run that stands for it, to what the search needs."""
     # Where a hang is expected, any crash is a `fail`, but only a hang is the bug.
-    is_other_crash = result.cause in ("exit", "signal", "memory") and expects_hang(scenario)
-    failed = result.status in ("fail", "flaky") and not is_other_crash
+    is_other_crash = verdict.cause in ("exit", "signal", "memory") and expects_hang(scenario)
     ruled = {rule.name for rule in scenario.metrics}
-    metrics = {name: metric for name, metric in result.metrics.items() if name in ruled}
-    tests = telling.tests if telling else ()
-    return Run(
-        ending="failed" if failed else "clean" if result.status == "pass" else "untested",
-        signatures=signatures(result, telling) if failed and telling else (),
-        passed_tests=frozenset(test.id for test in tests if test.status == "pass"),
-        failed_tests=_failed_tests(scenario, telling) if failed and telling else {},
-        reason=result.reason,
+    metrics = {name: metric for name, metric in verdict.metrics.items() if name in ruled}
+    run = Run(
+        ending="clean" if verdict.status == "pass" else "untested",
+        passed_tests=frozenset(test.id for test in shown.tests if test.status == "pass"),
+        reason=verdict.reason,
         metrics={name: metric.value for name, metric in metrics.items()},
         ratios={name: each.ratio for name, each in metrics.items() if each.ratio is not None},
-        excerpt=result.excerpt,
-        log=log,
+        excerpt=log_excerpt(shown.tail, shown.symptom),
     )
+    if verdict.status not in ("fail", "flaky") or is_other_crash:
+        return run
+    failure = {
+        "ending": "failed",
+        "signatures": signatures(verdict, shown),
+        "failed_tests": _failed_tests(scenario, shown),
+    }
+    return run.model_copy(update=failure)
 
 
 def signatures(verdict: Verdict, observation: Observation) -> tuple[str, ...]:

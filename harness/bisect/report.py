@@ -205,6 +205,10 @@ def _reproduction(bad: Reproduction) -> Iterator[str]:
     if bad.output:
         yield "The bad side prints:"
         yield gfm.block(shortened(bad.output, _LONGEST_OUTPUT))
+    if bad.instructions:
+        yield bad.instructions
+        return
+    # Docker alone cannot repeat it, so say what it takes by hand.
     needs = [
         f"Python {bad.python}",
         *bad.apt,

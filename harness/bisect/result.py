@@ -11,6 +11,9 @@ from harness.bisect.oracle import Decision, Mark, Oracle, Purpose, Run
 from harness.bisect.runner import UNRESOLVED, CandidateRunner
 from harness.bisect.search import NothingToSearch
 from harness.matrix.model import MetricRule, Scenario
+from harness.pipeline import Experiment
+from harness.pipeline.records import describe_environment, describe_scenario
+from harness.report.reproduce import CellSetup, how_to_reproduce
 from harness.stored import Document, Record
 from harness.text import counted
 
@@ -74,6 +77,8 @@ class Reproduction(Record):
     script: str | None = None
     source: str | None = None
     output: str = ""
+    instructions: str = ""
+    """Markdown with the Docker commands that show the bug. Empty if Docker alone cannot."""
 
 
 class Answer(Document):
@@ -146,7 +151,7 @@ def refusal_sentence(refusal: NothingToSearch[Candidate], runs: int, reason: str
         case "no dates":
             return (
                 f"No answer: the index has no dates for {listed(refusal.packages, most=6)}, "
-                "so a search by days cannot tell their releases apart."
+                "so a search by date cannot tell their releases apart."
             )
 
 
@@ -191,7 +196,6 @@ def _about_one(culprit: Culprit) -> str:
 # From what an investigation found to an answer that claims no more than that.
 
 
-_LONGEST_SCRIPT = 20_000
 _NO_PIN = (
     "There is no pin: the bad side does not work with only this put back. "
     "To look for a fix, give a later release as --good."
@@ -207,13 +211,13 @@ _MOST_TESTS = 5
 @dataclass(frozen=True)
 class Conclusion:
     scenario: Scenario
-    bench: CandidateRunner
-    examiner: Oracle[Candidate]
+    runner: CandidateRunner
+    oracle: Oracle[Candidate]
     investigation: Investigation
 
     def answer(self, found: Found) -> Answer:
         answer = self._refuse(found) if isinstance(found, NothingToSearch) else self._blame(found)
-        steps = tuple(map(self.step, self.examiner.findings))
+        steps = tuple(map(self.step, self.oracle.decisions))
         sweep = tuple(self.step(self._summary(point)) for point in self.investigation.swept)
         notes = (*answer.notes, *self._notes_on_the_search(steps))
         if answer.exit_code == 3 and any(step.reason.startswith(UNRESOLVED) for step in steps):
@@ -222,16 +226,16 @@ class Conclusion:
         rest = {"steps": steps, "sweep": sweep, "notes": notes, "rules": self.scenario.metrics}
         return answer.model_copy(update=rest)
 
-    def step(self, finding: Decision[Candidate]) -> Step:
-        run = self._telling(finding.runs)
-        start, locked = self.investigation.start, self.bench.try_locked(finding.point)
+    def step(self, decision: Decision[Candidate]) -> Step:
+        run = self._run_to_show(decision.runs)
+        start, locked = self.investigation.start, self.runner.try_locked(decision.point)
         return Step(
-            label=finding.point.label,
-            purpose=finding.purpose,
-            verdict=finding.mark,
-            runs=len(finding.runs),
-            reason=self._reason(finding.mark, run),
-            seconds=round(sum(each.seconds for each in finding.runs), 1),
+            label=decision.point.label,
+            purpose=decision.purpose,
+            verdict=decision.mark,
+            runs=len(decision.runs),
+            reason=self._reason(decision.mark, run),
+            seconds=round(sum(each.seconds for each in decision.runs), 1),
             metrics=run.metrics,
             ratios=run.ratios,
             moved=tuple(changes(start, locked)) if start and locked else (),
@@ -241,38 +245,38 @@ class Conclusion:
         )
 
     def _reason(self, mark: Mark, run: Run) -> str:
-        examiner, reason = self.examiner, run.reason
-        if showing := examiner.showing(run):
+        oracle, reason = self.oracle, run.reason
+        if showing := oracle.showing(run):
             others = f" (and {len(showing) - 1} more)" if showing[1:] else ""
             reason = f"{showing[0]}{others}: {run.failed_tests[showing[0]].message}"
         if mark == "good" and run.ending != "clean":
             return f"the followed tests pass, beside another failure: {reason}"
         if mark != "skip":
             return reason
-        match examiner.read(run):
+        match oracle.read(run):
             case "bad":
                 return f"failed only once: {reason}"
             case "good":
                 return "did not fail again"
         if run.ending == "untested":
             return reason
-        missing = [test for test in examiner.followed if not run.passes(test)]
+        missing = [test for test in oracle.followed if not run.passes(test)]
         if missing and missing[0] in run.failed_tests:
             reason = f"{missing[0]}: {run.failed_tests[missing[0]].message}"
         elif missing:
             return f"{missing[0]} did not run" + (f": {reason}" if run.ending == "failed" else "")
         return f"fails in another way: {reason}"
 
-    def _telling(self, runs: Sequence[Run]) -> Run:
+    def _run_to_show(self, runs: Sequence[Run]) -> Run:
         """The last run that was not good, or else the last."""
-        return next((run for run in reversed(runs) if self.examiner.read(run) != "good"), runs[-1])
+        return next((run for run in reversed(runs) if self.oracle.read(run) != "good"), runs[-1])
 
     def _with_locks(self, answer: Answer, found: Found) -> Answer:
         """Add the date and the warnings of the locks that the answer rests on."""
         sides = [self.investigation.start]
         if not isinstance(found, NothingToSearch):
             for blame in found:
-                sides += map(self.bench.locked, (blame.pair.good, blame.pair.bad))
+                sides += map(self.runner.locked, (blame.pair.good, blame.pair.bad))
         locks = [side.lock for side in sides if side]
         warnings = tuple(dict.fromkeys(each for lock in locks for each in lock.warnings))
         as_of = locks[-1].as_of if locks else None
@@ -287,7 +291,7 @@ class Conclusion:
         if refusal.why == "no bug" and not self.scenario.is_timed:
             remedy = "If the bug is rarer than that, raise --patience."
         # An end that could not be tested is not known to be like the other.
-        has_moved = any((f.purpose, f.mark) == ("end", "skip") for f in self.examiner.findings)
+        has_moved = any((f.purpose, f.mark) == ("end", "skip") for f in self.oracle.decisions)
         were_tested = refusal.why in ("no bug", "bug at both ends", "swapped") and not has_moved
         return Answer(
             scenario=self.scenario.name,
@@ -315,14 +319,14 @@ class Conclusion:
             sentence=blame_sentence(outcome, culprits),
             culprits=tuple(culprits),
             pin=pin,
-            tests=tuple(self.examiner.followed),
+            tests=tuple(self.oracle.followed),
             notes=tuple(dict.fromkeys(notes)),
             reproduction=self._reproduction(blames[-1].pair.bad) if blames else None,
         )
 
     def _outcome(self, blames: Sequence[Blame], culprits: Sequence[Culprit]) -> Outcome:
-        pairs = [blame.pair for blame in blames] if self.examiner.relative else []
-        jumps = {self.examiner.compare(pair.good, pair.bad) for pair in pairs}
+        pairs = [blame.pair for blame in blames] if self.oracle.relative else []
+        jumps = {self.oracle.compare(pair.good, pair.bad) for pair in pairs}
         if jumps == {"good"}:
             return "gradual"
         is_certain = blames and jumps <= {"bad"} and not any(c.untested for c in culprits)
@@ -330,7 +334,7 @@ class Conclusion:
 
     def _culprit(self, blame: Blame, change: Change) -> Culprit:
         history = self.investigation.history
-        differences = changes(*map(self.bench.locked, (blame.pair.good, blame.pair.bad)))
+        differences = changes(*map(self.runner.locked, (blame.pair.good, blame.pair.bad)))
         blamed = {each.name for each in blame.changes}
         return Culprit(
             **change.model_dump(),
@@ -343,10 +347,10 @@ class Conclusion:
 
     def _failing_tests(self, point: Candidate) -> tuple[str, ...]:
         runs = self._summary(point).runs
-        return tuple(dict.fromkeys(test for run in runs for test in self.examiner.showing(run)))
+        return tuple(dict.fromkeys(test for run in runs for test in self.oracle.showing(run)))
 
     def _notes_on_tests(self, culprits: Sequence[Culprit]) -> Iterator[str]:
-        followed, others = list(self.examiner.followed), self.examiner.not_followed
+        followed, others = list(self.oracle.followed), self.oracle.not_followed
         if followed:
             names = listed(followed, _MOST_TESTS)
             yield f"Followed, as failing at the bad end and passing at the good one: {names}."
@@ -363,9 +367,9 @@ class Conclusion:
 
     def _pin(self) -> Workaround | None:
         for candidate, culprits in self.investigation.pins:
-            if self.examiner.mark(candidate, "pin") == "good":
+            if self.oracle.mark(candidate, "pin") == "good":
                 overridden = {each.name for each in candidate.environment.overrides}
-                packages = self.bench.locked(candidate).lock.packages
+                packages = self.runner.locked(candidate).lock.packages
                 ambiguous = {each.name for each in packages if each.has_local_builds}
                 return Workaround(
                     changes=culprits,
@@ -381,7 +385,7 @@ class Conclusion:
         lost = [step.label for step in steps if (step.purpose, step.verdict) == ("end", "skip")]
         if lost and any(step.purpose == "end" and step.label not in lost for step in steps):
             yield f"Passed over at the ends, as they could not be tested: {listed(lost)}."
-        if (rate := self.examiner.rate).is_flaky:
+        if (rate := self.oracle.rate).is_flaky:
             yield (
                 f"The bug is flaky: it showed in {rate.sightings} of {rate.runs} runs, "
                 f"so good took {rate.runs_for_step} clean runs, and more to confirm."
@@ -389,14 +393,29 @@ class Conclusion:
 
     def _summary(self, point: Candidate) -> Decision[Candidate]:
         """Every run of a point, under its last mark."""
-        same = self.bench.canonical(point)
-        own = [f for f in self.examiner.findings if f.point == same and f.purpose != "pair"]
-        runs = tuple(run for finding in own for run in finding.runs)
-        return Decision(point, "search", self.examiner.known(point), runs)
+        same = self.runner.canonical(point)
+        own = [f for f in self.oracle.decisions if f.point == same and f.purpose != "pair"]
+        runs = tuple(run for decision in own for run in decision.runs)
+        return Decision(point, "search", self.oracle.known(point), runs)
 
     def _reproduction(self, bad: Candidate) -> Reproduction:
-        locked, script = self.bench.locked(bad), self.scenario.script
-        is_short = script and script.source.stat().st_size <= _LONGEST_SCRIPT
+        locked = self.runner.locked(bad)
+        experiment = Experiment(
+            self.scenario,
+            locked.environment,
+            device_choice=self.runner.device_choice,
+            lock=locked.lock,
+        )
+        setup = _cell_setup(experiment)
+        producer = self.runner.locked_input()
+        run = self._run_to_show(self._summary(bad).runs)
+        instructions = ""
+        if not setup.obstacle:
+            instructions = how_to_reproduce(
+                setup,
+                producer=_cell_setup(producer) if producer else None,
+                hit_a_limit=not {"timeout", "memory"}.isdisjoint(run.signatures),
+            )
         return Reproduction(
             python=locked.lock.python,
             packages=locked.lock.versions,
@@ -405,10 +424,17 @@ class Conclusion:
             conda=locked.environment.conda,
             cuda=locked.lock.cuda.cuda if locked.lock.cuda else None,
             command=self.scenario.command,
-            script=script.target if script else None,
-            source=script.source.read_text("utf-8", "replace") if script and is_short else None,
-            output=self._telling(self._summary(bad).runs).excerpt,
+            script=setup.scenario.script,
+            source=setup.scenario.source,
+            output=run.excerpt,
+            instructions=instructions,
         )
+
+
+def _cell_setup(experiment: Experiment) -> CellSetup:
+    environment = describe_environment(experiment.environment, experiment.lock, None)
+    scenario = describe_scenario(experiment.scenario)
+    return CellSetup(experiment.cell, environment, scenario, experiment.device)
 
 
 def _notes_on(culprit: Culprit) -> Iterator[str]:

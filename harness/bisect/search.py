@@ -29,50 +29,50 @@ class NothingToSearch(Generic[P]):
     """For `no dates`: the packages that have none."""
 
 
-def search(line: Sequence[P], examiner: Oracle[P]) -> Boundary[P] | NothingToSearch[P]:
+def search(line: Sequence[P], oracle: Oracle[P]) -> Boundary[P] | NothingToSearch[P]:
     while True:
-        inner = between_ends(line, examiner)
+        inner = between_ends(line, oracle)
         if isinstance(inner, NothingToSearch):
             return inner
-        if boundary := _close_in(inner, examiner):
+        if boundary := _close_in(inner, oracle):
             return boundary
 
 
-def between_ends(line: Sequence[P], examiner: Oracle[P]) -> Sequence[P] | NothingToSearch[P]:
+def between_ends(line: Sequence[P], oracle: Oracle[P]) -> Sequence[P] | NothingToSearch[P]:
     """Check both ends, and cut the line down to where they can be tested."""
     # The bad end says what the bug looks like, but may need the good end for a baseline.
     checks = (_from_good_end, _from_bad_end)
-    for check in checks if examiner.relative else reversed(checks):
-        inner = check(line, examiner)
+    for check in checks if oracle.relative else reversed(checks):
+        inner = check(line, oracle)
         if isinstance(inner, NothingToSearch):
             return inner
         line = inner
     return line
 
 
-def sweep(line: Sequence[P], examiner: Oracle[P]) -> list[Boundary[P]] | NothingToSearch[P]:
+def sweep(line: Sequence[P], oracle: Oracle[P]) -> list[Boundary[P]] | NothingToSearch[P]:
     """Mark every point, and confirm each change of mark. The ends may be alike."""
-    if examiner.relative and not any(examiner.mark(point, "end") == "good" for point in line):
-        return _uniform(line, [examiner.mark(point) for point in line])
-    if examiner.seek_bug(line[-1]) == "skip" and not _may_move_bad_end(examiner):
+    if oracle.relative and not any(oracle.mark(point, "end") == "good" for point in line):
+        return _uniform(line, [oracle.mark(point) for point in line])
+    if oracle.seek_bug(line[-1]) == "skip" and not _may_move_bad_end(oracle):
         return NothingToSearch("unknown bug", line[-1])
     for point in reversed(line):
-        if not examiner.bug and examiner.mark(point) == "bad":
-            examiner.seek_bug(point)
+        if not oracle.bug and oracle.mark(point) == "bad":
+            oracle.seek_bug(point)
     for point in line:
-        examiner.seek_good(point, "search")
+        oracle.seek_good(point, "search")
     while True:
-        marks = [examiner.mark(point) for point in line]
+        marks = [oracle.mark(point) for point in line]
         boundaries = _changes(line, marks)
-        if all(examiner.confirm(each.good, each.bad) for each in boundaries):
+        if all(oracle.confirm(each.good, each.bad) for each in boundaries):
             return boundaries or _uniform(line, marks)
 
 
-def _close_in(line: Sequence[P], examiner: Oracle[P]) -> Boundary[P] | None:
+def _close_in(line: Sequence[P], oracle: Oracle[P]) -> Boundary[P] | None:
     """Bisect between two checked ends. None if one of them turns out otherwise after all."""
     visited = {0, len(line) - 1}
     while True:
-        marks = {index: examiner.mark(line[index]) for index in sorted(visited)}
+        marks = {index: oracle.mark(line[index]) for index in sorted(visited)}
         if (marks[0], marks[len(line) - 1]) != ("good", "bad"):
             return None
         bad = min(index for index in marks if marks[index] == "bad")
@@ -82,28 +82,28 @@ def _close_in(line: Sequence[P], examiner: Oracle[P]) -> Boundary[P] | None:
         left, right = max(pairwise(inside), key=lambda gap: gap[1] - gap[0])
         if right - left > 1:
             visited.add((left + right) // 2)
-        elif examiner.confirm(line[good], line[bad]):
+        elif oracle.confirm(line[good], line[bad]):
             return Boundary(line[good], line[bad], tuple(line[good + 1 : bad]))
 
 
-def _from_good_end(line: Sequence[P], examiner: Oracle[P]) -> Sequence[P] | NothingToSearch[P]:
-    return _inward(line, "good", examiner.seek_good)
+def _from_good_end(line: Sequence[P], oracle: Oracle[P]) -> Sequence[P] | NothingToSearch[P]:
+    return _inward(line, "good", oracle.seek_good)
 
 
-def _from_bad_end(line: Sequence[P], examiner: Oracle[P]) -> Sequence[P] | NothingToSearch[P]:
-    if examiner.seek_bug(line[-1]) == "skip" and not _may_move_bad_end(examiner):
+def _from_bad_end(line: Sequence[P], oracle: Oracle[P]) -> Sequence[P] | NothingToSearch[P]:
+    if oracle.seek_bug(line[-1]) == "skip" and not _may_move_bad_end(oracle):
         return NothingToSearch("unknown bug", line[-1])
-    inner = _inward(line[::-1], "bad", examiner.seek_bug)
+    inner = _inward(line[::-1], "bad", oracle.seek_bug)
     if not isinstance(inner, NothingToSearch):
         return inner[::-1]
-    if inner.why == "no bug" and examiner.mark(line[0], "end") == "bad":
+    if inner.why == "no bug" and oracle.mark(line[0], "end") == "bad":
         return NothingToSearch("swapped", line[0])
     return inner
 
 
-def _may_move_bad_end(examiner: Oracle[P]) -> bool:
+def _may_move_bad_end(oracle: Oracle[P]) -> bool:
     """Whether the bug is known. If not, a failure further in could be any other."""
-    return examiner.described or bool(examiner.bug)
+    return oracle.described or bool(oracle.bug)
 
 
 def _inward(

@@ -12,16 +12,16 @@ from packaging.version import InvalidVersion, Version
 from harness.bisect.candidates import Change
 from harness.cuda import tables
 from harness.errors import UsageError
-from harness.lock.index import Release
+from harness.lock.index import Release, ReleaseHistory
 from harness.matrix.model import Environment, Matrix, Scenario
+from harness.matrix.values import parse_date, parse_past_date
 from harness.text import nearest
 
 # What `--good` and `--bad` name: two releases, two days or two environments.
 
 
 _RELEASE = re.compile(r"\s*([A-Za-z0-9][\w.-]*)\s*==?\s*(\S+)\s*")
-_DAY = re.compile(r"\d{4}-\d\d?-\d\d?|today")
-_FORMS = "Give two releases (keras==3.4.1), two days (2024-05-01) or two environment names."
+_FORMS = "Give two releases (keras==3.4.1), two dates (2024-05-01) or two environment names."
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,9 @@ def parse_ends(
         if environment:
             raise UsageError("The ends are environments already.", "Leave --environment out.")
         ends = Environments(matrix.environments[good], matrix.environments[bad])
-    elif _DAY.fullmatch(good):
-        days = _day("--good", good, today), _day("--bad", bad, today)
-        ends = Dates(_choose_environment(matrix, scenario, environment), *days)
+    elif kinds[0] == "a date":
+        dates = parse_past_date("--good", good, today), parse_past_date("--bad", bad, today)
+        ends = Dates(_choose_environment(matrix, scenario, environment), *dates)
     else:
         (name, good_version), (other, bad_version) = _release(good), _release(bad)
         if name != other:
@@ -86,23 +86,21 @@ def parse_ends(
 def _kind(matrix: Matrix, option: str, end: str) -> str:
     if end in matrix.environments:
         return "an environment"
-    if _DAY.fullmatch(end):
-        return "a day"
     if _RELEASE.fullmatch(end):
         return "a release"
+    if _looks_like_a_date(end):
+        return "a date"
     close = nearest(end, matrix.environments)
     remedy = f"Did you mean `{close}`? {_FORMS}" if close else _FORMS
-    raise UsageError(f"{option} `{end}` is not a release, a day or an environment.", remedy)
+    raise UsageError(f"{option} `{end}` is not a release, a date or an environment.", remedy)
 
 
-def _day(option: str, text: str, today: date) -> date:
+def _looks_like_a_date(end: str) -> bool:
     try:
-        day = today if text == "today" else date(*map(int, text.split("-")))
-    except ValueError as error:
-        raise UsageError(f"{option} `{text}` is no day: {error}.", "Write YYYY-MM-DD.") from error
-    if day > today:
-        raise UsageError(f"{option} {day} is in the future.", "Give `today`, or an earlier day.")
-    return day
+        parse_date(end)
+    except UsageError:
+        return end[:1].isdigit()  # so that 2024-02-30 is told what is wrong with it
+    return True
 
 
 def _release(text: str) -> tuple[str, Version]:
@@ -141,7 +139,7 @@ _FIRST_CUDNN_WHEEL = Version("8.5")
 
 @dataclass(frozen=True)
 class History:
-    releases_of: Callable[[str], Sequence[Release]]
+    releases_of: Callable[[str], ReleaseHistory]
     prereleases: bool = False
     yanked: bool = False
     """Whether yanked releases are searched like any other, and not only between the final pair."""
@@ -174,8 +172,8 @@ class History:
     def is_yanked(self, change: Change, version: str | None) -> bool:
         if change.kind != "package" or version is None:
             return False
-        releases = self.releases_of(change.name)
-        return any(each.yanked for each in releases if str(each.version) == version)
+        release = self.releases_of(change.name).get(version)
+        return release is not None and release.yanked
 
     def for_pin(self, change: Change) -> Change | None:
         """The change, with the nearest release beyond a yanked `good` in its place, if any is."""
@@ -202,24 +200,17 @@ class History:
         )
 
     def released(self, name: str, version: str) -> date | None:
-        days = (
-            _day_history(each)
-            for each in self.releases_of(name)
-            if each.version == Version(version)
-        )
-        return next(days, None)
+        release = self.releases_of(name).get(version)
+        return release.upload_date if release else None
 
     def days(self, names: Iterable[str], good: date, bad: date) -> list[date]:
         """Both ends, and each day between on which one of the packages got a new file."""
         first, last = sorted((good, bad))
-        uploads = {
-            file.upload_time.date()
-            for name in names
-            for release in self.releases_of(name)
-            if not release.yanked and not self._left_out(name, release)
-            for file in release.files
-            if file.upload_time and first < file.upload_time.date() < last
-        }
+        uploads: set[date] = set()
+        for name in names:
+            releases = self.releases_of(name)
+            offered = [r for r in releases if not r.yanked and not self._left_out(name, r)]
+            uploads |= {day for day in ReleaseHistory(offered).upload_dates if first < day < last}
         return sorted({good, bad, *uploads}, reverse=good > bad)
 
     def steps(self, group: Sequence[Change]) -> list[dict[Change, str | None]]:
@@ -252,11 +243,7 @@ class History:
         if change.kind != "package" or not change.has_releases:
             return []
         low, high = sorted((Version(change.good or ""), Version(change.bad or "")))
-        inside = [
-            release
-            for release in self.releases_of(change.name)
-            if low < release.version < high and (_day_history(release) or date.min) <= self.until
-        ]
+        inside = list(self.releases_of(change.name).between(low, high).released_by(self.until))
         return inside[::-1] if change.is_fix else inside
 
     def _left_out(self, name: str, release: Release) -> str | None:
@@ -291,10 +278,6 @@ def _is_prerelease(version: str) -> bool:
         return Version(version).is_prerelease
     except InvalidVersion:  # Locks for old Pythons may hold such versions as pytz 2013d.
         return False
-
-
-def _day_history(release: Release) -> date | None:
-    return release.uploaded.date() if release.uploaded else None
 
 
 def _pythons(low: Version, high: Version) -> list[str]:

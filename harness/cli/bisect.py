@@ -1,3 +1,5 @@
+"""`harness bisect`: search between a good end and a bad one."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +23,7 @@ from harness.cli.options import (
     trailing_arguments,
 )
 
-_END = "NAME==VERSION, a day (YYYY-MM-DD or today) or an environment"
+_END = "NAME==VERSION, a date (YYYY-MM-DD or today) or an environment"
 
 Command = CommandWithArguments
 
@@ -33,7 +35,7 @@ def command(
     scenario_name: Annotated[str | None, Argument(metavar="[SCENARIO]")] = None,
     environment: Annotated[
         str | None,
-        Option("--environment", "-e", metavar="ENV", help="Where releases or days are searched."),
+        Option("--environment", "-e", metavar="ENV", help="Where releases or dates are searched."),
     ] = None,
     sweep: Annotated[bool, Option("--sweep", help="Run every release, and plot them.")] = False,
     pre: Annotated[bool, Option("--pre", help="Search pre-releases too.")] = False,
@@ -72,7 +74,7 @@ def command(
     from harness.cli.progress import progress
     from harness.cli.selection import MatrixSource, cards_from
     from harness.lock.lockfile import today
-    from harness.pipeline import Options
+    from harness.pipeline import Options, Pipeline
 
     arguments = trailing_arguments(context)
     source = MatrixSource(
@@ -92,8 +94,8 @@ def command(
     )
     options = Options(device=device, gpus=cards_from(gpus), output=output)
     try:
-        with progress() as listener:
-            answer = bisect(matrix, request, options, listener)
+        with progress() as listener, Pipeline.of(matrix, options, listener) as pipeline:
+            answer = bisect(pipeline, matrix, request)
     except KeyboardInterrupt:
         complain("Stopped. The same command resumes the search.")
         raise

@@ -48,8 +48,8 @@ def examine(history, strategy=search, shows=lambda: True, described=False):
         letter = history[index].replace("X", "S") if described else history[index]
         return RUNS["G" if letter == "B" and not shows() else letter]
 
-    examiner = Oracle(run, described=described)
-    return strategy(range(len(history)), examiner), examiner
+    oracle = Oracle(run, described=described)
+    return strategy(range(len(history)), oracle), oracle
 
 
 def timed(seconds, limit, unsure=0.0):
@@ -69,16 +69,16 @@ def assert_true_boundary(history, boundary):
 
 @given(st.integers(1, 600), st.integers(1, 600))
 def test_a_clean_search_is_exact_and_logarithmic(good, bad):
-    boundary, examiner = examine("G" * good + "B" * bad)
+    boundary, oracle = examine("G" * good + "B" * bad)
     assert boundary == Boundary(good - 1, good)
-    assert len(examiner.findings) <= math.ceil(math.log2(good + bad)) + 5
+    assert len(oracle.decisions) <= math.ceil(math.log2(good + bad)) + 5
 
 
 def test_the_bound_holds_for_every_boundary_of_up_to_40_releases():
     for size in range(2, 41):
         for first_bad in range(1, size):
-            _, examiner = examine("G" * first_bad + "B" * (size - first_bad))
-            assert len(examiner.findings) <= math.ceil(math.log2(size)) + 4
+            _, oracle = examine("G" * first_bad + "B" * (size - first_bad))
+            assert len(oracle.decisions) <= math.ceil(math.log2(size)) + 4
 
 
 @given(st.text("GBSX", max_size=40))
@@ -162,14 +162,14 @@ def test_ends_that_do_not_differ_are_refused(history, refusal):
 
 
 def test_a_clean_bad_end_is_given_its_patience_and_nothing_between_is_run():
-    _, examiner = examine("GGGGGG")
-    assert [(each.point, len(each.runs)) for each in examiner.findings] == [(5, PATIENCE), (0, 1)]
+    _, oracle = examine("GGGGGG")
+    assert [(each.point, len(each.runs)) for each in oracle.decisions] == [(5, PATIENCE), (0, 1)]
 
 
 def test_an_end_crosses_a_long_untestable_stretch_in_few_tries():
-    boundary, examiner = examine("S" * 50 + "G" * 30 + "B" * 20)
+    boundary, oracle = examine("S" * 50 + "G" * 30 + "B" * 20)
     assert boundary == Boundary(79, 80)
-    assert len(examiner.findings) < 20
+    assert len(oracle.decisions) < 20
 
 
 def test_a_failure_that_does_not_come_back_is_not_blamed():
@@ -207,9 +207,9 @@ def test_an_accident_at_the_bad_end_does_not_become_part_of_the_bug():
 
 @given(st.text("GBSX", min_size=2, max_size=25))
 def test_a_sweep_runs_everything_and_finds_every_change(history):
-    found, examiner = examine(history, sweep, described=True)
+    found, oracle = examine(history, sweep, described=True)
     tested = history.replace("S", "").replace("X", "")
-    assert {each.point for each in examiner.findings} == set(range(len(history)))
+    assert {each.point for each in oracle.decisions} == set(range(len(history)))
     boundaries = [] if isinstance(found, NothingToSearch) else found
     assert len(boundaries) == tested.count("GB") + tested.count("BG")
     for boundary in boundaries:
@@ -221,12 +221,12 @@ def test_a_sweep_shows_a_fix_and_a_relapse():
 
 
 def test_a_sudden_slowdown_exceeds_the_limit_in_its_final_pair():
-    examiner = timed([1, 1.1, 1.2, 4, 4], limit=2)
-    assert search(range(5), examiner) == Boundary(2, 3)
-    assert (examiner.baseline, examiner.compare(2, 3)) == (0, "bad")
+    oracle = timed([1, 1.1, 1.2, 4, 4], limit=2)
+    assert search(range(5), oracle) == Boundary(2, 3)
+    assert (oracle.baseline, oracle.compare(2, 3)) == (0, "bad")
 
 
 def test_a_gradual_slowdown_is_within_the_limit_in_its_final_pair():
-    examiner = timed([1.2**step for step in range(9)], limit=2, unsure=0.05)
-    assert search(range(9), examiner) == Boundary(3, 5, (4,))
-    assert examiner.compare(3, 5) == "good"
+    oracle = timed([1.2**step for step in range(9)], limit=2, unsure=0.05)
+    assert search(range(9), oracle) == Boundary(3, 5, (4,))
+    assert oracle.compare(3, 5) == "good"
