@@ -1,25 +1,13 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import betabinom
 
-from harness.bisect.oracle import read_trial, signatures
-from harness.errors import HostError
+from harness.bisect.oracle import MISS, Rate, read_verdict, signatures
 from harness.failure import Failure, TestResult, last_exception
 from harness.matrix.model import Scenario
-from harness.pipeline import Trial
-from harness.results import CellResult
 from harness.run.observation import Observation
 from harness.verdict.model import Verdict
-
-
-def read(observation):
-    result = CellResult(status="error", scenario="bug", environment="step", device="gpu")
-    return read_trial(Scenario("bug", ("true",)), Trial(result, (observation,)), None)
-
-
-def test_a_fault_stops_the_search_by_its_type_whatever_its_words():
-    words = "the scenario could not be started"
-    assert read(Observation(ending="fault", fault=words)).ending == "untested"
-    with pytest.raises(HostError, match=words):
-        read(Observation(ending="fault", fault=words, host_fault=True))
 
 
 def traceback(exception, source="main()", line=3, library=""):
@@ -81,10 +69,8 @@ def test_subtests_differ_by_their_parameters_and_not_by_the_numbers_in_their_mes
     def failed(message):
         tests = [TestResult(id="t", status="fail", message=message)]
         run = Observation(ending="exit", exit_code=1, failure=Failure(kind="tests"), tests=tests)
-        result = CellResult(
-            status="fail", cause="exit", scenario="s", environment="e", device="cpu"
-        )
-        return read_trial(Scenario("s", ("true",)), Trial(result, (run,)), None).failed_tests["t"]
+        verdict = Verdict(status="fail", cause="exit")
+        return read_verdict(Scenario("s", ("true",)), verdict, run).failed_tests["t"]
 
     assert failed("Error: 0.5 [subtest (i=1)]").is_like(failed("Error: 0.7 [subtest (i=1)]"))
     assert not failed("Error: 0.5 [subtest (i=1)]").is_like(failed("Error: 0.5 [subtest (i=2)]"))
@@ -108,3 +94,21 @@ def test_signals_time_outs_and_rules_have_their_own_signatures():
     assert signatures(Verdict(status="fail", cause="timeout"), late) == ("timeout",)
     rules = Verdict(status="fail", cause="metric", broken_rules=("a", "b"))
     assert signatures(rules, killed) == ("the rule on a", "the rule on b")
+
+
+def test_a_bug_that_always_shows_takes_one_run_a_step_and_four_to_confirm():
+    assert (Rate(4, 4).runs_for_step, Rate(4, 4).runs_to_confirm) == (1, 4)
+
+
+@given(st.integers(1, 20), st.integers(0, 60))
+def test_a_confirmation_takes_the_fewest_runs_that_the_beta_binomial_allows(sightings, clean):
+    runs = Rate(sightings, sightings + clean).runs_to_confirm
+    miss = [betabinom.pmf(0, count, sightings + 1, clean + 1) for count in (runs, runs - 1)]
+    assert miss[0] * (1 - 1e-9) < MISS <= miss[1] * (1 + 1e-9)
+
+
+@given(st.integers(1, 20), st.integers(1, 60))
+def test_a_step_takes_the_fewest_runs_that_miss_under_one_time_in_100(sightings, clean):
+    rate = Rate(sightings, sightings + clean)
+    miss = clean / rate.runs
+    assert miss**rate.runs_for_step < MISS <= miss ** (rate.runs_for_step - 1) * (1 + 1e-9)

@@ -1,10 +1,7 @@
 from dataclasses import replace
 from datetime import date
 
-import pytest
-
-from harness.bisect.candidates import Candidate, Change, Locked, Mixer
-from harness.bisect.timelines import History
+from harness.bisect.candidates import Candidate, Locked, Mixer
 from harness.lock.model import CudaStack, Distribution, Lock
 from harness.matrix.model import LATEST, Environment, Index, Requirement
 
@@ -78,19 +75,3 @@ def test_two_indexes_of_one_name_stay_apart():
     ).indexes
     assert {each.packages: each.url[-3:] for each in indexes} == {("a",): "new", ("b",): "old"}
     assert len({each.name for each in indexes}) == 2
-
-
-@pytest.mark.parametrize(
-    ("kind", "good", "bad", "between"),
-    [
-        ("cuda", "11.2", "11.8", ["11.3", "11.4", "11.5", "11.6", "11.7"]),
-        ("cuda", "12.1", "11.7.1", ["12.0", "11.8"]),
-        ("cuda", "12.6", "12.8", []),
-        ("cuda", "auto", "12.8", []),
-        ("cudnn", "8.0", "8.2", ["8.1"]),
-        ("python", "3.9.18", "3.12.1", ["3.10", "3.11"]),
-    ],
-)
-def test_versions_lie_between_two_of_cuda_cudnn_or_python(kind, good, bad, between):
-    change = Change(kind=kind, name=kind, good=good, bad=bad)
-    assert History(lambda name: []).between(change) == between

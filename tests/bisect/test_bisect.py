@@ -1,17 +1,18 @@
 import json
 import math
 import random
+import shutil
+from dataclasses import replace
 from datetime import date
 
 import pytest
 
 from harness.bisect.report import pin_sentence, render_markdown
 from harness.bisect.timelines import History
-from harness.errors import HostError, UsageError
-from harness.failure import Failure, Frame, TestResult
-from harness.run.observation import Observation
+from harness.errors import HarnessError, HostError, UsageError
+from tests.support.fake_runtime import Outcome, fake_gpus, raised, script_of
 
-FULL_DISK = Observation(ending="fault", fault="the disk is full", host_fault=True)
+KILLED = Outcome(status=None)
 ONE = "{app: {packages: {lib: '*'}}}"
 
 
@@ -20,13 +21,18 @@ def bug_if(shows, broken_if=lambda has: False):
         if broken_if(has):
             raise ImportError("No module named 'other'")
         if shows(has):
-            raise AssertionError(f"the loss is {len(str(has))}")
+            raise AssertionError(f"the loss is {int(has['job'].image.id[-2:], 16)}")
 
     return script
 
 
 def blamed(answer):
     return answer.outcome, [(each.name, each.good, each.bad) for each in answer.culprits]
+
+
+def described(answer):
+    """The steps, less what differs between two searches that go the same way."""
+    return [step.model_dump(exclude={"log", "seconds"}) for step in answer.steps]
 
 
 @pytest.fixture
@@ -43,7 +49,7 @@ def test_versions_name_the_first_bad_release_and_leave_nothing_behind(lib):
     assert blamed(answer) == ("exact", [("lib", "5", "6")])
     assert answer.sentence == "lib 6 brings the bug: 5 is the last good release."
     assert (answer.exit_code, answer.pin.tested_in) == (0, "lib 5")
-    assert (lib.images, lib.most_images) == (set(), 3)
+    assert (lib.runtime.prepared, lib.runtime.most_images) == ({}, 3)
     assert not (lib.root / "images").exists()
     assert not list((lib.root / ".harness" / "bisect").iterdir())
 
@@ -135,11 +141,11 @@ def test_a_local_version_may_be_the_culprit_and_the_pin_excludes_it(lib):
     assert "pin lib===5 " in pin_sentence(answer.pin)
 
 
-def test_a_release_is_not_judged_by_another_that_was_locked_in_its_place(lib, monkeypatch):
+def test_a_release_is_not_judged_by_another_that_was_locked_in_its_place(lib):
     lib.publish("lib", "5+cpu")
     lib.script = bug_if(lambda has: has["lib"] >= "5+cpu")
-    choose = lib._choose
-    monkeypatch.setattr(lib, "_choose", lambda *asked: {"5": "5+cpu"}.get(v := choose(*asked), v))
+    choose = lib.locker.choose
+    lib.locker.choose = lambda *asked: "5+cpu" if choose(*asked) == "5" else choose(*asked)
     assert blamed(lib.bisect(ONE, "lib==1", "lib==9")) == ("range", [("lib", "4", "5+cpu")])
 
 
@@ -168,31 +174,34 @@ def test_a_metric_that_is_nan_or_missing_is_not_good(lib, middle, outcome, bad):
 
 
 def test_the_date_and_warnings_of_the_locks_are_shown(lib):
-    lib.warnings = ("A bound gave way.",)
+    lib.locker.warnings = ("A bound gave way.",)
     answer = lib.bisect("{app: {as_of: 2024-12-01, packages: {lib: '*'}}}", "lib==1", "lib==9")
-    assert (answer.as_of, answer.warnings) == (date(2024, 12, 1), lib.warnings)
+    assert (answer.as_of, answer.warnings) == (date(2024, 12, 1), lib.locker.warnings)
     assert "as of 2024-12-01.\n- Warning: A bound gave way." in render_markdown(answer)
+
+
+def junit(results):
+    """The outcome of a test runner that reports each `(id, tag, message)`; no tag is a pass."""
+    cases = ""
+    for test, tag, message in results:
+        inner = f'<{tag} message="{message}"/>' if tag else ""
+        cases += f'<testcase name="{test}">{inner}</testcase>'
+    has_failed = any(tag in ("failure", "error") for _, tag, _ in results)
+    return Outcome(status=has_failed, output={"junit.xml": f"<testsuite>{cases}</testsuite>"})
 
 
 def suite(**tests):
     """Each test is a string with a letter for each release: pass, Fail, Other failure, skip, -."""
     outcomes = {
-        "p": ("pass", ""),
-        "F": ("fail", "AssertionError: assert 0.1 > 0.6"),
-        "O": ("fail", "ImportError: cannot import name 'x'"),
+        "p": (None, ""),
+        "F": ("failure", "AssertionError: assert 0.1 > 0.6"),
+        "O": ("failure", "ImportError: cannot import name 'x'"),
         "s": ("skipped", "needs a newer lib"),
     }
 
     def script(has):
-        results = [
-            TestResult(id=f"t.py::{name}", status=outcome[0], message=outcome[1])
-            for name, letters in tests.items()
-            if (outcome := outcomes.get(letters[int(has["lib"]) - 1]))
-        ]
-        failure = Failure(kind="tests") if any(test.failed for test in results) else None
-        return Observation(
-            ending="exit", exit_code=int(bool(failure)), failure=failure, tests=results
-        )
+        letters = {name: history[int(has["lib"]) - 1] for name, history in tests.items()}
+        return junit([(f"t.py::{n}", *outcomes[c]) for n, c in letters.items() if c != "-"])
 
     return script
 
@@ -240,9 +249,11 @@ def test_a_flaky_test_beside_the_broken_one_is_not_followed(lib):
 def test_another_assert_of_the_same_test_is_another_failure(lib):
     def script(has):
         line = 3 if has["lib"] in "345" else 9
-        failure = Failure(kind="tests", frames=[Frame(file="t.py", line=line)])
-        run = suite(mine="ppFFFpFFF")(has)
-        return run.model_copy(update={"failure": failure}) if run.failure else run
+        traceback = raised("AssertionError: assert 0.1 > 0.6").printed
+        listed = "=" * 70 + "\nFAIL: mine (t.py)\n" + "-" * 70 + "\n"
+        listed += traceback.replace("line 1", f"line {line}")
+        outcome = suite(mine="ppFFFpFFF")(has)
+        return replace(outcome, printed=listed) if outcome.status else outcome
 
     lib.script = script
     assert blamed(lib.bisect(ONE, "lib==1", "lib==9")) == ("exact", [("lib", "6", "7")])
@@ -250,8 +261,7 @@ def test_another_assert_of_the_same_test_is_another_failure(lib):
 
 @pytest.mark.parametrize("group", ["t.py", "t", "setUpModule (t)"])
 def test_a_file_that_fails_to_load_passes_once_its_tests_do(lib, group):
-    error = TestResult(id=group, status="error", message="ImportError: no name 'x'")
-    broken = Observation(ending="exit", exit_code=2, failure=Failure(kind="tests"), tests=[error])
+    broken = junit([(group, "error", "ImportError: no name 'x'")])
     lib.script = lambda has: broken if has["lib"] >= "6" else suite(mine="ppppp")(has)
     assert blamed(lib.bisect(ONE, "lib==1", "lib==9")) == ("exact", [("lib", "5", "6")])
 
@@ -298,21 +308,27 @@ def test_a_flaky_bug_gets_more_runs(lib):
 def test_a_host_fault_stops_the_search_and_it_resumes_without_repeating_a_run(lib, stop):
     whole = lib.bisect(ONE, "lib==1", "lib==9")
     script, runs, lib.runs = lib.script, lib.runs, 0
-    lib.script = lambda has: FULL_DISK if lib.runs == stop else script(has)
-    with pytest.raises(HostError, match="the disk is full"):
+    lib.script = lambda has: KILLED if lib.runs == stop else script(has)
+    with pytest.raises(HostError, match="no fair run"):
         lib.bisect(ONE, "lib==1", "lib==9")
-    assert lib.bisect(ONE, "lib==1", "lib==9").steps == whole.steps
-    assert (lib.runs, lib.images) == (runs + 1, set())
+    assert described(lib.bisect(ONE, "lib==1", "lib==9")) == described(whole)
+    assert (lib.runs, lib.runtime.prepared) == (runs + 1, {})
 
 
-def test_a_host_fault_in_a_lock_is_not_saved(lib, monkeypatch):
-    lock = lib.lock
+def test_a_run_that_cannot_start_is_skipped_and_does_not_stop_the_search(lib):
+    script, missing = lib.script, raised("ModuleNotFoundError: No module named 'lib'")
+    lib.script = lambda has: missing if has["lib"] == "5" else script(has)
+    assert blamed(lib.bisect(ONE, "lib==1", "lib==9")) == ("range", [("lib", "4", "6")])
 
-    def fail_once(environment, prefer=None):
-        monkeypatch.setattr(lib, "lock", lock)
+
+def test_a_host_error_in_a_lock_is_not_saved(lib, monkeypatch):
+    lock = lib.locker.lock
+
+    def fail_once(*asked):
+        monkeypatch.setattr(lib.locker, "lock", lock)
         raise HostError("No space left on device.")
 
-    monkeypatch.setattr(lib, "lock", fail_once)
+    monkeypatch.setattr(lib.locker, "lock", fail_once)
     with pytest.raises(HostError):
         lib.bisect(ONE, "lib==1", "lib==9")
     assert blamed(lib.bisect(ONE, "lib==1", "lib==9")) == ("exact", [("lib", "5", "6")])
@@ -320,7 +336,7 @@ def test_a_host_fault_in_a_lock_is_not_saved(lib, monkeypatch):
 
 def test_a_journal_of_format_1_keeps_its_locks_and_nothing_that_it_concluded(lib):
     script = lib.script
-    lib.script = lambda has: FULL_DISK if lib.runs == 9 else script(has)
+    lib.script = lambda has: KILLED if lib.runs == 9 else script(has)
     with pytest.raises(HostError):
         lib.bisect(ONE, "lib==1", "lib==9")
     [path] = lib.root.glob(".harness/bisect/*/journal.json")
@@ -330,16 +346,16 @@ def test_a_journal_of_format_1_keeps_its_locks_and_nothing_that_it_concluded(lib
     }
     locks["5"].unlink()
     unresolvable = {locks["5"].name.partition(".")[0]: "No space left on device"}
-    runs = {key: [{"ending": "clean"}] * 20 for key in json.loads(path.read_text())["runs"]}
+    runs = {key: [{"ending": "clean"}] * 20 for key in json.loads(path.read_text())["trials"]}
     path.write_text(json.dumps({"version": 1, "runs": runs, "unresolvable": unresolvable}))
-    lib.locks = 0
+    lib.locker.locked.clear()
     assert blamed(lib.bisect(ONE, "lib==1", "lib==9")) == ("exact", [("lib", "5", "6")])
-    assert lib.locks == 1
+    assert len(lib.locker.locked) == 1
 
 
 def test_an_edited_script_is_not_resumed(lib):
     script = lib.script
-    lib.script = lambda has: FULL_DISK if lib.runs == 7 else script(has)
+    lib.script = lambda has: KILLED if lib.runs == 7 else script(has)
     with pytest.raises(HostError):
         lib.bisect(ONE, "lib==1", "lib==9")
     (lib.root / "bug.py").write_text("import another")
@@ -347,8 +363,84 @@ def test_an_edited_script_is_not_resumed(lib):
     assert blamed(lib.bisect(ONE, "lib==1", "lib==9")) == ("exact", [("lib", "2", "3")])
 
 
+def test_an_edit_during_a_search_does_not_reach_it(lib):
+    def script(has):
+        (lib.root / "bug.py").write_text("import edited")
+        first_bad = "6" if script_of(has["job"]) == "import lib" else "3"
+        assert has["lib"] < first_bad, "wrong"
+
+    lib.script = script
+    answer = lib.bisect(ONE, "lib==1", "lib==9")
+    assert blamed(answer) == ("exact", [("lib", "5", "6")])
+    assert answer.reproduction.source == "import lib"
+
+
+def test_runs_that_have_left_the_store_are_made_again(lib):
+    script = lib.script
+    lib.script = lambda has: KILLED if lib.runs == 7 else script(has)
+    with pytest.raises(HostError):
+        lib.bisect(ONE, "lib==1", "lib==9")
+    shutil.rmtree(lib.root / ".harness" / "runs")
+    assert blamed(lib.bisect(ONE, "lib==1", "lib==9")) == ("exact", [("lib", "5", "6")])
+
+
+def test_the_image_of_a_step_that_was_interrupted_is_removed_in_the_end(lib):
+    script = lib.script
+
+    def interrupted(has):
+        raise KeyboardInterrupt
+
+    lib.script = interrupted
+    with pytest.raises(KeyboardInterrupt):
+        lib.bisect(ONE, "lib==1", "lib==9")
+    assert len(lib.runtime.prepared) == 1
+    lib.script = script
+    lib.bisect(ONE, "lib==1", "lib==9")
+    assert lib.runtime.prepared == {}
+
+
+WITH_INPUT = "{app: {packages: {lib: '*'}}, old: {packages: {lib: 2}, env: {ROLE: writer}}}"
+READS = "environments: [app], input: {scenario: save, environment: old}"
+
+
+def test_every_step_reads_one_run_of_the_input(lib):
+    def script(has):
+        if "ROLE" in has:
+            return Outcome(output={"model": "6"})
+        assert has["lib"] < (has["job"].input / "model").read_text(), "it does not load"
+        return None
+
+    lib.script = script
+    answer = lib.bisect(WITH_INPUT, "lib==1", "lib==9", READS, "save: {command: make-model}")
+    assert blamed(answer) == ("exact", [("lib", "5", "6")])
+    assert [job.scenario.name for job in lib.runtime.jobs].count("save") == 1
+    assert "make-model" in answer.reproduction.instructions
+    assert not (lib.root / "images").exists()
+
+
+def test_an_input_that_does_not_pass_stops_the_search(lib):
+    lib.script = lambda has: raised()
+    with pytest.raises(HarnessError, match=r"its input, .*save.*did not pass"):
+        lib.bisect(WITH_INPUT, "lib==1", "lib==9", READS, "save: {command: make-model}")
+
+
+def test_a_step_that_fits_no_gpu_is_skipped(lib):
+    lib.runtime.gpus = fake_gpus("A100", driver="470.82")
+    lock = lib.locker.lock
+
+    def with_cuda_12_at_release_5(environment, *rest):
+        needs_12 = "lib==5" in map(str, environment.packages)
+        return lock(replace(environment, cuda="12.2") if needs_12 else environment, *rest)
+
+    lib.locker.lock = with_cuda_12_at_release_5
+    answer = lib.bisect("{app: {cuda: '11.4', packages: {lib: '*'}}}", "lib==1", "lib==9")
+    assert blamed(answer) == ("range", [("lib", "4", "6")])
+    [skipped] = [step for step in answer.steps if step.verdict == "skip"]
+    assert skipped.reason.startswith("cannot run here")
+
+
 def test_where_a_hang_is_expected_a_crash_is_skipped(lib):
-    crash, hang = Observation(ending="exit", exit_code=1), Observation(ending="timeout")
+    crash, hang = Outcome(status=1), Outcome(status=-9, timed_out=True)
     lib.script = lambda has: crash if has["lib"] == "9" else hang if has["lib"] >= "4" else None
     answer = lib.bisect(ONE, "lib==1", "lib==9", "expect: {app: timeout}")
     assert blamed(answer) == ("exact", [("lib", "3", "4")])
@@ -405,11 +497,11 @@ def test_dates_skip_yanked_releases(drift):
 def test_the_days_of_nightlies_count_with_pre_or_where_an_end_has_one(world):
     for day in range(1, 5):
         world.publish("nightly", f"1.dev{day}", f"2024-01-0{day}")
-    plain = History(world.catalog.get)
+    plain = History(world.index.releases)
     histories = [
         plain.with_ends([("nightly", "1"), ("pytz", "2013d")]),
         plain.with_ends([("nightly", "1.dev1")]),
-        History(world.catalog.get, prereleases=True),
+        History(world.index.releases, prereleases=True),
     ]
     days = [each.days(["nightly"], date(2024, 1, 1), date(2024, 1, 4)) for each in histories]
     assert list(map(len, days)) == [2, 4, 4]
@@ -472,7 +564,7 @@ def test_a_package_that_the_culprit_merely_needs_is_not_blamed(drift):
 @pytest.mark.parametrize(
     ("shows", "culprit"),
     [
-        (lambda has: has["python"] in ("3.11", "3.12"), ("python", "3.10", "3.11")),
+        (lambda has: has["python"].startswith(("3.11", "3.12")), ("python", "3.10", "3.11")),
         (lambda has: "FAST" in has, ("FAST", None, "1")),
         (lambda has: "bystander" not in has, ("bystander", "2", None)),
         (lambda has: has["apt"], ("apt", None, "g++")),

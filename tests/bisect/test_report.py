@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 from rich.console import Console
 
 from harness.bisect.report import render_markdown, summary, write_answer
-from harness.bisect.result import Answer, Step
+from harness.bisect.result import Answer, Reproduction, Step
 
 
 def test_a_sweep_is_written_as_markdown_json_and_a_plot(world):
@@ -21,7 +21,10 @@ def test_a_sweep_is_written_as_markdown_json_and_a_plot(world):
     for part in (
         "**lib 3 brings the bug: 2 is the last good release.**",
         "- To avoid it, pin lib==2 (tested: lib 2).",
-        "pip install --no-deps lib==3\nMODE='a b' python bug.py",
+        "This needs only Docker.",
+        "lib==3",
+        "a b",
+        "exec python bug.py",
         "print('the script')",
         "| `lib 3` | pair | bad |",
     ):
@@ -45,3 +48,11 @@ def test_text_from_a_log_cannot_mention_link_or_break_the_table():
     outside_code = "".join(markdown.split("`")[::2])
     assert not any(part in outside_code for part in ("@", "<b>", "#", "://", "\x1b"))
     assert "@someone \\| <b>" in markdown
+
+
+def test_where_docker_alone_cannot_repeat_it_the_commands_use_pip():
+    bad = Reproduction(
+        python="3.11.9", packages={"lib": "3"}, env={"MODE": "a b"}, command=("python", "bug.py")
+    )
+    markdown = render_markdown(Answer(scenario="s", outcome="exact", sentence="", reproduction=bad))
+    assert "pip install --no-deps lib==3\nMODE='a b' python bug.py" in markdown

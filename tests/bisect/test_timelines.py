@@ -3,8 +3,17 @@ from datetime import date
 import pytest
 from packaging.version import Version
 
-from harness.bisect.timelines import Dates, Environments, Versions, choose_scenario, parse_ends
+from harness.bisect.candidates import Change
+from harness.bisect.timelines import (
+    Dates,
+    Environments,
+    History,
+    Versions,
+    choose_scenario,
+    parse_ends,
+)
 from harness.errors import UsageError
+from harness.lock.index import ReleaseHistory
 from harness.matrix.model import Environment, Matrix, Scenario
 
 OLD, NEW, TODAY = Environment("tf-old"), Environment("tf-new"), date(2025, 1, 1)
@@ -22,6 +31,7 @@ MATRIX = Matrix(None, {"tf-old": OLD, "tf-new": NEW}, {"retraces": BUG})
             Versions(NEW, "tf-keras", Version("3.7"), Version("3.1")),
         ),
         ("2024-5-1", "today", "tf-old", Dates(OLD, date(2024, 5, 1), TODAY)),
+        ("May 1, 2024", "today", "tf-old", Dates(OLD, date(2024, 5, 1), TODAY)),
         ("tf-new", "tf-old", None, Environments(NEW, OLD)),
     ],
 )
@@ -32,14 +42,14 @@ def test_the_three_kinds(good, bad, environment, ends):
 @pytest.mark.parametrize(
     ("good", "bad", "environment", "words"),
     [
-        ("a==1", "2024-05-01", "tf-old", "--good is a release, but --bad is a day"),
+        ("a==1", "2024-05-01", "tf-old", "--good is a release, but --bad is a date"),
         ("a==1", "b==2", "tf-old", "--good names a, but --bad names b"),
         ("a==1", "a==1.0", "tf-old", "are both"),
         ("a==1", "a==2.*", "tf-old", "no single release"),
-        ("a==1", "a>=2", "tf-old", "not a release, a day or an environment"),
+        ("a==1", "a>=2", "tf-old", "not a release, a date or an environment"),
         ("a==1", "a==2", None, "--environment: tf-old, tf-new"),
         ("a==1", "a==2", "tf-odl", "Did you mean `tf-old`"),
-        ("2024-02-30", "today", "tf-old", "is no day"),
+        ("2024-02-30", "today", "tf-old", "is not a date"),
         ("2024-02-01", "2025-01-02", "tf-old", "in the future"),
         ("tf-olde", "tf-new", None, "Did you mean `tf-old`"),
         ("tf-old", "tf-new", "tf-old", "Leave --environment out"),
@@ -54,3 +64,19 @@ def test_a_lone_scenario_needs_no_name_and_a_wrong_name_gets_the_right_one():
     assert choose_scenario(MATRIX, None) is BUG
     with pytest.raises(UsageError, match="Did you mean `retraces`"):
         choose_scenario(MATRIX, "retrace")
+
+
+@pytest.mark.parametrize(
+    ("kind", "good", "bad", "between"),
+    [
+        ("cuda", "11.2", "11.8", ["11.3", "11.4", "11.5", "11.6", "11.7"]),
+        ("cuda", "12.1", "11.7.1", ["12.0", "11.8"]),
+        ("cuda", "12.6", "12.8", []),
+        ("cuda", "auto", "12.8", []),
+        ("cudnn", "8.0", "8.2", ["8.1"]),
+        ("python", "3.9.18", "3.12.1", ["3.10", "3.11"]),
+    ],
+)
+def test_versions_lie_between_two_of_cuda_cudnn_or_python(kind, good, bad, between):
+    change = Change(kind=kind, name=kind, good=good, bad=bad)
+    assert History(lambda name: ReleaseHistory()).between(change) == between
