@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness.pipeline import Workshop
+from harness.pipeline import Pipeline
 
 pytestmark = [pytest.mark.engine, pytest.mark.gpu]
 
@@ -42,8 +42,8 @@ tf.function(tf.math.floormod, jit_compile=True)(tf.constant(3.0), tf.constant(2.
 @pytest.fixture(scope="module")
 def cells(tmp_path_factory, harness_cli):
     folder = tmp_path_factory.mktemp("gpu")
-    with Workshop(folder) as shop:
-        if absence := shop.devices.host.absence:
+    with Pipeline(folder) as pipeline:
+        if absence := pipeline.devices.host.absence:
             pytest.skip(f"needs a real GPU: {absence}")
     (folder / "matrix.yaml").write_text(MATRIX)
     (folder / "floormod.py").write_text(FLOORMOD)
