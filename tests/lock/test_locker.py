@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from harness import Options, Workshop, load_matrix
+from harness import Options, load_matrix
 from harness.errors import LockError
 from harness.image.dockerfile import render_dockerfile
 from harness.image.recipe import recipe_for
+from harness.pipeline import Pipeline
 from tests.support.projects import write
 
 pytestmark = pytest.mark.engine
@@ -48,9 +49,9 @@ def matrix(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def shop(matrix):
-    with Workshop(matrix.root) as shop:
-        yield shop
+def pipeline(matrix):
+    with Pipeline(matrix.root) as pipeline:
+        yield pipeline
 
 
 @pytest.mark.parametrize(
@@ -64,36 +65,36 @@ def shop(matrix):
         ("conda-too", {"six": "1.15.0"}),
     ],
 )
-def test_versions(shop, matrix, name, expected):
-    versions = shop.lock(matrix.environments[name]).versions
+def test_versions(pipeline, matrix, name, expected):
+    versions = pipeline.lock(matrix.environments[name]).versions
     assert {package: versions.get(package) for package in expected} == expected
 
 
-def test_preferred_versions_stay(shop, matrix):
-    older = shop.lock(matrix.environments["dated"])
-    assert shop.lock(matrix.environments["undated"], prefer=older).versions == older.versions
+def test_preferred_versions_stay(pipeline, matrix):
+    older = pipeline.lock(matrix.environments["dated"])
+    assert pipeline.lock(matrix.environments["undated"], prefer=older).versions == older.versions
 
 
-def test_a_new_environment_shares_the_python_of_the_saved_ones(shop, matrix, tmp_path):
-    saved = shop.lock(matrix.environments["dated"])
+def test_a_new_environment_shares_the_python_of_the_saved_ones(pipeline, matrix, tmp_path):
+    saved = pipeline.lock(matrix.environments["dated"])
     # Another order stands for a build that conda-forge has since replaced.
     beneath = saved.model_copy(update={"interpreter": saved.interpreter[::-1]})
     locks = {"images/dated/lock.json": beneath.to_json(), "images/forced/lock.json": "{"}
     moved = replace(matrix, root=write(tmp_path, locks))
     for upgrade, expected in ((False, beneath), (True, saved)):
-        with Workshop.of(moved, Options(upgrade=upgrade)) as other:
+        with Pipeline.of(moved, Options(upgrade=upgrade)) as other:
             lock = other.current_lock(matrix.environments["latest"])
         assert lock.interpreter == expected.interpreter
 
 
-def test_with_pip_only_what_must_move_does(shop, matrix):
-    older = shop.lock(matrix.environments["pip-before"])
-    newer = shop.lock(matrix.environments["pip-after"], prefer=older).versions
+def test_with_pip_only_what_must_move_does(pipeline, matrix):
+    older = pipeline.lock(matrix.environments["pip-before"])
+    newer = pipeline.lock(matrix.environments["pip-after"], prefer=older).versions
     assert newer == {"python-dateutil": "2.8.1", "six": "1.16.0", "idna": "2.0"}
 
 
-def test_packages_win_over_a_requirements_file_and_say_so(shop, matrix):
-    lock = shop.lock(matrix.environments["loosened"])
+def test_packages_win_over_a_requirements_file_and_say_so(pipeline, matrix):
+    lock = pipeline.lock(matrix.environments["loosened"])
     assert (lock.versions["six"], lock.versions["urllib3"]) == ("1.10.0", "1.26.7")
     assert [warning.split()[0] for warning in lock.warnings] == [
         "urllib3==1.20",
@@ -108,10 +109,10 @@ def test_packages_win_over_a_requirements_file_and_say_so(shop, matrix):
         ("ancient", "2.7", {"six": "1.10.0", "termcolor": "1.1.0"}),
     ],
 )
-def test_source_releases_build_with_hashes_and_no_address(shop, matrix, name, python, packages):
+def test_source_releases_build_with_hashes_and_no_address(pipeline, matrix, name, python, packages):
     environment = matrix.environments[name]
-    lock = shop.lock(environment)
-    image = shop.build(environment, lock).image
+    lock = pipeline.lock(environment)
+    image = pipeline.build(environment, lock).image
     assert image.python.startswith(python)
     assert lock.versions == packages
     assert packages.items() <= image.packages.items()
@@ -134,7 +135,7 @@ def test_source_releases_build_with_hashes_and_no_address(shop, matrix, name, py
         ("no-python", r":18: conda-forge has no Python 3.99"),
     ],
 )
-def test_an_impossible_environment_is_explained(shop, matrix, name, message):
+def test_an_impossible_environment_is_explained(pipeline, matrix, name, message):
     with pytest.raises(LockError) as refusal:
-        shop.lock(matrix.environments[name])
+        pipeline.lock(matrix.environments[name])
     assert re.search(f"matrix.yaml{message}", str(refusal.value)), refusal.value

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from harness import Workshop, load_matrix
+from harness import load_matrix
 from harness.errors import LockError
 from harness.lock.lockfile import why_stale
+from harness.pipeline import Pipeline
 from tests.support.local_index import LocalIndex
 from tests.support.projects import write
 
@@ -112,13 +113,13 @@ def matrix(tmp_path_factory, private):
 @pytest.fixture(scope="module")
 def lock(matrix, public):
     """Locks with `public` as the mirror, in a Python image that was built under another."""
-    with Workshop(matrix.root) as shop:
-        bare = shop.lock(replace(matrix.environments["indirect"], packages=()))
+    with Pipeline(matrix.root) as pipeline:
+        bare = pipeline.lock(replace(matrix.environments["indirect"], packages=()))
     with pytest.MonkeyPatch.context() as patch:
         for name, value in {"UV_DEFAULT_INDEX": public.url, **public.login(matrix.root)}.items():
             patch.setenv(name, value)
-        with Workshop(matrix.root) as shop:
-            yield lambda name: shop.lock(matrix.environments[name], prefer=bare)
+        with Pipeline(matrix.root) as pipeline:
+            yield lambda name: pipeline.lock(matrix.environments[name], prefer=bare)
 
 
 @pytest.mark.parametrize(
