@@ -16,10 +16,11 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from harness.matrix.load import parse_matrix
-from harness.pipeline import Workshop
+from harness.pipeline import Experiment, Pipeline
 from harness.results import CellResult
 
 MATRIX = """
@@ -68,12 +69,12 @@ def background_load(count: int) -> Iterator[None]:
 def compare_with_itself(root: Path, comparisons: int, workers: int) -> Iterator[CellResult]:
     (root / "count.py").write_text(SCRIPT)
     matrix = parse_matrix(MATRIX, root / "matrix.yaml")
-    environment, scenario = matrix.environments["tiny"], matrix.scenarios["count"]
-    with Workshop(root) as shop:
-        build = shop.build(environment, shop.lock(environment))
+    baseline = Experiment(matrix.scenarios["count"], matrix.environments["tiny"])
+    with Pipeline.of(matrix) as pipeline:
+        pipeline.evaluate(baseline)  # locks and builds before the load begins
         with background_load(workers):
             for _ in range(comparisons):
-                yield shop.judge(scenario, build, baseline=build).result
+                yield pipeline.evaluate(replace(baseline, baseline=baseline)).result
 
 
 def main() -> int:

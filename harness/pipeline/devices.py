@@ -19,11 +19,13 @@ class Devices:
         self._looking = threading.Lock()
         self._warned: set[Event] = set()
         self.found: GpuHost | None = None
+        """None until an experiment has needed them."""
 
     @property
     def host(self) -> GpuHost:
         with self._looking:
-            self.found = self.found or self._find()
+            if self.found is None:
+                self.found = self._find()
             return self.found
 
     def check(self, experiment: Experiment) -> None:
@@ -32,10 +34,10 @@ class Devices:
             if experiment.scenario.gpus:
                 raise Skipped("it needs a GPU, and --device cpu gives it none")
             return
-        wanted, host = experiment.scenario.gpus or 1, self.host
-        if len(host.cards) >= wanted:
+        wanted, host = experiment.gpu_count, self.host
+        if len(host.gpus) >= wanted:
             return
-        lack = host.absence or f"The host has {len(host.cards)} of the {wanted} GPUs."
+        lack = host.absence or f"The host has {len(host.gpus)} of the {wanted} GPUs."
         if experiment.device_choice == "gpu":
             remedy = host.missing.remedy if host.missing else "Run it on a host with more."
             raise HostError(f"--device gpu was asked for, but: {lack}", remedy)
@@ -44,10 +46,10 @@ class Devices:
     def compatible_gpus(self, lock: Lock, count: int) -> list[Gpu]:
         """Return the GPUs that can run this lock. Raise if there are fewer than `count`."""
         if lock.cuda is None:
-            return list(self.host.cards)
+            return list(self.host.gpus)
         stack = lock.cuda
         compatible, reasons = [], []
-        for gpu in self.host.cards:
+        for gpu in self.host.gpus:
             reason = incompatibility(
                 stack.cuda, stack.cudnn, lock.versions, gpu, self.host.driver, stack.omit
             )
@@ -63,9 +65,11 @@ class Devices:
         """Before the long build: refuse what no GPU can run, and warn of what may go wrong."""
         if lock.cuda is None or experiment.device == "cpu":
             return
-        for gpu in self.compatible_gpus(lock, 1):
-            if doubt := caveat(lock.cuda.cuda, gpu, self.host.driver):
-                warning = Event("warning", experiment.environment.name, doubt)
-                if warning not in self._warned:
-                    self._warned.add(warning)
-                    self._listener(warning)
+        for gpu in self.compatible_gpus(lock, count=1):
+            doubt = caveat(lock.cuda.cuda, gpu, self.host.driver)
+            if not doubt:
+                continue
+            warning = Event("warning", experiment.environment.name, doubt)
+            if warning not in self._warned:
+                self._warned.add(warning)
+                self._listener(warning)

@@ -71,6 +71,11 @@ class Experiment:
         return "gpu" if self.environment.cuda and self.device_choice != "cpu" else "cpu"
 
     @property
+    def gpu_count(self) -> int:
+        """How many GPUs one run takes, if it runs on the GPU at all."""
+        return self.scenario.gpus or 1
+
+    @property
     def expected(self) -> Expectation:
         return self.scenario.expected(self.environment.name)
 
@@ -108,6 +113,7 @@ def judged_trial(
     """Judge an experiment's runs."""
     verdict = judge(experiment.scenario, experiment.expected, runs, baseline_runs)
     shown = _run_to_show(experiment, verdict.status, runs, baseline_runs)
+    # Such a verdict says nothing about the environment, so a search or a pin must not keep it.
     is_spoilt = any(run.ending == "fault" or run.emulated for run in (*runs, *baseline_runs))
     result = CellResult(
         **dict(verdict),
@@ -151,6 +157,7 @@ def _run_to_show(
     if status in ("fail", "flaky", "error"):
         wanted = "error" if status == "error" else "fail"
         for index, run in enumerate(runs):
+            # As in `judge`, the baseline's last run stands in where it has made fewer.
             partner = baseline_runs[index : index + 1] or baseline_runs[-1:]
             if judge(experiment.scenario, experiment.expected, [run], partner).status == wanted:
                 return run

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from harness.errors import EngineError, HarnessError, HostError, UsageError
+from harness.errors import HarnessError, HostError, UsageError
 from harness.events import Listener, ignore
 from harness.image.dockerfile import render_dockerfile
 from harness.image.model import Build
@@ -24,6 +24,8 @@ from harness.results import Results
 
 A = TypeVar("A")
 T = TypeVar("T")
+
+_MOST_LOCKS_OR_BUILDS = 8
 
 
 def build_and_run(
@@ -121,7 +123,7 @@ def _obstacles(pipeline: Pipeline, experiments: Sequence[Experiment]) -> list[Ha
     """Return, for each experiment, what is known to stop it before anything is built."""
     try:
         pipeline.runtime.connect()
-    except EngineError as error:
+    except HostError as error:
         return [error] * len(experiments)
     obstacles = [_attempt(pipeline.check_experiment, each) for each in experiments]
     for obstacle in obstacles:
@@ -133,6 +135,7 @@ def _obstacles(pipeline: Pipeline, experiments: Sequence[Experiment]) -> list[Ha
 def _tasks(pipeline: Pipeline, experiments: Sequence[Experiment]) -> list[Task[object]]:
     """Return the work in order. Locks and builds run ahead, so that they overlap with runs."""
     tasks: list[Task[object]] = []
+    # Any one of an environment's experiments can stand for it: they share its lock and image.
     by_environment = {each.environment.name: each for each in experiments}
     for name, experiment in by_environment.items():
         lock = partial(_attempt, pipeline.locked, experiment)
@@ -157,8 +160,9 @@ def _prepare(pipeline: Pipeline, experiment: Experiment) -> Prepared:
     lock = _attempt(pipeline.locked, experiment)
     if isinstance(lock, HarnessError):
         return Prepared(experiment.environment, error=lock)
-    if error := _attempt(partial(pipeline.devices.check_fit, experiment), lock):
-        return Prepared(experiment.environment, lock, error=error)
+    fit = _attempt(partial(pipeline.devices.check_fit, experiment), lock)
+    if isinstance(fit, HarnessError):
+        return Prepared(experiment.environment, lock, error=fit)
     build = _attempt(pipeline.built, experiment)
     if isinstance(build, HarnessError):
         return Prepared(experiment.environment, lock, error=build)
@@ -185,6 +189,7 @@ def _attempt(step: Callable[[A], T], argument: A) -> T | HarnessError:
 def _side_by_side(
     pipeline: Pipeline, lane: str, work: Callable[[A], T], items: Iterable[A]
 ) -> list[T]:
+    """Do the work on every item in threads, and return the results in the items' order."""
     tasks = [Task(position, lane, partial(work, item)) for position, item in enumerate(items)]
     outcomes = dict(run_tasks(tasks, partial(_width, pipeline)))
     return [outcomes[task.key] for task in tasks]
@@ -196,4 +201,4 @@ def _width(pipeline: Pipeline, lane: str) -> int:
         return 1
     jobs = pipeline.scheduler.jobs
     # Locks and builds mostly wait, for the network or for a layer, so more of them fit.
-    return jobs if lane == "run" else min(2 * jobs, 8)
+    return jobs if lane == "run" else min(2 * jobs, _MOST_LOCKS_OR_BUILDS)

@@ -110,8 +110,10 @@ class Pipeline:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.runtime.close()
-        self.snapshots.close()
+        try:
+            self.runtime.close()
+        finally:
+            self.snapshots.close()
 
     def evaluate(self, experiment: Experiment) -> Trial:
         """Lock, build, run and judge one experiment. Every verdict comes from here.
@@ -205,14 +207,17 @@ class Pipeline:
         """Resolve it afresh, keeping the versions of `prefer` where possible. Writes nothing."""
         _refuse_placeholders(environment.gaps)
         wants_newest = self.options.upgrade or environment.as_of == "today"
+        share_python_with = [] if wants_newest else self._saved_locks
         with self.scheduler.shared(), activity(self.listener, environment.name, "locking"):
-            return self.locker.lock(environment, prefer, () if wants_newest else self._saved_locks)
+            return self.locker.lock(environment, prefer, share_python_with)
 
     def current_lock(self, environment: Environment) -> Lock:
         """Return the saved lock, or a fresh one if that is missing or stale. Writes nothing."""
         saved = None if self.options.upgrade else LockFolder(self._images, environment).read()
+        if saved and environment.as_of == "today" and saved.as_of != today():
+            saved = None
         prefer = None
-        if saved and not (environment.as_of == "today" and saved.as_of != today()):
+        if saved:
             reason = why_stale(saved, environment)
             if reason is None:
                 return with_settings(saved, environment)
@@ -270,6 +275,9 @@ class Pipeline:
     def discard(self, tag: str) -> None:
         """Remove an image that is no longer needed. It is built again if it is."""
         self._builds.forget(lambda build: build.image.tag == tag)
+        for key, trial in list(self._latest_trials.items()):
+            if trial.build and trial.build.image.tag == tag:  # as a baseline, it would run there
+                self._latest_trials.pop(key, None)
         self.runtime.discard(tag)
 
     # Running
@@ -282,7 +290,7 @@ class Pipeline:
         input: Observation | None = None,
         reuse: bool = False,
     ) -> Trial:
-        """Evaluate a scenario in an image that is already built."""
+        """Evaluate a scenario in an image that is already built. `reuse` resumes stored runs."""
         experiment = Experiment(
             scenario,
             build.environment,
@@ -307,7 +315,8 @@ class Pipeline:
         """Give the user a terminal where the scenario would run. Return its exit status."""
         experiment = self.snapshot(experiment)
         build = self.built(experiment)
-        with self._sampler.job(experiment, build, self._input_run(experiment)) as job:
+        subject = self._sampler.subject(experiment, build, self._input_run(experiment))
+        with self._sampler.job(subject) as job:
             return self.runtime.open_shell(job)
 
     @property
@@ -338,6 +347,8 @@ class Pipeline:
             for folder in self.store.folders(scenario, build.image.id, experiment.device)
             for _, runs, baseline_runs in self.store.series(folder)
         ]
+
+    # Helpers
 
     def _open_sandbox(
         self, environment: Environment, python: str, interpreter: Sequence[CondaPackage]

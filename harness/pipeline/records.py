@@ -28,8 +28,8 @@ def describe_host(
     if facts:
         host |= {facts.runtime: facts.version, "architecture": facts.architecture}
         host |= {"cores": facts.cores, "memory_mb": facts.memory >> 20}
-    if gpus and gpus.cards:
-        host |= {"gpus": list(map(str, gpus.cards)), "driver": gpus.driver or "unknown"}
+    if gpus and gpus.gpus:
+        host |= {"gpus": list(map(str, gpus.gpus)), "driver": gpus.driver or "unknown"}
     return host
 
 

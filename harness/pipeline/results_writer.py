@@ -10,7 +10,7 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from harness.errors import EngineError, HostError
+from harness.errors import HostError
 from harness.events import Event
 from harness.files import write_text
 from harness.image.model import Build
@@ -99,9 +99,10 @@ class ResultsWriter:
             self._save()
 
     def _save(self) -> None:
+        """Write `results.json` with every cell as it stands."""
         began = time.monotonic()
         host = None
-        with suppress(EngineError):
+        with suppress(HostError):
             host = self._pipeline.runtime.connect()
         self.results = Results(
             host=describe_host(host, self._pipeline.devices.found),

@@ -1,7 +1,6 @@
 """Working side by side: who may use the cores, memory and GPUs, and in what order tasks run."""
 
 import heapq
-import itertools
 import queue
 import threading
 import time
@@ -25,6 +24,7 @@ TYPICAL_CELL_BYTES = 2 << 30
 
 
 def jobs_that_fit(cores: int, memory: int) -> int:
+    """Return how many cells to run at once where `--jobs` does not say."""
     return max(1, min(cores, memory // TYPICAL_CELL_BYTES))
 
 
@@ -99,8 +99,10 @@ class Scheduler:
         """
         while True:
             with ExitStack() as held:
-                free = (gpu for gpu in candidates if _try_to_hold(gpu, held))
-                taken = list(itertools.islice(free, count))
+                taken: list[Gpu] = []
+                for gpu in candidates:
+                    if len(taken) < count and _try_to_hold(gpu, held):
+                        taken.append(gpu)
                 if len(taken) == count:
                     yield taken
                     return
@@ -109,6 +111,7 @@ class Scheduler:
 
 
 def _try_to_hold(gpu: Gpu, held: ExitStack) -> bool:
+    # Earlier releases use this very name, and may be running on the same host.
     try:
         held.enter_context(host_lock(f"card-{digest(gpu.uuid)[:16]}").acquire(blocking=False))
     except Timeout:
@@ -135,6 +138,7 @@ class Once(Generic[T]):
         return future.result()
 
     def forget(self, is_stale: Callable[[T], bool]) -> None:
+        """Drop the values that are stale, so that they are made again when asked for."""
         with self._guard:
             for key, future in list(self._futures.items()):
                 if future.done() and not future.exception() and is_stale(future.result()):
@@ -143,6 +147,8 @@ class Once(Generic[T]):
 
 @dataclass(frozen=True)
 class Task(Generic[T]):
+    """A piece of work for `run_tasks`."""
+
     key: Hashable
     lane: str
     """The kind of work. Each lane has its own limit on the tasks that run at once."""
@@ -158,6 +164,7 @@ def run_tasks(
 
     The threads are daemons, unlike an executor's, so that Ctrl-C need not wait for a build.
     """
+    # Tasks are known by their positions. Each lane's `ready` is a heap, so the earliest goes first.
     keys = {task.key for task in tasks}
     waits = [keys.intersection(task.after) for task in tasks]
     followers = defaultdict(list)
@@ -171,7 +178,7 @@ def run_tasks(
     running: Counter[str] = Counter()
     ended: queue.SimpleQueue[tuple[Task[T], T] | BaseException] = queue.SimpleQueue()
 
-    for _ in tasks:
+    for _ in tasks:  # each turn starts all that may start, and waits for one task to end
         for lane, positions in ready.items():
             while positions and running[lane] < width(lane):
                 running[lane] += 1

@@ -21,7 +21,7 @@ from tests.support.projects import (
 
 pytestmark = [pytest.mark.engine, can_start_engines]
 
-SCRIPTS = {"quick": "", "slow": "import time; time.sleep(600)"}
+SCRIPTS = {"quick": "pass", "slow": "import time; time.sleep(600)"}
 
 
 @pytest.fixture(scope="module")

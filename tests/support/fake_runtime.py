@@ -22,7 +22,8 @@ from harness.image.recipe import AptStep, CondaStep, CudaStep, WheelsStep
 from harness.lock.lockfile import request_digest, today, with_settings
 from harness.lock.model import CudaStack, Lock
 from harness.matrix.load import parse_matrix
-from harness.pipeline import Options, Pipeline
+from harness.matrix.select import select_cells
+from harness.pipeline import Options, Pipeline, run_matrix
 from harness.run.attachments import scenario_files
 from harness.run.ending import LauncherReport
 from harness.runtime.protocol import HostFacts, Isolation, Sweep
@@ -252,6 +253,27 @@ def fake_pipeline(matrix, runtime, *, locker=None, listener=ignore, **options):
     return Pipeline.of(
         matrix, Options(**options), listener, runtime=runtime, locker=locker or FakeLocker()
     )
+
+
+def lib_matrix(folder, environment="", files=None, **scenarios):
+    """Return a matrix of `old` and `new`, with lib 1.0 and 2.0. The keywords hold YAML keys."""
+    text = f"""
+        environments:
+          old: {{packages: {{lib: '1.0'}}, {environment}}}
+          new: {{packages: {{lib: '2.0'}}, {environment}}}
+        scenarios:
+    """.rstrip()
+    for name, keys in (scenarios or {"s": ""}).items():
+        text += f"\n          {name}: {{script: bug.py, {keys}}}"
+    return fake_matrix(folder, text, {"bug.py": "work()", **(files or {})})
+
+
+def verdicts(matrix, runtime, resume=False, **options):
+    """Run the whole matrix, and return each cell's result by `(scenario, environment)`."""
+    with fake_pipeline(matrix, runtime, **options) as pipeline:
+        experiments = pipeline.experiments(matrix, select_cells(matrix, None, None), resume=resume)
+        results = run_matrix(pipeline, list(experiments.values()), pipeline.options.output)
+    return {(cell.scenario, cell.environment): cell for cell in results.cells}
 
 
 def _pinned(requirement):

@@ -1,15 +1,22 @@
-"""The real sampling loop on a simulated noisy machine. `pytest -s` prints the rates."""
+"""The real sampling loop on a simulated noisy machine. `pytest -s` prints the rates.
+
+The rates leave out the runner and the store, for speed. The last test puts them back in.
+"""
 
 # ruff: noqa: T201
 
 import math
 import random
 from collections import Counter
+from functools import partial
+
+import pytest
 
 from harness.matrix.model import MetricRule, Scenario
+from harness.pipeline.sampler import add_runs
 from harness.run.observation import Observation
-from harness.verdict.judge import judge, wants_more
-from harness.verdict.ratio import baseline_goes_first, looks
+from harness.verdict.judge import judge
+from tests.support.fake_runtime import FakeRuntime, Outcome, lib_matrix, verdicts
 
 TRIALS = 1000
 
@@ -23,22 +30,20 @@ class Machine:
         self.trend = self.random.uniform(-0.01, 0.01)
         self.log_load = 0.0
 
-    def run(self, seconds):
+    def time(self, seconds):
         self.log_load += self.trend + self.random.gauss(0, 0.02)
         skewed = 1 + self.noise * (self.random.expovariate(1) - 1)
-        measured = seconds * math.exp(self.log_load) * skewed
-        return Observation(ending="exit", exit_code=0, metrics={"seconds": measured})
+        return seconds * math.exp(self.log_load) * skewed
 
 
 def compare(scenario, machine, true_ratio):
     runs, baseline = [], []
-    for look in looks(scenario):  # Between looks, `wants_more` always says yes.
-        while len(runs) < look.pairs:
-            turns = [(baseline, 1.0), (runs, true_ratio)]
-            for side, seconds in turns if baseline_goes_first(len(runs)) else reversed(turns):
-                side.append(machine.run(seconds))
-        if not wants_more(scenario, "pass", runs, baseline):
-            break
+
+    def run(seconds):
+        return Observation(ending="exit", exit_code=0, metrics={"seconds": machine.time(seconds)})
+
+    for _ in add_runs(scenario, "pass", runs, baseline, partial(run, true_ratio), partial(run, 1)):
+        pass
     return judge(scenario, "pass", runs, baseline).status, len(runs)
 
 
@@ -73,3 +78,20 @@ def test_a_40x_slowdown_is_settled_in_five_pairs_even_in_heavy_noise():
     shares, most_pairs = simulate(40, limit=3, noise=0.25)
     assert shares["fail"] == 1
     assert most_pairs <= 5
+
+
+@pytest.mark.parametrize(("seed", "true_ratio"), [(0, 1), (1, 1.1), (2, 1.43), (3, 40)])
+def test_the_whole_pipeline_decides_as_the_loop_alone_does(tmp_path, seed, true_ratio):
+    matrix = lib_matrix(tmp_path, s="baseline: old, metrics: {seconds: {max_ratio: 1.1}}")
+    machine = Machine(seed, noise=0.05)
+
+    def behaviour(job):
+        if len(runtime.jobs) == 1:  # the baseline's own cell, which comes before the pairs
+            return Outcome(metrics={"seconds": 1})
+        seconds = true_ratio if job.image.packages["lib"] == "2.0" else 1
+        return Outcome(metrics={"seconds": machine.time(seconds)})
+
+    runtime = FakeRuntime(behaviour)
+    cell = verdicts(matrix, runtime)["s", "new"]
+    alone = compare(matrix.scenarios["s"], Machine(seed, noise=0.05), true_ratio)
+    assert (cell.status, cell.runs) == alone

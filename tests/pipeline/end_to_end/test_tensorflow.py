@@ -6,7 +6,7 @@ import pytest
 
 import harness
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 @pytest.mark.engine

@@ -1,0 +1,76 @@
+"""A whole matrix through the real pipeline, on the fake runtime."""
+
+import json
+
+import pytest
+
+from harness.errors import HostError
+from harness.matrix.model import Environment, MetricRule, Scenario
+from harness.pipeline import Experiment, Pipeline
+from harness.pipeline.matrix_run import _tasks
+from tests.support.fake_runtime import FakeRuntime, Outcome, lib_matrix, verdicts
+
+
+def test_a_failed_build_costs_only_its_own_cells_and_is_tried_once(tmp_path):
+    runtime = FakeRuntime(unbuildable=lambda packages: packages["lib"] == "2.0")
+    cells = verdicts(lib_matrix(tmp_path, a="", b=""), runtime)
+    assert {str(cell.cell): cell.status for cell in cells.values()} == {
+        "a in old": "pass",
+        "b in old": "pass",
+        "a in new": "error",
+        "b in new": "error",
+    }
+    assert [method for method, _ in runtime.calls].count("prepare") == 2
+    assert "it does not compile" in (tmp_path / "results" / cells["a", "new"].log).read_text()
+
+
+def test_a_bug_of_the_harness_costs_only_one_cell(tmp_path):
+    def behaviour(job):
+        if job.image.packages["lib"] == "2.0":
+            raise KeyError("oops")
+
+    cells = verdicts(lib_matrix(tmp_path), FakeRuntime(behaviour))
+    assert (cells["s", "old"].status, cells["s", "new"].status) == ("pass", "error")
+    assert "This is a bug" in cells["s", "new"].reason
+
+
+def test_a_runtime_that_cannot_be_reached_makes_every_cell_an_error(tmp_path):
+    class Unreachable(FakeRuntime):
+        def connect(self):
+            raise HostError("It is not there.")
+
+    cells = verdicts(lib_matrix(tmp_path), Unreachable())
+    assert [(cell.status, cell.reason) for cell in cells.values()] == [
+        ("error", "It is not there.")
+    ] * 2
+
+
+def test_the_results_file_never_shows_a_pass_that_is_still_to_come(tmp_path):
+    seen = []
+
+    def behaviour(job):
+        stored = json.loads((tmp_path / "results/results.json").read_text())
+        seen.extend(cell["status"] for cell in stored["cells"])
+        return Outcome(status=1)
+
+    matrix = lib_matrix(tmp_path, s="environments: [old]")
+    assert verdicts(matrix, FakeRuntime())["s", "old"].status == "pass"
+    verdicts(matrix, FakeRuntime(behaviour))
+    assert seen == ["error"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "lane"),
+    [
+        ({"metrics": (MetricRule("wall_seconds", max=5),)}, "timed"),
+        ({"metrics": (MetricRule("latency_ms", max=5),)}, "timed"),
+        ({"expect": {"e": "timeout"}}, "timed"),
+        ({"metrics": (MetricRule("loss", max=5),)}, "run"),
+    ],
+)
+def test_a_verdict_that_depends_on_time_waits_for_every_build(tmp_path, fields, lane):
+    other = Experiment(Scenario("t", ("true",)), Environment("other"))
+    experiment = Experiment(Scenario("s", ("true",), **fields), Environment("e"))
+    task = _tasks(Pipeline(tmp_path, runtime=FakeRuntime()), [other, experiment])[-1]
+    assert task.lane == lane
+    assert (("build", "other") in task.after) == (lane == "timed")
