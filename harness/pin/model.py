@@ -1,9 +1,9 @@
-"""A pin: the image, where its copies are, and the evidence for it."""
+"""The format of `pins/ENV.json`, and the names under which a pinned image is kept and pushed."""
 
 import re
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, StringConstraints
 
@@ -14,64 +14,42 @@ from harness.lock.model import Lock, Sha256
 from harness.results import CellResult
 from harness.stored import Document, Record
 
-# The names under which a pinned image is kept and pushed.
-
-
+PINS_FOLDER = "pins"
 LOCAL_REPOSITORY = "harness-pin"
 """`harness clean` spares an image that has a tag here."""
 
+# The grammar of image references: [HOST[:PORT]/]PART[/PART...][:TAG]
 _HOST = r"(?:[A-Za-z0-9.-]+|\[[0-9a-fA-F:]+\])"
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
-REPOSITORY = rf"(?:{_HOST}(?::[0-9]+)?/)?{_PART}(?:/{_PART})*"
-_REFERENCE = re.compile(rf"({REPOSITORY})(?::(\w[\w.-]{{0,127}}))?", re.ASCII)
-
-
-@dataclass(frozen=True)
-class Destination:
-    repository: str
-    tag: str | None
-
-    @classmethod
-    def parse(cls, text: str) -> "Destination":
-        if not (match := _REFERENCE.fullmatch(text)):
-            raise UsageError(
-                f"--push {text} is not an image repository.",
-                "Write HOST/NAME or HOST/NAME:TAG, with the name in lower case, no scheme "
-                "and no digest, such as registry.example.com/team/model.",
-            )
-        return cls(match[1], match[2])
-
-
-def tag_for(environment: str, content: str) -> str:
-    """Each image gets its own, so a later pin never takes the tag of one that is in production."""
-    return f"{environment[:100]}-{content.removeprefix('sha256:')[:12]}"
-
-
-# `pins/ENV.json`: one image, where to get it, and why it is trusted.
-
-
-PINS_FOLDER = "pins"
+_REPOSITORY = rf"(?:{_HOST}(?::[0-9]+)?/)?{_PART}(?:/{_PART})*"
+_REFERENCE = re.compile(rf"({_REPOSITORY})(?::(\w[\w.-]{{0,127}}))?", re.ASCII)
 
 # Pins are committed and shared, and these values reach the engine and the file system.
 _Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9_][a-z0-9._-]*$")]
 _Hash = Annotated[str, StringConstraints(pattern=r"^sha256:[0-9a-f]{64}$")]
 _Tag = Annotated[str, StringConstraints(pattern=rf"^{LOCAL_REPOSITORY}:[a-z0-9._-]+$")]
-_Digest = Annotated[str, StringConstraints(pattern=rf"^{REPOSITORY}@sha256:[0-9a-f]{{64}}$")]
+_Digest = Annotated[str, StringConstraints(pattern=rf"^{_REPOSITORY}@sha256:[0-9a-f]{{64}}$")]
 
 
 class Archive(Record):
+    """The file that the image was exported to."""
+
     path: str
     """Relative to the pin's folder, unless it lies outside the project."""
     sha256: Sha256
 
 
 class Evidence(CellResult):
+    """A scenario's passing result, with the `evidence_digest` of what was run."""
+
     scenario_digest: Sha256
     tests_passed: int = 0
     """A count stands for `tests`, which would fill a committed file with thousands of lines."""
 
 
 class Waivers(Record):
+    """What the user accepted without evidence: some scenarios, or that the image works on a GPU."""
+
     scenarios: tuple[str, ...] = ()
     gpu: bool = False
 
@@ -81,6 +59,8 @@ class Waivers(Record):
 
 
 class Pin(Document):
+    """One image, where to get it, and why it is trusted. docs/pin.md describes the fields."""
+
     REMEDY: ClassVar[str] = "Restore it from version control, or run `harness pin` again."
 
     environment: _Name
@@ -112,3 +92,27 @@ class Pin(Document):
     def reference(self) -> str:
         """What to write after `FROM`."""
         return self.digest or self.tag
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where `--push` sends the image."""
+
+    repository: str
+    tag: str | None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = _REFERENCE.fullmatch(text)
+        if not match:
+            raise UsageError(
+                f"--push {text} is not an image repository.",
+                "Write HOST/NAME or HOST/NAME:TAG, with the name in lower case, no scheme "
+                "and no digest, such as registry.example.com/team/model.",
+            )
+        return cls(match[1], match[2])
+
+
+def tag_for(environment: str, content: str) -> str:
+    """Return a tag for this image alone, so that no later pin takes one that is in production."""
+    return f"{environment[:100]}-{content.removeprefix('sha256:')[:12]}"  # at most 128 characters

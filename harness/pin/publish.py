@@ -15,104 +15,107 @@ from harness.image.model import Identity
 from harness.matrix.model import Matrix
 from harness.pin.model import LOCAL_REPOSITORY, PINS_FOLDER, Archive, Destination, Pin, tag_for
 from harness.pin.qualify import Qualified
-from harness.pipeline import Workshop
-
-# A pinned image as a file, for `docker load` or Apptainer.
+from harness.pipeline import Pipeline
 
 
-def check_target(path: Path) -> None:
-    """Refuse to replace a file that is no archive, such as a script named by mistake."""
-    if path.exists() and not (path.is_file() and _is_replaceable(path)):
-        raise UsageError(f"{path} exists, and is not an archive.", "Export to another name.")
-
-
-def export_image(shop: Workshop, tag: str, path: Path) -> None:
-    with replacing(path) as file:
-        packed = path.suffix in (".gz", ".tgz")
-        with gzip.GzipFile("", "wb", 1, file, mtime=0) if packed else nullcontext(file) as sink:
-            for chunk in shop.runtime.images.save(tag):
-                sink.write(chunk)
-
-
-def checksum(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise HostError(
-            f"Could not read {path}: {error.strerror}.", "Name the archive with --archive FILE."
-        ) from error
-
-
-def _is_replaceable(path: Path) -> bool:
-    try:
-        return path.stat().st_size == 0 or tarfile.is_tarfile(path)
-    except (OSError, EOFError):
-        return False
-
-
-# Turning an image that qualified into a pin.
-
-
-def pin_file(matrix: Matrix, environment: str) -> Path:
-    return matrix.root / PINS_FOLDER / f"{environment}.json"
-
-
-def promote(
-    shop: Workshop,
+def publish(
+    pipeline: Pipeline,
     matrix: Matrix,
     qualified: Qualified,
     push: Destination | None = None,
     export: Path | None = None,
 ) -> Pin:
-    """Push first and write the pin last, so that a failed push changes no pin and no archive."""
-    name, image = qualified.build.environment.name, qualified.build.image
-    identity = shop.runtime.images.identify(image.id)
+    """Push, tag and export the image, and write its pin.
+
+    The push comes first and the pin last, so that a failed push changes no pin and no archive.
+    """
+    images, build = pipeline.runtime.images, qualified.build
+    name, image = build.environment.name, build.image
+    identity = images.identify(image.id)
     if identity is None:
         raise EngineError(f"The image of {name} was removed while it was tested.", "Run it again.")
     file, tag = pin_file(matrix, name), tag_for(name, identity.content)
+    local_tag = f"{LOCAL_REPOSITORY}:{tag}"
+
     digest, archive = _earlier_copies(file, identity)
     if push:
-        with activity(shop.listener, name, f"pushing to {push.repository}"):
-            digest = shop.runtime.images.push(image.id, push.repository, push.tag or tag)
-    shop.runtime.images.tag(image.id, f"{LOCAL_REPOSITORY}:{tag}")
+        with activity(pipeline.listener, name, f"pushing to {push.repository}"):
+            digest = images.push(image.id, push.repository, push.tag or tag)
+    images.tag(image.id, local_tag)
     if export:
-        with activity(shop.listener, name, f"exporting to {export}"):
-            export_image(shop, f"{LOCAL_REPOSITORY}:{tag}", export)
-            archive = Archive(path=_seen_from(file, export), sha256=checksum(export))
+        with activity(pipeline.listener, name, f"exporting to {export}"):
+            _export(pipeline, local_tag, export)
+            archive = Archive(path=_path_from_pin(file, export), sha256=checksum(export))
+
     pin = Pin(
         environment=name,
         image=identity.id,
         classic_store=identity.classic,
         content=identity.content,
-        tag=f"{LOCAL_REPOSITORY}:{tag}",
+        tag=local_tag,
         digest=digest,
         archive=archive,
         pinned=datetime.now(UTC).replace(microsecond=0),
-        matrix=_seen_from(file, matrix.path) if matrix.path else None,
+        matrix=_path_from_pin(file, matrix.path) if matrix.path else None,
         waived=qualified.waived,
         evidence=qualified.evidence,
         host=qualified.results.host,
         base=image.base,
-        has_project=qualified.build.environment.project is not None,
-        checkout=qualified.build.checkout,
+        has_project=build.environment.project is not None,
+        checkout=build.checkout,
         packages=image.packages,
-        lock=qualified.build.lock,
+        lock=build.lock,
     )
     pin.write(file)
     return pin
 
 
+def pin_file(matrix: Matrix, environment: str) -> Path:
+    """Return where an environment's pin is written."""
+    return matrix.root / PINS_FOLDER / f"{environment}.json"
+
+
+def check_export_target(path: Path) -> None:
+    """Refuse to replace a file that is not an archive, such as a script named by mistake."""
+    if not path.exists():
+        return
+    with suppress(OSError, EOFError):
+        if path.is_file() and (path.stat().st_size == 0 or tarfile.is_tarfile(path)):
+            return
+    raise UsageError(f"{path} exists, and is not an archive.", "Export to another name.")
+
+
+def checksum(path: Path) -> str:
+    """Return an archive's SHA-256."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        cause = f"Could not read {path}: {error.strerror}."
+        raise HostError(cause, "Name the archive with --archive FILE.") from error
+
+
+def _export(pipeline: Pipeline, tag: str, path: Path) -> None:
+    with replacing(path) as file:
+        # Images are gigabytes, hence the fastest level. With no name or time, the checksum repeats.
+        packed = path.suffix in (".gz", ".tgz")
+        with gzip.GzipFile("", "wb", 1, file, mtime=0) if packed else nullcontext(file) as sink:
+            for chunk in pipeline.runtime.images.save(tag):
+                sink.write(chunk)
+
+
 def _earlier_copies(file: Path, identity: Identity) -> tuple[str | None, Archive | None]:
-    """Pinning the same image again does not forget where it was pushed or exported."""
+    """Return where an earlier pin of this same image says that it was pushed and exported."""
     with suppress(BadFile):
-        if (earlier := Pin.read(file)).identity.matches(identity):
+        earlier = Pin.read(file)
+        if earlier.identity.matches(identity):
             return earlier.digest, earlier.archive
     return None, None
 
 
-def _seen_from(pin: Path, path: Path) -> str:
-    """Relative where `path` moves along with the project."""
+def _path_from_pin(pin: Path, path: Path) -> str:
+    """Return `path` relative to the pin if it is inside the project, and absolute if not."""
     folder, path = pin.parent.resolve(), path.resolve()
-    is_inside = path.is_relative_to(folder.parent)
-    return Path(os.path.relpath(path, folder) if is_inside else path).as_posix()
+    if path.is_relative_to(folder.parent):
+        path = Path(os.path.relpath(path, folder))
+    return path.as_posix()

@@ -1,0 +1,131 @@
+"""The evidence for a pin: which experiments give it, what identifies them, what contradicts it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import get_args
+
+from harness.image.model import Build
+from harness.matrix.model import Environment, Matrix
+from harness.matrix.select import select_cells
+from harness.pin.model import Evidence
+from harness.pipeline import Experiment, Pipeline, Trial
+from harness.pipeline.experiment import DeviceChoice, judged_trial
+from harness.results import CellResult, Device, Results
+from harness.run.attachments import attachments_digest, check_data_unchanged
+from harness.run.job import settings_digest
+from harness.stored import digest
+
+_DIGEST_VERSION = 2
+"""Keeps a new pin from matching version 1's digest, which misses links and empty folders."""
+_DEVICES: tuple[Device, ...] = get_args(Device)
+
+
+def scenarios_in(matrix: Matrix, environment: str) -> list[str]:
+    """Return the names of the scenarios that run in an environment."""
+    return [name for name, each in matrix.scenarios.items() if environment in each.environments]
+
+
+def required_experiments(
+    pipeline: Pipeline,
+    matrix: Matrix,
+    environment: Environment,
+    names: Sequence[str],
+    *,
+    device: DeviceChoice,
+    resume: bool = False,
+    builds: Mapping[str, Build] | None = None,
+) -> list[Experiment]:
+    """Return the experiments of these scenarios in `environment`, and their baselines and inputs.
+
+    In `environment` only `pass` is expected, whatever the matrix says.
+    """
+    scenarios = dict(matrix.scenarios)
+    for name in names:
+        scenario = scenarios[name]
+        scenarios[name] = replace(
+            scenario,
+            environments=tuple(dict.fromkeys((*scenario.environments, environment.name))),
+            expect={**scenario.expect, environment.name: "pass"},
+        )
+    environments = {**matrix.environments, environment.name: environment}
+    matrix = replace(matrix, environments=environments, scenarios=scenarios)
+    cells = select_cells(matrix, names, [environment.name])
+    experiments = pipeline.experiments(matrix, cells, device=device, resume=resume, builds=builds)
+    return list(experiments.values())
+
+
+def experiments_in(experiments: Sequence[Experiment], environment: str) -> dict[str, Experiment]:
+    """Return one environment's experiments, by scenario."""
+    return {each.cell.scenario: each for each in experiments if each.cell.environment == environment}
+
+
+def results_in(results: Results, environment: str) -> dict[str, CellResult]:
+    """Return one environment's results, by scenario."""
+    return {cell.scenario: cell for cell in results.cells if cell.environment == environment}
+
+
+def evidence_digest(experiment: Experiment) -> str:
+    """Return a digest of the snapshot that an experiment runs, and of how it is judged.
+
+    Unlike the store's `scenario_digest` it reads `data`, so it is the same in every checkout.
+    """
+    scenario = experiment.scenario
+    files = attachments_digest(scenario)
+    check_data_unchanged(scenario)
+    rules = {rule.name: asdict(rule) for rule in scenario.metrics}
+    baseline = scenario.baseline if scenario.needs_baseline else None
+    producer = None
+    if isinstance(experiment.input, Experiment):
+        producer = (experiment.input.environment.name, evidence_digest(experiment.input))
+    judging = (scenario.repeat, rules, baseline)
+    return digest(_DIGEST_VERSION, settings_digest(scenario), files, judging, producer)
+
+
+def as_evidence(result: CellResult, scenario_digest: str) -> Evidence:
+    """Return a result as a pin records it. Pins are committed, so they quote no log."""
+    fields = result.model_dump(exclude={"packages", "log", "excerpt", "tests"})
+    return Evidence(**fields, scenario_digest=scenario_digest, tests_passed=passed_tests(result))
+
+
+def passed_tests(result: CellResult) -> int:
+    """Count the tests of a suite that passed."""
+    return len([test for test in result.tests if test.status == "pass"])
+
+
+def stored_failure(pipeline: Pipeline, experiment: Experiment) -> Trial | None:
+    """Return a stored trial of this image and scenario that failed or crashed, on either device.
+
+    Errors of the host do not count.
+    """
+    for device in _DEVICES:
+        for trial in _stored_trials(pipeline, experiment, device):
+            result = trial.result
+            if result.status in ("fail", "flaky") or (result.cause and not result.host_fault):
+                return trial
+    return None
+
+
+def _stored_trials(pipeline: Pipeline, experiment: Experiment, device: Device) -> Iterator[Trial]:
+    """Yield the trials that had today's input and baseline. Any other tested something else."""
+    scenario, build = experiment.scenario, pipeline.built(experiment)
+    inputs: set[str | None] = {None}
+    if isinstance(experiment.input, Experiment):
+        inputs |= _run_ids(pipeline, experiment.input)
+
+    # Judge each run alone too, because its runs as another cell's baseline are in no series.
+    on_device = replace(experiment, device_choice=device)
+    for run in pipeline.observations(scenario, build, device):
+        if run.input in inputs:
+            yield judged_trial(on_device, build, [run], [])
+
+    if scenario.needs_baseline and scenario.baseline:
+        baseline_runs = _run_ids(pipeline, experiment.baseline or experiment)
+        for trial in pipeline.trials(scenario, build, device):
+            same_baseline = all(run.id in baseline_runs for run in trial.baseline_observations)
+            if same_baseline and all(run.input in inputs for run in trial.observations):
+                yield trial
+
+
+def _run_ids(pipeline: Pipeline, experiment: Experiment) -> set[str]:
+    scenario, build = experiment.scenario, pipeline.built(experiment)
+    return {run.id for device in _DEVICES for run in pipeline.observations(scenario, build, device)}
