@@ -1,6 +1,8 @@
-"""The command line: its commands, and the one place where errors become exit codes."""
+"""The command line: its commands, and the one place where errors become exit codes.
 
-import importlib
+Each command imports what it needs only when it runs, so that start-up and `--help` are quick.
+"""
+
 import os
 import signal
 import stat
@@ -8,13 +10,10 @@ import sys
 
 import typer
 
+from harness.cli import bisect, diff, host, merge_shards, new, pin, prepare, report, run, shards
 from harness.cli.console import complain
+from harness.cli.options import CommandWithArguments
 from harness.errors import HarnessError
-
-COMMANDS = (
-    *("init", "new", "plan", "lock", "build", "build-and-run", "report", "diff", "bisect"),
-    *("pin", "verify", "shards", "merge-shards", "shell", "doctor", "clean"),
-)
 
 app = typer.Typer(
     help="Run one bug report across framework, Python and CUDA versions, in containers.",
@@ -24,9 +23,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for name in COMMANDS:
-    module = importlib.import_module(f"harness.cli.{name.replace('-', '_')}")
-    app.command(name, cls=getattr(module, "Command", None))(module.command)
+app.command("init")(prepare.init)
+app.command("new")(new.command)
+app.command("plan")(prepare.plan)
+app.command("lock")(prepare.lock)
+app.command("build")(prepare.build)
+app.command("build-and-run", cls=CommandWithArguments)(run.build_and_run)
+app.command("report")(report.command)
+app.command("diff")(diff.command)
+app.command("bisect", cls=CommandWithArguments)(bisect.command)
+app.command("pin")(pin.pin)
+app.command("verify")(pin.verify)
+app.command("shards")(shards.command)
+app.command("merge-shards")(merge_shards.command)
+app.command("shell")(run.shell)
+app.command("doctor")(host.doctor)
+app.command("clean")(host.clean)
 
 
 def _hang_up(*_: object) -> None:
@@ -41,6 +53,7 @@ def _hang_up(*_: object) -> None:
 
 
 def main() -> None:
+    """Run the command line."""
     # A cancelled CI job gets the same clean-up as Ctrl-C.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)

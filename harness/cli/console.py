@@ -16,14 +16,17 @@ _WORKFLOW_COMMAND = re.compile(r"^([^\S\n]*:)(?=:)|(##)(?=\[)", re.MULTILINE)
 
 
 def inert(text: str) -> str:
+    """Break up, with a space, whatever GitHub's runner would take for a command."""
     return _WORKFLOW_COMMAND.sub(r"\1\2 ", text)
 
 
 def say(text: str) -> None:
+    """Print to standard output, with logins masked and control characters removed."""
     _write(sys.stdout, inert(without_logins(printable(text))))
 
 
 def complain(text: str) -> None:
+    """Print as `say` does, to standard error."""
     _write(sys.stderr, inert(without_logins(printable(text))))
 
 
@@ -31,6 +34,7 @@ def say_json(document: object) -> None:
     """Print a JSON-like value, or a stored record, as the one document on standard output."""
     dump = getattr(document, "model_dump_json", None)
     text = json.dumps(json.loads(dump()) if dump else document, indent=2, default=str)
+    # An escape hides `##[` from the runner, and leaves the value as it is.
     _write(sys.stdout, text.replace("##[", "##\\u005b"))
 
 
@@ -47,6 +51,7 @@ def show(renderable: "RenderableType", *, on_stderr: bool = False) -> None:
 
 
 def _write(stream: TextIO, text: str) -> None:
+    # A character that the terminal's encoding lacks must not end the command.
     encoding = stream.encoding or "utf-8"
     stream.write(text.encode(encoding, "backslashreplace").decode(encoding) + "\n")
     stream.flush()

@@ -1,4 +1,4 @@
-"""Options that several commands share. Commands import the rest late, so `--help` is quick."""
+"""Options that several commands share."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -22,7 +22,7 @@ DeviceChoice = Annotated[
     Literal["auto", "cpu", "gpu"],
     Option("--device", help="With no GPU, auto skips CUDA environments and gpu is an error."),
 ]
-Gpus = Annotated[str | None, Option("--gpus", metavar="0,2", help="The cards to use.")]
+Gpus = Annotated[str | None, Option("--gpus", metavar="0,2", help="The GPUs to use.")]
 Jobs = Annotated[
     int | None,
     Option("--jobs", "-j", min=1, help="Cells side by side. By default, what fits the machine."),
@@ -38,7 +38,7 @@ Python = Annotated[
     str | None, Option("--python", metavar="3.11,3.12", help="With --script: Python versions.")
 ]
 AsOf = Annotated[
-    str | None, Option("--as-of", metavar="DATE", help="With --script: resolve as of this day.")
+    str | None, Option("--as-of", metavar="DATE", help="With --script: resolve as of this date.")
 ]
 Variables = Annotated[
     list[str] | None,
@@ -64,5 +64,5 @@ class CommandWithArguments(TyperCommand):
 
 
 def trailing_arguments(context: Context) -> tuple[str, ...]:
-    """What followed `--` on the command line of a `CommandWithArguments`."""
+    """Return what followed `--` on the command line of a `CommandWithArguments`."""
     return tuple(context.meta.get("trailing_arguments", ()))

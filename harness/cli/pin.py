@@ -1,21 +1,30 @@
-"""`harness pin`: promote the image that passed."""
+"""The commands that take an image to production: `pin` and `verify`."""
 
+import json
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from harness.cli import options
-from harness.cli.console import complain, say, say_json
+from harness.cli.console import complain, say, say_json, show
+from harness.cli.progress import progress
 from harness.errors import UsageError
 
 if TYPE_CHECKING:
     from harness.matrix.model import Environment, Matrix
     from harness.pin.model import Pin
+    from harness.pin.verify import Verification
+
+_HEADLINES = {
+    "verified": "Verified",
+    "failed": "Verification failed",
+    "incomplete": "Not fully verified",
+}
 
 
-def command(
+def pin(
     name: Annotated[str, Argument(metavar="ENV", help="An environment, or a glob with --newest.")],
     newest: Annotated[
         bool, Option("--newest", help="Take the match with the highest version that qualifies.")
@@ -42,30 +51,77 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Pin an environment's image for production, if it passes every scenario."""
-    from harness.cli.progress import progress
     from harness.cli.selection import cards_from
     from harness.matrix.load import load_matrix
     from harness.pin.model import Destination
-    from harness.pin.publish import check_target, pin_file, promote
+    from harness.pin.publish import check_export_target, pin_file, publish
     from harness.pin.qualify import qualify, qualify_newest, read_waivers
-    from harness.pipeline import Options, Workshop
+    from harness.pipeline import Options, Pipeline
 
     destination = None if push is None else Destination.parse(push)
     if export:
-        check_target(export)
+        check_export_target(export)
     matrix = load_matrix(matrix_file)
     candidates = _candidates(matrix, name, newest)
     waivers = read_waivers(matrix, candidates, waive or (), waive_gpu)
     how = Options(device, cards_from(gpus), jobs, output, selector=("--matrix", str(matrix_file)))
-    with progress() as listener, Workshop.of(matrix, how, listener) as shop:
+    with progress() as listener, Pipeline.of(matrix, how, listener) as pipeline:
         if newest:
-            qualified = qualify_newest(shop, matrix, candidates, waivers)
+            qualified = qualify_newest(pipeline, matrix, candidates, waivers)
         else:
-            qualified = qualify(shop, matrix, candidates[0], waivers)
-        pin = promote(shop, matrix, qualified, destination, export)
-    (complain if as_json else say)(_account(pin, pin_file(matrix, pin.environment), export))
+            qualified = qualify(pipeline, matrix, candidates[0], waivers)
+        pinned = publish(pipeline, matrix, qualified, destination, export)
+    tell = complain if as_json else say
+    tell(_pin_summary(pinned, pin_file(matrix, pinned.environment), export))
     if as_json:
-        say_json(pin)
+        say_json(pinned)
+
+
+def verify(
+    name: Annotated[Path, Argument(metavar="PIN", help="A pin's file, or its environment.")],
+    archive: Annotated[
+        Path | None,
+        Option("--archive", metavar="FILE", help="Take the image from this copy of its archive."),
+    ] = None,
+    matrix_file: Annotated[
+        Path | None,
+        Option("--matrix", metavar="FILE", help="The matrix file. By default, the pin's own."),
+    ] = None,
+    device: options.DeviceChoice = "auto",
+    gpus: options.Gpus = None,
+    jobs: options.Jobs = None,
+    output: options.OutputFolder = options.DEFAULT_OUTPUT / "verify",
+    as_json: options.AsJson = False,
+) -> None:
+    """Get a pinned image, check that it is the one, and run its scenarios again."""
+    from harness.cli.selection import cards_from
+    from harness.matrix.load import load_matrix
+    from harness.pin.model import PINS_FOLDER, Pin
+    from harness.pin.verify import verify as verify_pin
+    from harness.pipeline import Options, Pipeline
+    from harness.report.terminal import summary
+
+    by_environment = (matrix_file or options.DEFAULT_MATRIX).parent / PINS_FOLDER / f"{name}.json"
+    file = by_environment if by_environment.is_file() and not name.is_file() else name
+    pin = Pin.read(file)
+    matrix_file = matrix_file or _matrix_of(pin, file.parent)
+    matrix = load_matrix(matrix_file) if matrix_file else None
+    how = Options(device, cards_from(gpus), jobs, output, selector=("--matrix", str(matrix_file)))
+    root = matrix.root if matrix else file.parent
+    with progress() as listener, Pipeline(root, how, listener) as pipeline:
+        found = verify_pin(pipeline, pin, file.parent, matrix, archive)
+    if found.results:
+        show(summary(found.results, output), on_stderr=as_json)
+    tell = complain if as_json else say
+    tell(_verification_summary(pin, found))
+    if as_json:
+        verification = {
+            "outcome": found.outcome,
+            "failures": found.failures,
+            "unchecked": found.unchecked,
+        }
+        say_json({**json.loads(pin.to_json()), "verification": verification})
+    raise Exit(found.exit_code)
 
 
 def _candidates(matrix: "Matrix", glob: str, newest: bool) -> "tuple[Environment, ...]":
@@ -79,7 +135,7 @@ def _candidates(matrix: "Matrix", glob: str, newest: bool) -> "tuple[Environment
     return found
 
 
-def _account(pin: "Pin", file: Path, export: Path | None) -> str:
+def _pin_summary(pin: "Pin", file: Path, export: Path | None) -> str:
     passed = (f"{each.scenario} ({each.device})" for each in pin.evidence)
     lines = [
         f"Pinned {pin.environment} in {os.path.relpath(file)}",
@@ -95,3 +151,17 @@ def _account(pin: "Pin", file: Path, export: Path | None) -> str:
     elif not (pin.digest or pin.archive):
         lines.append("  It is on this engine only; --push or --export takes it elsewhere.")
     return "\n".join([*lines, "", f"FROM {pin.reference}"])
+
+
+def _matrix_of(pin: "Pin", folder: Path) -> Path | None:
+    """Return the matrix file that the pin names or, if that is gone, the one in this folder."""
+    recorded = [Path(os.path.normpath(folder / pin.matrix))] if pin.matrix else []
+    return next((file for file in (*recorded, options.DEFAULT_MATRIX) if file.is_file()), None)
+
+
+def _verification_summary(pin: "Pin", found: "Verification") -> str:
+    lines = [f"{_HEADLINES[found.outcome]}: {pin.environment}, {pin.reference}"]
+    lines += [*found.failures, *found.unchecked]
+    if pin.waived.names:
+        lines.append(f"waived by the pin: {', '.join(pin.waived.names)}")
+    return "\n  ".join(lines)

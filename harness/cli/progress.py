@@ -12,6 +12,7 @@ from harness.text import printable
 
 @contextmanager
 def progress() -> Iterator[Listener]:
+    """Yield a listener that shows events, and that any thread may call."""
     with _live() if sys.stderr.isatty() else nullcontext(plain_lines()) as listener:
         one_at_a_time = threading.Lock()
 
@@ -27,11 +28,13 @@ def _line(event: Event) -> str:
 
 
 def plain_lines() -> Listener:
+    """Return a listener that prints one line for each event."""
     announced: set[Event] = set()
 
     def listener(event: Event) -> None:
         # A cell that is sampled thirty times is announced once.
-        if event.kind != "stopped" and not (event.kind == "started" and event in announced):
+        is_repeat = event.kind == "started" and event in announced
+        if event.kind != "stopped" and not is_repeat:
             announced.add(event)
             complain(_line(event))
 

@@ -13,6 +13,8 @@ from harness.matrix.select import with_arguments
 
 @dataclass(frozen=True)
 class MatrixSource:
+    """The options that say where the matrix comes from."""
+
     file: Path = DEFAULT_MATRIX
     script: Path | None = None
     packages: Sequence[str] | None = None
@@ -39,7 +41,11 @@ class MatrixSource:
             *(("--env", variable) for variable in self.variables or ()),
             ("--symptom", self.symptom),
         ]
-        return tuple(word for flag, value in given if value for word in (flag, str(value)))
+        words: list[str] = []
+        for flag, value in given:
+            if value:
+                words += [flag, str(value)]
+        return tuple(words)
 
     def load(self, scenarios: Sequence[str] | None = None) -> Matrix:
         """Read the matrix, and append `arguments` to the scenarios that are asked for."""
@@ -48,8 +54,9 @@ class MatrixSource:
 
     def _read(self) -> Matrix:
         if self.script is None:
-            if stray := [flag for flag in self._options[::2] if flag != "--matrix"]:
-                raise UsageError(f"{stray[0]} goes with --script.", "Or put it in the matrix file.")
+            for flag in self._options[::2]:
+                if flag != "--matrix":
+                    raise UsageError(f"{flag} goes with --script.", "Or put it in the matrix file.")
             return load_matrix(self.file)
         if self.file != DEFAULT_MATRIX:
             raise UsageError("--script takes the place of --matrix.", "Give only one of them.")
@@ -64,5 +71,6 @@ class MatrixSource:
 
 
 def cards_from(gpus: str | None) -> tuple[str, ...]:
-    cards = (card.strip() for card in (gpus or "").split(","))
-    return tuple(card for card in cards if card and card != "all")
+    """Return the GPUs that `--gpus` names. None stands for all of them."""
+    names = [name.strip() for name in (gpus or "").split(",")]
+    return tuple(name for name in names if name and name != "all")

@@ -10,17 +10,51 @@ from harness.events import activity
 from harness.image.model import Build
 from harness.lock.model import CudaStack
 from harness.matrix.model import Environment, Scenario
-from harness.pipeline import Experiment, HostFacts, Workshop
-
-# The engine, its disk, and the way from a container to the GPUs.
-
+from harness.pipeline import Experiment, HostFacts, Pipeline
 
 _GB = 10**9
 _ROOM_FOR_CUDA = 15 * _GB
 _ROOM_FOR_ANY = 2 * _GB
 
 
-def engine_finding(facts: HostFacts) -> Check:
+def diagnose(pipeline: Pipeline, environment: Environment | None) -> Diagnosis:
+    """Check the host. If it is sound, also build the environment, GPU or no GPU, and check that."""
+    host = Diagnosis(host=tuple(_check_host(pipeline)))
+    if environment is None or not host.sound:
+        return host
+    image = None
+    try:
+        build = pipeline.build(environment, pipeline.saved_lock(environment))
+        image = build.image.id
+        with activity(pipeline.listener, environment.name, "examining"):
+            findings = tuple(_check_environment(pipeline, build))
+    except (LockError, BuildError) as error:
+        check = "lock" if isinstance(error, LockError) else "image"
+        remedy = error.remedy or "Run `harness build` for its log."
+        findings = (problem(check, error.cause, remedy),)
+    return Diagnosis(host=host.host, environment=environment.name, image=image, findings=findings)
+
+
+# The host: its engine, its disk, and the way from a container to the GPUs
+
+
+def _check_host(pipeline: Pipeline) -> Iterator[Check]:
+    """Each step needs the one before it, so the first error ends the checks."""
+    step = "engine"
+    try:
+        yield _check_engine(pipeline.runtime.connect())
+        step = "base"
+        yield ok(step, pipeline.runtime.describe_base())
+        step = "containers"
+        yield check_disk(pipeline.runtime.free_bytes())
+        yield from check_gpus(pipeline.devices.host)
+    except HostError as error:
+        # The usual remedy is to run this very command.
+        is_circular = "harness doctor" in error.remedy or not error.remedy
+        yield problem(step, error.cause, "Read the engine's log." if is_circular else error.remedy)
+
+
+def _check_engine(facts: HostFacts) -> Check:
     detail = (
         f"Docker {facts.version} on {facts.architecture}, with {facts.cores} cores and "
         f"{facts.memory / _GB:.0f} GB of memory; storage driver {facts.storage_driver}."
@@ -37,7 +71,8 @@ def engine_finding(facts: HostFacts) -> Check:
     return ok("engine", detail)
 
 
-def disk_finding(free: int) -> Check:
+def check_disk(free: int) -> Check:
+    """Check that `free` bytes leave room for images."""
     detail = f"{free / _GB:.1f} GB are free for images."
     if free >= _ROOM_FOR_CUDA:
         return ok("disk", detail)
@@ -45,93 +80,71 @@ def disk_finding(free: int) -> Check:
     return finding("disk", detail, "A CUDA image takes 5 GB or more. Run `harness clean`.")
 
 
-def gpu_findings(gpus: GpuHost) -> Iterator[Check]:
-    """Having no GPU is a warning: such a host still builds every image, and runs it on the CPU."""
-    if missing := gpus.missing:
+def check_gpus(host: GpuHost) -> Iterator[Check]:
+    """Check the toolkit, the driver and the GPUs.
+
+    Having no GPU is only a warning: such a host still builds every image, and runs it on the CPU.
+    """
+    if missing := host.missing:
         if missing.part != "toolkit":
             yield ok("toolkit", "The engine hands GPU requests to NVIDIA's toolkit.")
         yield warning(missing.part, f"{missing.cause} GPU cells are skipped.", missing.remedy)
         return
-    yield ok("toolkit", f"Containers get GPUs through {'CDI' if gpus.cdi else '`--gpus`'}.")
-    if gpus.driver is None:
+    yield ok("toolkit", f"Containers get GPUs through {'CDI' if host.cdi else '`--gpus`'}.")
+    if host.driver is None:
         yield warning(
             "driver",
-            "The toolkit brings no nvidia-smi, so neither driver nor cards can be checked.",
+            "The toolkit brings no nvidia-smi, so neither the driver nor the GPUs can be checked.",
             "Install the driver's utilities on the engine's host.",
         )
         return
-    yield ok("driver", gpus.driver)
-    for card in gpus.cards:
-        capability = f", compute capability {card.capability}" if card.capability else ""
-        memory = f", {card.memory_mb} MiB" if card.memory_mb else ""
-        yield ok("cards", f"{card}{capability}{memory}")
+    yield ok("driver", host.driver)
+    for gpu in host.gpus:
+        capability = f", compute capability {gpu.capability}" if gpu.capability else ""
+        memory = f", {gpu.memory_mb} MiB" if gpu.memory_mb else ""
+        yield ok("cards", f"{gpu}{capability}{memory}")
 
 
-# The host first; then, if one is named, an environment on that host.
+# An environment on that host
 
 
-def diagnose(shop: Workshop, environment: Environment | None) -> Diagnosis:
-    """Locks and builds the environment if it must, GPU or no GPU."""
-    host = Diagnosis(host=tuple(_host_findings(shop)))
-    if environment is None or not host.sound:
-        return host
-    image = None
-    try:
-        build = shop.build(environment, shop.saved_lock(environment))
-        image = build.image.id
-        with activity(shop.listener, environment.name, "examining"):
-            findings = tuple(_environment_findings(shop, build))
-    except (LockError, BuildError) as error:
-        check = "lock" if isinstance(error, LockError) else "image"
-        findings = (
-            problem(check, error.cause, error.remedy or "Run `harness build` for its log."),
-        )
-    return Diagnosis(host=host.host, environment=environment.name, image=image, findings=findings)
-
-
-def _host_findings(shop: Workshop) -> Iterator[Check]:
-    check = "engine"
-    try:
-        yield engine_finding(shop.runtime.connect())
-        check = "base"
-        yield ok(check, shop.runtime.describe_base())
-        check = "containers"
-        yield disk_finding(shop.runtime.free_bytes())
-        yield from gpu_findings(shop.devices.host)
-    except HostError as error:
-        # The usual remedy is to run this very command.
-        is_circular = "harness doctor" in error.remedy or not error.remedy
-        yield problem(check, error.cause, "Read the engine's log." if is_circular else error.remedy)
-
-
-def _environment_findings(shop: Workshop, build: Build) -> Iterator[Check]:
+def _check_environment(pipeline: Pipeline, build: Build) -> Iterator[Check]:
     for doubt in build.lock.warnings:
         yield warning("lock", doubt, "If a result surprises you, rule this out first.")
-    yield from examine_image(shop, build)
+    yield from examine_image(pipeline, build)
     if build.lock.cuda:
-        yield from _on_cards(shop, build, build.lock.cuda, shop.devices.host)
+        # Several GPUs of one model would each give the same finding.
+        yield from dict.fromkeys(_check_on_gpus(pipeline, build, build.lock.cuda))
 
 
-def _on_cards(shop: Workshop, build: Build, stack: CudaStack, gpus: GpuHost) -> Iterator[Check]:
-    versions = build.lock.versions
-    objections = {
-        card: incompatibility(stack.cuda, stack.cudnn, versions, card, gpus.driver, stack.omit)
-        for card in gpus.cards
-    }
-    fitting = [card for card, objection in objections.items() if objection is None]
-    for objection in dict.fromkeys(filter(None, objections.values())):
-        cause, _, remedy = objection.rpartition(". ")
-        yield (warning if fitting else problem)("fit", f"{cause}.", remedy)
-    for doubt in dict.fromkeys(filter(None, (caveat(stack.cuda, c, gpus.driver) for c in fitting))):
-        yield warning("fit", doubt, "A CUDA of the card's and the driver's age avoids this.")
-    if fitting:
-        # Every run on a GPU begins with the probe, so the scenario itself need do nothing.
-        scenario = Scenario("probe", ("true",))
-        experiment = Experiment(scenario, build.environment, device_choice="gpu", build=build)
-        result = shop.evaluate(experiment).result
-        if result.status == "pass" and result.gpu:
-            gpu, count = result.gpu.cards[0], len(result.gpu.libraries)
-            yield ok("probe", f"An operation ran on {gpu}, with {count} CUDA libraries loaded.")
+def _check_on_gpus(pipeline: Pipeline, build: Build, stack: CudaStack) -> Iterator[Check]:
+    """Check that each GPU can run the image's CUDA, and run an operation on one that can."""
+    host, versions = pipeline.devices.host, build.lock.versions
+    compatible, reasons = [], []
+    for gpu in host.gpus:
+        reason = incompatibility(stack.cuda, stack.cudnn, versions, gpu, host.driver, stack.omit)
+        if reason:
+            reasons.append(reason)
         else:
-            remedy = "Mend the findings above, or read the framework's log in `harness shell`."
-            yield problem("probe", result.reason, remedy)
+            compatible.append(gpu)
+    finding = warning if compatible else problem
+    for reason in reasons:
+        cause, _, remedy = reason.rpartition(". ")  # its last sentence is the remedy
+        yield finding("fit", f"{cause}.", remedy)
+    for gpu in compatible:
+        if doubt := caveat(stack.cuda, gpu, host.driver):
+            yield warning("fit", doubt, "A CUDA of the GPU's and the driver's age avoids this.")
+    if compatible:
+        yield _probe(pipeline, build)
+
+
+def _probe(pipeline: Pipeline, build: Build) -> Check:
+    # Every run on a GPU begins with the probe, so the scenario itself need do nothing.
+    scenario = Scenario("probe", ("true",))
+    experiment = Experiment(scenario, build.environment, device_choice="gpu", build=build)
+    result = pipeline.evaluate(experiment).result
+    if result.status == "pass" and result.gpu:
+        gpu, count = result.gpu.cards[0], len(result.gpu.libraries)
+        return ok("probe", f"An operation ran on {gpu}, with {count} CUDA libraries loaded.")
+    remedy = "Mend the findings above, or read the framework's log in `harness shell`."
+    return problem("probe", result.reason, remedy)

@@ -1,4 +1,4 @@
-"""What `harness doctor` has to say."""
+"""The result of `harness doctor`, as `--json` prints it."""
 
 from typing import Literal
 
@@ -11,6 +11,8 @@ Status = Literal["ok", "warning", "problem"]
 
 
 class Check(Record):
+    """The outcome of one check."""
+
     check: str
     status: Status
     detail: str
@@ -18,6 +20,8 @@ class Check(Record):
 
 
 class Diagnosis(Document):
+    """The checks of the host and, if one was named, of an environment."""
+
     host: tuple[Check, ...]
     environment: str | None = None
     image: str | None = None
@@ -31,6 +35,7 @@ class Diagnosis(Document):
 
     @property
     def exit_code(self) -> int:
+        """1 for a problem in the environment, 3 for one in the host, and otherwise 0."""
         if any(finding.status == "problem" for finding in self.findings):
             return 1
         return 3 if any(finding.status == "problem" for finding in self.host) else 0

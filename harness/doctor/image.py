@@ -1,4 +1,4 @@
-"""Checking what an image's framework would find."""
+"""Checking, with no GPU, whether an image's frameworks will find the CUDA that its lock names."""
 
 import json
 import re
@@ -16,25 +16,32 @@ from harness.cuda.tables import series, within
 from harness.cuda.versions import known_pair
 from harness.doctor.findings import Check, ok, problem, warning
 from harness.errors import BuildError
+from harness.frameworks import GPU_SUPPORT
 from harness.image.model import Build
 from harness.lock.model import CudaStack
 from harness.matrix.model import Attachment, Scenario
 from harness.pipeline import Experiment, Pipeline
 from harness.stored import Record
 
-# Asking an image what its framework would find, with no GPU.
-
-
-_SECONDS = 900
+_TIMEOUT = 900
+_DRIVER = "libcuda.so"
+_CONDA_NAMES = {gpu.conda_name: name for name, gpu in GPU_SUPPORT.items() if gpu.conda_name}
+_OLDEST_FOR_NEW_XLA = Version("11.8")
+_MISCOMPILES = Version("12.3.103")
+"""The release of ptxas that XLA refuses to use."""
 
 
 class Ptxas(Record):
+    """One copy of the PTX assembler."""
+
     path: str
     version: str | None
     """None if it does not run."""
 
 
 class Survey(Record):
+    """What `in_image/survey.py` finds."""
+
     import_failure: str | None = None
     libraries: dict[str, str | None] = Field(default_factory=dict)
     """Each file name, and why it does not load; None if it does."""
@@ -48,6 +55,45 @@ class Survey(Record):
     compiler_failure: str | None = None
 
 
+def examine_image(pipeline: Pipeline, build: Build) -> list[Check]:
+    """Check each framework in the image or, if none uses CUDA, its CUDA libraries alone."""
+    lock = build.lock
+    from_conda = {_CONDA_NAMES[p.name]: p.version for p in lock.conda if p.name in _CONDA_NAMES}
+    present = frameworks(from_conda | lock.versions)
+    checks = []
+    if lock.cuda is None:
+        for framework in present:
+            checks.append(check_import(framework, take_survey(pipeline, build, framework, [], [])))
+        return [*checks, ok("CUDA", "None is asked for, so its cells run on the CPU.")]
+
+    # The version of a conda package does not tell whether it was built with CUDA.
+    using_cuda = [each for each in present if not each.gpu_build or each.package in from_conda]
+    for framework in using_cuda:
+        checks += _check_cuda(pipeline, build, framework, lock.cuda)
+    if not using_cuda:
+        checks += _check_cuda(pipeline, build, None, lock.cuda)
+    return list(dict.fromkeys(checks))
+
+
+def _check_cuda(
+    pipeline: Pipeline, build: Build, framework: Framework | None, stack: CudaStack
+) -> Iterator[Check]:
+    xla = None
+    if framework and framework.uses_xla:
+        xla = Xla(framework, stack, build.lock.env.get("XLA_FLAGS", ""))
+    opened = libraries_opened(framework, stack)
+    survey = take_survey(pipeline, build, framework, opened, xla.roots if xla else [])
+    if framework:
+        yield check_import(framework, survey)
+    yield from check_libraries(survey, stack)
+    yield from check_versions(survey, stack)
+    if xla:
+        yield xla.check_libdevice(survey)
+        yield xla.check_ptxas(survey)
+    if framework and framework.compiles_source:
+        yield from _check_theano(survey)
+
+
 def take_survey(
     pipeline: Pipeline,
     build: Build,
@@ -55,10 +101,11 @@ def take_survey(
     libraries: list[str],
     roots: list[str],
 ) -> Survey:
+    """Import the framework in the image, load `libraries`, and look for XLA's tools in `roots`."""
     question = {"module": framework and framework.kind, "libraries": libraries, "roots": roots}
     script = Path(__file__).parent / "in_image/survey.py"
     command = ("python", script.name, json.dumps(question))
-    scenario = Scenario("survey", command, Attachment(script, script.name), timeout=_SECONDS)
+    scenario = Scenario("survey", command, Attachment(script, script.name), timeout=_TIMEOUT)
     experiment = Experiment(scenario, build.environment, device_choice="cpu", build=build)
     trial = pipeline.evaluate(experiment)
     log = pipeline.store.log(trial.observations[0]).read_text("utf-8")
@@ -72,30 +119,100 @@ def take_survey(
 
 
 def libraries_opened(framework: Framework | None, stack: CudaStack) -> list[str]:
-    """The files that it opens by name. torch is linked to its own, and its import tries them."""
-    kind = framework.kind if framework else None
-    if kind == "torch":
-        return []
+    """Return the CUDA libraries that the framework opens by file name."""
     names = tables.sonames(Version(stack.cuda)) or {"cudart": "libcudart.so"}
-    if kind == "theano":
+    if framework is None:
+        if stack.provider == "framework":
+            names = {"cudart": names["cudart"]}
+    elif framework.gpu.kernels == "prebuilt":
+        return []  # It is linked to its libraries, so its import tries them.
+    elif framework.compiles_source:
         names = {name: f"lib{name}.so" for name in ("cudart", "cublas", "nvrtc")}
-    elif kind is None and stack.provider == "framework":
-        names = {"cudart": names["cudart"]}
-    elif kind == "jax":
-        names.pop("curand", None)
+    else:
+        unused = framework.gpu.unused_libraries
+        names = {name: file for name, file in names.items() if name not in unused}
     cudnn = [f"libcudnn.so.{Version(stack.cudnn).major}"] if stack.cudnn else []
     return [*names.values(), *cudnn]
 
 
-# Whether XLA will find libdevice, and a ptxas that is new enough.
+def check_import(framework: Framework, survey: Survey) -> Check:
+    """Check that the framework imports, or lacks only the driver."""
+    failure = survey.import_failure
+    if failure is None:
+        return ok(framework.kind, f"{framework} imports.")
+    if _DRIVER in failure:
+        return warning(
+            framework.kind,
+            f"{framework} is linked to the NVIDIA driver, and imports only on a GPU.",
+            "For `--device cpu`, use its CPU build instead.",
+        )
+    return problem(
+        framework.kind,
+        f"{framework} does not import: {failure}",
+        "Set `as_of` to a date near its release, so that it gets the dependencies of its time.",
+    )
 
 
-_OLDEST_FOR_NEW_XLA = Version("11.8")
-_MISCOMPILES = Version("12.3.103")
+def check_libraries(survey: Survey, stack: CudaStack) -> Iterator[Check]:
+    """Check that each library loads. The driver is the host's to bring, so it may be missing."""
+    sound = []
+    for name, failure in survey.libraries.items():
+        if not failure:
+            sound.append(name)
+        elif _DRIVER in failure:
+            sound.append(f"{name} (given a driver)")
+        else:
+            omitted = [part for part in stack.omit if f"lib{part}" in failure]
+            remedy = "Use `cuda: auto`, and check `omit` and LD_LIBRARY_PATH."
+            if omitted:
+                remedy = f"Take `{omitted[0]}` out of `omit`."
+            yield problem("libraries", f"{name} does not load: {failure}", remedy)
+    if sound and len(sound) == len(survey.libraries):
+        yield ok("libraries", f"All load: {', '.join(sound)}")
+
+
+def check_versions(survey: Survey, stack: CudaStack) -> Iterator[Check]:
+    """Check that the CUDA and cuDNN that get loaded are the locked ones."""
+    cuda = str(series(Version(stack.cuda)))
+    all_loaded = not survey.import_failure and not any(survey.libraries.values())
+    for name, named, loaded in (("CUDA", cuda, survey.cuda), ("cuDNN", stack.cudnn, survey.cudnn)):
+        if not named:
+            continue
+        # A library reports three numbers, without the build number that a lock may have.
+        release = Version(".".join(named.split(".")[:3]))
+        if loaded and within(Version(loaded), release):
+            yield ok(name, f"{loaded} is loaded.")
+        elif loaded:
+            remedy = "Remove the other copy from `packages`, `conda`, `apt` or LD_LIBRARY_PATH."
+            yield problem(name, f"{loaded} is loaded, but the lock names {named}.", remedy)
+        elif all_loaded:
+            detail = f"The loaded library does not tell whether it is {named}."
+            yield warning(name, detail, "A GPU cell's result lists the files that were loaded.")
+
+
+def _check_theano(survey: Survey) -> Iterator[Check]:
+    if survey.pygpu_failure:
+        yield problem(
+            "pygpu",
+            f"Theano would stay on the CPU, as pygpu does not import: {survey.pygpu_failure}",
+            "conda-forge's pygpu needs a NumPy as new as its own build; name a later one.",
+        )
+    else:
+        yield ok("pygpu", "It imports.")
+    if survey.compiler_failure:
+        yield problem(
+            "headers",
+            f"Theano cannot compile against cuDNN: {survey.compiler_failure}",
+            "Add `apt: [g++]`, or write `cudnn: none`.",
+        )
+    elif survey.cudnn:
+        yield ok("headers", "g++ builds a program against cuDNN.")
 
 
 @dataclass(frozen=True)
 class Xla:
+    """Where a framework's XLA looks for libdevice and ptxas, and which ptxas it accepts."""
+
     framework: Framework
     stack: CudaStack
     flags: str
@@ -105,10 +222,14 @@ class Xla:
     def roots(self) -> list[str]:
         """The folders that it searches, in order. `{site}` stands for site-packages."""
         roots = [*self._flagged, f"/usr/local/cuda-{self._built_for}", "/usr/local/cuda"]
-        wheels = ["{site}/nvidia/cuda_nvcc", f"{{site}}/nvidia/cu{self._built_for.major}"]
-        return roots + (wheels if self._since(2, 14) else []) + ["/opt/env"] * self._since(2, 18)
+        if self._since(2, 14):
+            roots += ["{site}/nvidia/cuda_nvcc", f"{{site}}/nvidia/cu{self._built_for.major}"]
+        if self._since(2, 18):
+            roots.append("/opt/env")
+        return roots
 
-    def libdevice(self, survey: Survey) -> Check:
+    def check_libdevice(self, survey: Survey) -> Check:
+        """Check that XLA finds libdevice."""
         if survey.libdevice:
             return ok("libdevice", survey.libdevice[0])
         return problem(
@@ -118,7 +239,8 @@ class Xla:
             self._remedy("libdevice"),
         )
 
-    def ptxas(self, survey: Survey) -> Check:
+    def check_ptxas(self, survey: Survey) -> Check:
+        """Check that the ptxas which XLA would choose is new enough."""
         chosen = self._chosen(survey)
         if chosen is None or chosen.version is None:
             # Before TensorFlow 2.4 the driver compiles in its place, unasked.
@@ -137,18 +259,20 @@ class Xla:
             )
         if version == _MISCOMPILES:
             return problem("ptxas", f"{this}, which XLA rejects.", "Use `cuda: 12.3.2`.")
-        if version < tables.series(Version(self.stack.cuda)):
+        if version < series(Version(self.stack.cuda)):
             return warning("ptxas", f"{this}, older than CUDA {self.stack.cuda}.", remedy)
         return ok("ptxas", this)
 
     def _chosen(self, survey: Survey) -> Ptxas | None:
-        """The one that XLA would take; failing that, the first that it would pass over."""
+        """Return the ptxas that XLA would take or, failing that, the first that it rejects."""
         roots, path = survey.ptxas_in_roots, survey.ptxas_on_path
         if self._since(2, 17):
             flagged = [each for each in roots if each.path.startswith(tuple(self._flagged))]
             order = sorted([*flagged, *path, *roots], key=lambda each: not _acceptable(each))
+        elif self._since(2, 5):
+            order = [*path, *roots]
         else:
-            order = [*path, *roots] if self._since(2, 5) else [*roots, *path]
+            order = [*roots, *path]
         return next((each for each in order if each.version), None)
 
     def _remedy(self, part: str, found: Ptxas | None = None) -> str:
@@ -162,18 +286,19 @@ class Xla:
         return f"Point XLA_FLAGS=--xla_gpu_cuda_data_dir at a CUDA folder that has {part}."
 
     def _since(self, *release: int) -> bool:
-        """Whether its XLA is as new as that TensorFlow's. JAX's CUDA plugins all are."""
+        """Return whether its XLA is as new as that TensorFlow's. JAX's CUDA plugins all are."""
         return self.framework.kind == "jax" or self.framework.version.release >= release
 
     @property
     def _flagged(self) -> list[str]:
+        """The CUDA folder that XLA_FLAGS names, if any. The last mention counts."""
         folders: list[str] = re.findall(r"--xla_gpu_cuda_data_dir=['\"]?([^\s'\"]+)", self.flags)
         return folders[-1:]
 
     @property
     def _built_for(self) -> Version:
         pair = known_pair(self.framework)
-        return tables.series(pair.cuda if pair else Version(self.stack.cuda))
+        return series(pair.cuda if pair else Version(self.stack.cuda))
 
     @property
     def _oldest_ptxas(self) -> Version:
@@ -186,112 +311,6 @@ def _acceptable(ptxas: Ptxas) -> bool:
 
 
 def _ptx(cuda: Version) -> str:
+    """Return the PTX version of a CUDA release, as ptxas's error message quotes it."""
     toolkit = tables.toolkit(cuda)
     return str(toolkit.ptx) if toolkit else "..."
-
-
-# Whether each framework of an image will find the CUDA that its lock names.
-
-
-_CONDA_NAMES = {"pytorch": "torch", "tensorflow": "tensorflow"}
-_DRIVER = "libcuda.so"
-_STRAY_COPY = "Remove the other copy from `packages`, `conda`, `apt` or LD_LIBRARY_PATH."
-
-
-def examine_image(pipeline: Pipeline, build: Build) -> list[Check]:
-    lock = build.lock
-    from_conda = {_CONDA_NAMES[p.name]: p.version for p in lock.conda if p.name in _CONDA_NAMES}
-    present = frameworks(from_conda | lock.versions)
-    if lock.cuda is None:
-        imports = [importing(each, take_survey(pipeline, build, each, [], [])) for each in present]
-        return [*imports, ok("CUDA", "None is asked for, so its cells run on the CPU.")]
-    users: list[Framework | None] = [
-        each for each in present if not each.gpu_build or each.package in from_conda
-    ]
-    findings = [
-        finding
-        for each in users or [None]
-        for finding in _examine(pipeline, build, each, lock.cuda, lock.env.get("XLA_FLAGS", ""))
-    ]
-    return list(dict.fromkeys(findings))
-
-
-def _examine(
-    pipeline: Pipeline, build: Build, framework: Framework | None, stack: CudaStack, flags: str
-) -> Iterator[Check]:
-    xla = Xla(framework, stack, flags) if framework and framework.uses_xla else None
-    opened = libraries_opened(framework, stack)
-    survey = take_survey(pipeline, build, framework, opened, xla.roots if xla else [])
-    if framework:
-        yield importing(framework, survey)
-    yield from libraries(survey, stack)
-    yield from versions(survey, stack)
-    if xla:
-        yield from (xla.libdevice(survey), xla.ptxas(survey))
-    if framework and framework.kind == "theano":
-        yield from theano_tools(survey)
-
-
-def importing(framework: Framework, survey: Survey) -> Check:
-    failure = survey.import_failure
-    if failure is None:
-        return ok(framework.kind, f"{framework} imports.")
-    if _DRIVER in failure:
-        return warning(
-            framework.kind,
-            f"{framework} is linked to the NVIDIA driver, and imports only on a GPU.",
-            "For `--device cpu`, use its CPU build instead.",
-        )
-    return problem(
-        framework.kind,
-        f"{framework} does not import: {failure}",
-        "Set `as_of` to a day near its release, so that it gets the dependencies of its time.",
-    )
-
-
-def libraries(survey: Survey, stack: CudaStack) -> Iterator[Check]:
-    # The driver is the host's to bring, and no GPU was asked for.
-    failed = {n: why for n, why in survey.libraries.items() if why and _DRIVER not in why}
-    for name, failure in failed.items():
-        omitted = next((part for part in stack.omit if f"lib{part}" in failure), None)
-        yield problem(
-            "libraries",
-            f"{name} does not load: {failure}",
-            f"Take `{omitted}` out of `omit`."
-            if omitted
-            else "Use `cuda: auto`, and check `omit` and LD_LIBRARY_PATH.",
-        )
-    if survey.libraries and not failed:
-        names = (f"{n} (given a driver)" if why else n for n, why in survey.libraries.items())
-        yield ok("libraries", f"All load: {', '.join(names)}")
-
-
-def versions(survey: Survey, stack: CudaStack) -> Iterator[Check]:
-    cuda = str(series(Version(stack.cuda)))
-    for name, named, loaded in (("CUDA", cuda, survey.cuda), ("cuDNN", stack.cudnn, survey.cudnn)):
-        if named and loaded and within(Version(loaded), Version(".".join(named.split(".")[:3]))):
-            yield ok(name, f"{loaded} is loaded.")
-        elif named and loaded:
-            yield problem(name, f"{loaded} is loaded, but the lock names {named}.", _STRAY_COPY)
-        elif named and not (survey.import_failure or any(survey.libraries.values())):
-            detail = f"The loaded library does not tell whether it is {named}."
-            yield warning(name, detail, "A GPU cell's result lists the files that were loaded.")
-
-
-def theano_tools(survey: Survey) -> Iterator[Check]:
-    if survey.pygpu_failure:
-        yield problem(
-            "pygpu",
-            f"Theano would stay on the CPU, as pygpu does not import: {survey.pygpu_failure}",
-            "conda-forge's pygpu needs a NumPy as new as its own build; name a later one.",
-        )
-    else:
-        yield ok("pygpu", "It imports.")
-    if survey.compiler_failure:
-        yield problem(
-            "headers",
-            f"Theano cannot compile against cuDNN: {survey.compiler_failure}",
-            "Add `apt: [g++]`, or write `cudnn: none`.",
-        )
-    elif survey.cudnn:
-        yield ok("headers", "g++ builds a program against cuDNN.")

@@ -56,7 +56,9 @@ def required_experiments(
 
 def experiments_in(experiments: Sequence[Experiment], environment: str) -> dict[str, Experiment]:
     """Return one environment's experiments, by scenario."""
-    return {each.cell.scenario: each for each in experiments if each.cell.environment == environment}
+    return {
+        each.cell.scenario: each for each in experiments if each.cell.environment == environment
+    }
 
 
 def results_in(results: Results, environment: str) -> dict[str, CellResult]:

@@ -1,0 +1,120 @@
+"""The commands that look after the host: `doctor` and `clean`."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from harness.cli import options
+from harness.cli.console import say, say_json
+from harness.cli.progress import plain_lines, progress
+from harness.errors import UsageError
+from harness.text import counted
+
+if TYPE_CHECKING:
+    from harness.doctor.findings import Check
+
+_HOURS = {"h": 1, "d": 24, "w": 7 * 24}
+_BYTES = {"k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+
+
+def doctor(
+    name: Annotated[
+        str | None, Argument(metavar="[ENV]", help="Also build this environment, and examine it.")
+    ] = None,
+    matrix_file: options.MatrixFile = options.DEFAULT_MATRIX,
+    gpus: options.Gpus = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Check the host, and an image's CUDA. It needs no GPU."""
+    from harness.cli.selection import cards_from
+    from harness.doctor.diagnose import diagnose
+    from harness.matrix.load import load_matrix
+    from harness.matrix.select import select_environments
+    from harness.pipeline import Options, Pipeline
+
+    root, environment = Path(), None
+    if name is not None:
+        matrix = load_matrix(matrix_file)
+        environment, *others = select_environments(matrix, [name])
+        if others:
+            names = ", ".join(each.name for each in (environment, *others))
+            raise UsageError(f"{name} stands for several environments.", f"Name one: {names}.")
+        root = matrix.root
+    how = Options(gpus=cards_from(gpus))
+    with progress() as listener, Pipeline(root, how, listener) as pipeline:
+        diagnosis = diagnose(pipeline, environment)
+    if as_json:
+        say_json(diagnosis)
+    else:
+        _print_checks("This host", diagnosis.host)
+        if diagnosis.environment:
+            _print_checks(diagnosis.environment, diagnosis.findings)
+        subject = diagnosis.environment or "This host"
+        say(f"{subject} is sound." if diagnosis.sound else f"{subject} has problems.")
+    raise Exit(diagnosis.exit_code)
+
+
+def clean(
+    matrix_file: options.MatrixFile = options.DEFAULT_MATRIX,
+    older_than: Annotated[
+        str | None, Option(metavar="7d", help="Only what has not been used for this long.")
+    ] = None,
+    max_size: Annotated[
+        str | None, Option(metavar="20GB", help="Remove the least recently used until they fit.")
+    ] = None,
+    runs: Annotated[
+        bool, Option("--runs", help="Also this project's stored runs, which pins draw on.")
+    ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would go.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Remove the harness's images, except pinned ones, and what killed runs left."""
+    from harness.pin.model import PINS_FOLDER, Pin
+    from harness.pipeline import Pipeline
+
+    hours = _amount("--older-than", older_than, _HOURS, "12h, 7d or 2w")
+    budget = _amount("--max-size", max_size, _BYTES, "500MB or 20GB")
+    cutoff = None if hours is None else datetime.now(UTC) - timedelta(hours=hours)
+    root = matrix_file.parent
+    pinned = [Pin.read(path).image for path in root.glob(f"{PINS_FOLDER}/*.json")]
+    with Pipeline(root, listener=plain_lines()) as pipeline:
+        sweep = pipeline.runtime.clean(pinned, cutoff, budget, dry_run=dry_run)
+        folders = pipeline.store.unused_folders(cutoff) if runs else []
+        if not dry_run:
+            pipeline.store.remove(folders)
+    if as_json:
+        say_json({**asdict(sweep), "runs": folders, "dry_run": dry_run})
+        return
+    for image in sweep.images:
+        say(image)
+    counts = [counted(len(sweep.images), "image"), counted(len(sweep.containers), "container")]
+    if runs:
+        counts.append(f"the runs of {counted(len(folders), 'cell')}")
+    say(
+        f"{'Would remove' if dry_run else 'Removed'} {', '.join(counts)}: "
+        f"{sweep.freed_bytes / 1e9:.1f} GB of images go, and {sweep.kept_bytes / 1e9:.1f} GB stay."
+    )
+
+
+def _print_checks(title: str, findings: Iterable["Check"]) -> None:
+    say(title)
+    for finding in findings:
+        say(f"  {finding.status:<8} {finding.check:<11} {finding.detail}")
+        if finding.remedy:
+            say(f"{'':<23}{finding.remedy}")
+    say("")
+
+
+def _amount(flag: str, text: str | None, units: dict[str, int], examples: str) -> int | None:
+    """Read a number with a unit, such as `7d` or `20GB`. Only 0 needs no unit."""
+    if text is None:
+        return None
+    match = re.fullmatch(rf"0|(\d{{1,4}}(?:\.\d+)?) ?([{''.join(units)}])(?:i?b)?", text.lower())
+    if not match:
+        raise UsageError(f"{flag} cannot be {text!r}.", f"Write it like {examples}.")
+    return round(float(match[1]) * units[match[2]]) if match[1] else 0

@@ -1,0 +1,128 @@
+"""The commands that run scenarios: `build-and-run` and `shell`."""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Exit, Option
+
+from harness.cli import options
+from harness.cli.console import complain, say_json, show
+from harness.cli.progress import plain_lines, progress
+from harness.errors import UsageError
+
+
+def build_and_run(
+    context: Context,
+    scenarios: Annotated[list[str] | None, Argument(metavar="[SCENARIO]...")] = None,
+    matrix_file: options.MatrixFile = options.DEFAULT_MATRIX,
+    environments: options.EnvironmentGlobs = None,
+    device: options.DeviceChoice = "auto",
+    gpus: options.Gpus = None,
+    jobs: options.Jobs = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", metavar="DIR", help="For results, logs and reports. [default: results]"),
+    ] = None,
+    shard: Annotated[
+        str | None, Option("--shard", metavar="I/N", help="Only this share of the cells.")
+    ] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Run only what is missing or changed.")
+    ] = False,
+    upgrade: options.Upgrade = False,
+    script: options.Script = None,
+    packages: options.Packages = None,
+    python: options.Python = None,
+    as_of: options.AsOf = None,
+    variables: options.Variables = None,
+    symptom: options.Symptom = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Lock, build and run the matrix, and say where the bug shows.
+
+    ARGS after `--` are appended to each scenario's command, as in `-- -k test_name`.
+    """
+    from harness.cli.selection import MatrixSource, cards_from
+    from harness.matrix.select import parse_shard, select_cells, shard_cells
+    from harness.pipeline import Options, matrix_run
+    from harness.report.terminal import summary
+    from harness.results import Shard
+
+    arguments = options.trailing_arguments(context)
+    source = MatrixSource(
+        matrix_file, script, packages, python, as_of, variables, symptom, arguments
+    )
+    matrix = source.load(scenarios)
+    cells = select_cells(matrix, scenarios, environments)
+    share = None
+    if shard is not None:
+        index, total = parse_shard(shard)
+        cells, share = shard_cells(matrix, cells, index, total), Shard.of(cells, index, total)
+    folder = output or _free_default_folder()
+    how = Options(device, cards_from(gpus), jobs, folder, resume, upgrade, share, source.selector)
+    with progress() as listener:
+        results = matrix_run.build_and_run(matrix, cells, how, listener)
+    show(summary(results, folder), on_stderr=as_json)
+    if as_json:
+        say_json(results)
+    raise Exit(results.exit_code)
+
+
+def shell(
+    environment: Annotated[str, Argument(metavar="ENV")],
+    scenario: Annotated[
+        str | None,
+        Option("--scenario", metavar="NAME", help="Bring its files, variables and limits."),
+    ] = None,
+    matrix_file: options.MatrixFile = options.DEFAULT_MATRIX,
+    device: options.DeviceChoice = "auto",
+    gpus: options.Gpus = None,
+    script: options.Script = None,
+    packages: options.Packages = None,
+    python: options.Python = None,
+    as_of: options.AsOf = None,
+    variables: options.Variables = None,
+    symptom: options.Symptom = None,
+) -> None:
+    """Open a shell in an environment, in a container like a cell's."""
+    from harness.cli.selection import MatrixSource, cards_from
+    from harness.matrix.model import Cell, Scenario
+    from harness.matrix.select import select_environments
+    from harness.pipeline import Options, Pipeline
+
+    matrix = MatrixSource(matrix_file, script, packages, python, as_of, variables, symptom).load()
+    chosen, *others = select_environments(matrix, [environment])
+    if others:
+        raise UsageError(f"{environment} matches several environments.", "Name one of them.")
+    if scenario is not None and scenario not in matrix.scenarios:
+        raise UsageError(
+            f"No scenario is {scenario}.", f"Choose from {', '.join(matrix.scenarios)}."
+        )
+    setting = matrix.scenarios[scenario] if scenario else Scenario("shell", ("bash",))
+    how = Options(device, cards_from(gpus))
+    with Pipeline.of(matrix, how, plain_lines()) as pipeline:
+        if device == "auto" and chosen.cuda and not pipeline.devices.host.gpus:
+            complain("warning: this host has no GPU, so the shell has none.")
+            device = "cpu"
+        # The scenario's input is made, or reused, as for a run. One that did not pass is refused.
+        matrix = replace(matrix, scenarios={**matrix.scenarios, setting.name: setting})
+        cell = Cell(setting.name, chosen.name)
+        experiment = pipeline.experiments(matrix, [cell], device=device, resume=True)[cell]
+        if experiment.device == "gpu":
+            pipeline.devices.check(experiment)
+        if scenario:
+            complain(f"To run the scenario: {shlex.join(setting.command)}")
+        raise Exit(pipeline.open_shell(experiment))
+
+
+def _free_default_folder() -> Path:
+    """Return `results` or, while other runs write there, `results-2`, `results-3` and so on."""
+    from harness.pipeline.results_writer import is_in_use
+
+    folder, number = options.DEFAULT_OUTPUT, 1
+    while folder.exists() and is_in_use(folder):
+        number += 1
+        folder = Path(f"{options.DEFAULT_OUTPUT}-{number}")
+    return folder
