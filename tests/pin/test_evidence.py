@@ -1,13 +1,17 @@
 import os
 import shutil
+from contextlib import contextmanager
 
 import pytest
 
+from harness.errors import HostError
 from harness.matrix.load import load_matrix
 from harness.matrix.model import Cell
-from harness.pin.qualify import focus, portable_digest
+from harness.pin.evidence import evidence_digest, required_experiments
 from harness.run import legacy
+from tests.support.fake_runtime import FakeRuntime, fake_pipeline
 
+LOAD = Cell("load", "new")
 MATRIX = """
 version: 1
 environments:
@@ -38,9 +42,29 @@ def project(tmp_path):
     return tmp_path / "a"
 
 
-def digest_in(project):
+@contextmanager
+def experiments_of(project):
     matrix = load_matrix(project / "matrix.yaml")
-    return portable_digest(matrix, matrix.scenarios["load"])
+    with fake_pipeline(matrix, FakeRuntime()) as pipeline:
+        new = matrix.environments["new"]
+        experiments = required_experiments(pipeline, matrix, new, ["load"], device="cpu")
+        yield {experiment.cell: experiment for experiment in experiments}
+
+
+def digest_in(project):
+    with experiments_of(project) as experiments:
+        return evidence_digest(experiments[LOAD])
+
+
+def test_the_digest_is_of_the_snapshot_and_not_of_later_edits(project):
+    before = digest_in(project)
+    with experiments_of(project) as experiments:
+        for name in ("load.py", "save.py", "helper.py"):
+            (project / name).write_text("edited")
+        assert evidence_digest(experiments[LOAD]) == before
+        (project / "data/rows.csv").write_text("edited")
+        with pytest.raises(HostError, match="changed while"):
+            evidence_digest(experiments[LOAD])
 
 
 @pytest.mark.parametrize(
@@ -93,7 +117,6 @@ def test_another_checkout_has_the_same_digest(project):
 
 
 def test_a_pin_asks_for_a_pass_and_brings_what_the_scenario_needs(project):
-    matrix = load_matrix(project / "matrix.yaml")
-    focused, cells = focus(matrix, matrix.environments["new"], ["load"])
-    assert set(cells) == {Cell("save", "old"), Cell("load", "old"), Cell("load", "new")}
-    assert focused.scenarios["load"].expected("new") == "pass"
+    with experiments_of(project) as experiments:
+        assert set(experiments) == {Cell("save", "old"), Cell("load", "old"), LOAD}
+        assert experiments[LOAD].expected == "pass"

@@ -12,10 +12,10 @@ from harness.image.model import Identity
 from harness.lock.model import Lock
 from harness.matrix.model import Environment, Matrix
 from harness.pin.model import Destination, Evidence, Pin, Waivers
-from harness.pin.publish import check_target, promote
+from harness.pin.publish import check_export_target, publish
 from harness.pin.qualify import Qualified
 from harness.pin.verify import Mismatch, retrieve
-from harness.pipeline import Workshop
+from harness.pipeline import Pipeline
 from harness.results import Results
 from harness.runtime.docker.container import archive_of
 from harness.runtime.docker.transfer import content_of
@@ -27,7 +27,7 @@ PASSED = Evidence(
 
 class Desk:
     def __init__(self, root):
-        self.shop = Workshop(root)
+        self.pipeline = Pipeline(root)
         self.matrix = Matrix(root, {}, {})
         self.pins = root / "pins"
         self.images = []
@@ -35,26 +35,30 @@ class Desk:
     def pin_a_new_image(self, push=None, export=None):
         name = f"harness-test:{secrets.token_hex(8)}"
         with archive_of({"file": name.encode()}) as root:
-            self.shop.runtime.engine.api.import_image_from_data(root.read(), *name.split(":"))
-        self.images.append(self.shop.runtime.engine.find_image(name).id)
+            self.pipeline.runtime.engine.api.import_image_from_data(root.read(), *name.split(":"))
+        self.images.append(self.pipeline.runtime.engine.find_image(name).id)
         return self.pin(self.images[-1], push, export)
 
     def pin(self, image_id, push=None, export=None):
-        platform = self.shop.runtime.engine.find_image(image_id).platform
+        platform = self.pipeline.runtime.engine.find_image(image_id).platform
         lock = Lock(request="", as_of=date.min, platform=platform, python="3", interpreter=())
         image = SimpleNamespace(id=image_id, base=None, packages={})
         build = SimpleNamespace(
             environment=Environment("tiny"), lock=lock, image=image, checkout=None
         )
         qualified = Qualified(build, Results(cells=()), (PASSED,), Waivers())
-        return promote(self.shop, self.matrix, qualified, push and Destination.parse(push), export)
+        return publish(
+            self.pipeline, self.matrix, qualified, push and Destination.parse(push), export
+        )
 
     def retrieve(self, pin, archive=None):
-        return self.shop.runtime.images.identify(retrieve(self.shop, pin, self.pins, archive))
+        return self.pipeline.runtime.images.identify(
+            retrieve(self.pipeline, pin, self.pins, archive)
+        )
 
     def remove_images(self):
-        for image in filter(self.shop.runtime.engine.find_image, self.images):
-            self.shop.runtime.engine.api.remove_image(image, force=True)
+        for image in filter(self.pipeline.runtime.engine.find_image, self.images):
+            self.pipeline.runtime.engine.api.remove_image(image, force=True)
 
 
 @pytest.fixture
@@ -93,7 +97,7 @@ def test_a_failed_push_changes_no_pin_no_archive_and_no_tag(desk, registry, tmp_
     with pytest.raises(EngineError, match=f"docker login {registry.address}"):
         desk.pin_a_new_image(push=name, export=archive)
     assert ((desk.pins / "tiny.json").read_bytes(), archive.read_bytes()) == before
-    assert desk.shop.runtime.engine.find_image(name) is None
+    assert desk.pipeline.runtime.engine.find_image(name) is None
 
 
 @pytest.mark.engine
@@ -122,7 +126,7 @@ def test_a_swapped_archive_or_tag_is_caught(desk, tmp_path):
         desk.retrieve(pin)
     with pytest.raises(Mismatch, match="is not the pinned image"):
         desk.retrieve(pin.model_copy(update={"archive": other.archive}))
-    desk.shop.runtime.engine.tag(other.image, pin.tag)
+    desk.pipeline.runtime.engine.tag(other.image, pin.tag)
     with pytest.raises(Mismatch, match="The local tag"):
         desk.retrieve(pin.model_copy(update={"archive": None}))
 
@@ -133,7 +137,7 @@ def test_a_new_pin_keeps_the_copies_of_the_same_image_only(desk, tmp_path):
     assert desk.pin(first.image).archive == first.archive
     second = desk.pin_a_new_image()
     assert second.archive is None
-    assert desk.shop.runtime.engine.find_image(first.tag).id == first.image
+    assert desk.pipeline.runtime.engine.find_image(first.tag).id == first.image
     desk.remove_images()
     with pytest.raises(HostError, match="neither pushed nor exported"):
         desk.retrieve(second)
@@ -142,10 +146,10 @@ def test_a_new_pin_keeps_the_copies_of_the_same_image_only(desk, tmp_path):
 def test_an_export_replaces_nothing_but_an_archive(tmp_path):
     (tmp_path / "matrix.yaml").write_text("version: 1")
     with pytest.raises(UsageError, match="is not an archive"):
-        check_target(tmp_path / "matrix.yaml")
+        check_export_target(tmp_path / "matrix.yaml")
     with archive_of({"file": b""}) as archive:
         (tmp_path / "old.tar").write_bytes(archive.read())
-    check_target(tmp_path / "old.tar")
+    check_export_target(tmp_path / "old.tar")
 
 
 def test_an_image_is_recognised_in_a_store_that_gives_it_another_id():

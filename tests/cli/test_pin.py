@@ -6,10 +6,14 @@ import shutil
 
 import pytest
 
+from harness.cuda.gpus import parse_gpus
+from harness.events import ignore
 from harness.matrix.load import load_matrix
-from harness.pin.model import Waivers
-from harness.pin.qualify import Refusal, qualify_newest
-from harness.pipeline import Options, Workshop
+from harness.pin.model import Pin, Waivers
+from harness.pin.qualify import Refusal, qualify, qualify_newest
+from harness.pin.verify import verify
+from harness.pipeline import Options, Pipeline
+from harness.pipeline.devices import Devices
 from harness.run import legacy
 from harness.run.observation import Observation
 from harness.runtime.docker.container import ContainerSpec, run_once
@@ -108,8 +112,8 @@ def test_a_host_fault_in_the_newest_pins_no_older_one(project, monkeypatch):
     spoilt = Observation(ending="fault", fault="any wording at all")
     monkeypatch.setattr("harness.pipeline.sampler.observe", lambda *_, **__: spoilt)
     options = Options(output=project.folder / "results")
-    with Workshop.of(matrix, options) as shop, pytest.raises(Refusal) as refusal:
-        qualify_newest(shop, matrix, list(matrix.environments.values()), Waivers())
+    with Pipeline.of(matrix, options) as pipeline, pytest.raises(Refusal) as refusal:
+        qualify_newest(pipeline, matrix, list(matrix.environments.values()), Waivers())
     assert refusal.value.exit_code == 3
     assert refusal.value.cause.startswith(f"{project.new} could not be tested here")
     assert len(project.runs) == 1
@@ -206,6 +210,14 @@ def test_a_cuda_image_is_pinned_with_no_gpu_only_by_a_waiver(project):
     (project.folder / "pins" / f"{project.new}.json").write_text(json.dumps(pin))
     said = project.run(3, "verify", project.new, "--device", "cpu").stdout
     assert "the pin's evidence is from a GPU" in said
-    if not shutil.which("nvidia-smi"):
-        assert "size: skipped" in project.run(3, "verify", project.new).stdout
-        assert "needs evidence from a GPU" in project.run(3, "pin", project.new).stderr
+
+    # The same on a host with no GPU, whatever this one has.
+    matrix, pins = load_matrix(project.folder / "matrix.yaml"), project.folder / "pins"
+    with Pipeline.of(matrix, Options(output=project.folder / "results")) as pipeline:
+        pipeline.devices = Devices(lambda: parse_gpus("No devices were found"), ignore)
+        found = verify(pipeline, Pin.read(pins / f"{project.new}.json"), pins, matrix)
+        assert found.exit_code == 3
+        assert found.unchecked[0].startswith("size: skipped")
+        with pytest.raises(Refusal, match="needs evidence from a GPU") as refusal:
+            qualify(pipeline, matrix, matrix.environments[project.new], Waivers())
+        assert refusal.value.exit_code == 3

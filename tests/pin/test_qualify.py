@@ -6,7 +6,17 @@ from hypothesis import strategies as st
 
 from harness.errors import UsageError
 from harness.lock.model import CudaStack, Distribution, Lock
-from harness.pin.qualify import is_newer, newest
+from harness.pin.model import Waivers
+from harness.pin.qualify import Refusal, is_newer, newest, qualify
+from tests.support.fake_runtime import FakeRuntime, Outcome, fake_matrix, fake_pipeline, script_of
+
+MATRIX = """
+version: 1
+environments:
+  only: {packages: {lib: 1.0.0}}
+scenarios:
+  check: {script: check.py}
+"""
 
 
 def lock(python="3.11.9", named=None, cuda=None, **versions):
@@ -70,3 +80,37 @@ def test_it_agrees_with_trying_every_environment(rows):
             newest(locks, good.__contains__)
     else:
         assert newest(locks, good.__contains__) == (best[0] if best else None)
+
+
+def qualify_only(matrix, runtime):
+    with fake_pipeline(matrix, runtime) as pipeline:
+        return qualify(pipeline, matrix, matrix.environments["only"], Waivers())
+
+
+def test_an_edit_during_the_run_is_not_what_the_evidence_describes(tmp_path):
+    matrix = fake_matrix(tmp_path, MATRIX, {"check.py": "first()"})
+
+    def edit(job):
+        assert script_of(job) == "first()"
+        (tmp_path / "check.py").write_text("second()")
+
+    def digest(runtime):
+        return qualify_only(matrix, runtime).evidence[0].scenario_digest
+
+    during_edit, after_edit = digest(FakeRuntime(edit)), digest(FakeRuntime())
+    (tmp_path / "check.py").write_text("first()")
+    assert after_edit != during_edit == digest(FakeRuntime())
+
+
+def test_an_edit_during_the_run_hides_no_stored_failure(tmp_path):
+    matrix = fake_matrix(tmp_path, MATRIX, {"check.py": "first()"})
+    with pytest.raises(Refusal, match="check: fail"):
+        qualify_only(matrix, FakeRuntime(lambda job: Outcome(status=1)))
+    for series in tmp_path.glob(".harness/runs/*/*.json"):
+        series.unlink()  # so that it runs again
+
+    def edit(job):
+        (tmp_path / "check.py").write_text("second()")
+
+    with pytest.raises(Refusal, match="passed, but a stored result on the CPU is fail"):
+        qualify_only(matrix, FakeRuntime(edit))

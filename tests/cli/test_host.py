@@ -6,6 +6,8 @@ from packaging.version import Version
 from harness.cuda.frameworks import Framework
 from harness.doctor.image import Xla, take_survey
 from harness.lock.model import CudaStack
+from harness.matrix.load import load_matrix
+from harness.pipeline import Pipeline
 
 MATRIX = """
 version: 1
@@ -28,7 +30,7 @@ def doctor(tmp_path, harness_cli):
 
 
 @pytest.mark.engine
-def test_the_faults_of_a_real_image_are_named(doctor, engine):
+def test_the_problems_of_a_real_image_are_named(doctor, tmp_path):
     done = doctor("spoilt", "--json")
     diagnosis = json.loads(done.stdout)
     assert (done.returncode, diagnosis["sound"]) == (1, False)
@@ -38,9 +40,13 @@ def test_the_faults_of_a_real_image_are_named(doctor, engine):
     # What TensorFlow would find there, without the gigabytes of TensorFlow itself.
     stack = CudaStack(cuda="12.3", cudnn=None, provider="framework", omit=("libdevice",))
     xla = Xla(Framework("tensorflow", "tensorflow", Version("2.15.0")), stack, flags="")
-    survey = take_survey(engine, diagnosis["image"], None, [], xla.roots)
-    assert "/usr/local/cuda/bin/ptxas is 11.7.99, too old" in xla.ptxas(survey).detail
-    assert xla.libdevice(survey).status == "problem"
+    matrix = load_matrix(tmp_path / "matrix.yaml")
+    with Pipeline.of(matrix) as pipeline:
+        spoilt = matrix.environments["spoilt"]
+        build = pipeline.adopt(spoilt, pipeline.saved_lock(spoilt), diagnosis["image"])
+        survey = take_survey(pipeline, build, None, [], xla.roots)
+    assert "/usr/local/cuda/bin/ptxas is 11.7.99, too old" in xla.check_ptxas(survey).detail
+    assert xla.check_libdevice(survey).status == "problem"
 
 
 def test_a_missing_engine_is_a_finding_with_a_remedy(doctor, tmp_path):

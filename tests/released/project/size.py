@@ -1,0 +1,1 @@
+print("metric size=3")
