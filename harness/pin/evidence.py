@@ -12,7 +12,7 @@ from harness.pipeline import Experiment, Pipeline, Trial
 from harness.pipeline.experiment import DeviceChoice, judged_trial
 from harness.results import CellResult, Device, Results
 from harness.run.attachments import attachments_digest, check_data_unchanged
-from harness.run.job import settings_digest
+from harness.run.job import scenario_digest
 from harness.stored import digest
 
 _DIGEST_VERSION = 2
@@ -69,10 +69,10 @@ def results_in(results: Results, environment: str) -> dict[str, CellResult]:
 def evidence_digest(experiment: Experiment) -> str:
     """Return a digest of the snapshot that an experiment runs, and of how it is judged.
 
-    Unlike the store's `scenario_digest` it reads `data`, so it is the same in every checkout.
+    It reads the content of `data`, so that it is the same in every checkout.
     """
     scenario = experiment.scenario
-    files = attachments_digest(scenario)
+    running = scenario_digest(scenario, attachments_digest(scenario))
     check_data_unchanged(scenario)
     rules = {rule.name: asdict(rule) for rule in scenario.metrics}
     baseline = scenario.baseline if scenario.needs_baseline else None
@@ -80,13 +80,13 @@ def evidence_digest(experiment: Experiment) -> str:
     if isinstance(experiment.input, Experiment):
         producer = (experiment.input.environment.name, evidence_digest(experiment.input))
     judging = (scenario.repeat, rules, baseline)
-    return digest(_DIGEST_VERSION, settings_digest(scenario), files, judging, producer)
+    return digest(_DIGEST_VERSION, running, judging, producer)
 
 
-def as_evidence(result: CellResult, scenario_digest: str) -> Evidence:
+def as_evidence(result: CellResult, identity: str) -> Evidence:
     """Return a result as a pin records it. Pins are committed, so they quote no log."""
     fields = result.model_dump(exclude={"packages", "log", "excerpt", "tests"})
-    return Evidence(**fields, scenario_digest=scenario_digest, tests_passed=passed_tests(result))
+    return Evidence(**fields, scenario_digest=identity, tests_passed=passed_tests(result))
 
 
 def passed_tests(result: CellResult) -> int:

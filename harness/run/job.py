@@ -28,12 +28,13 @@ class Job:
         return self.scenario.memory or host_memory * 3 // 4
 
 
-def scenario_digest(scenario: Scenario) -> str:
+def scenario_digest(scenario: Scenario, attachments: str | None = None) -> str:
     """Return a digest of all that can change what a run observes.
 
-    Limits on metrics are left out, because they apply only afterwards.
+    Limits on metrics are left out, because they apply only afterwards. `attachments` is a
+    digest of the files, to use in place of `attachments_stamp`, which holds on this host only.
     """
     patterns = {rule.name: rule.pattern for rule in scenario.metrics if rule.pattern}
     limits = (scenario.timeout, scenario.memory, scenario.network, scenario.gpus)
-    code = (scenario.command, attachments_stamp(scenario), dict(scenario.env))
+    code = (scenario.command, attachments or attachments_stamp(scenario), dict(scenario.env))
     return digest(code, limits, scenario.symptom, patterns)
