@@ -122,10 +122,10 @@ def test_a_pin_verifies(project, harness_cli, engine):
 
 
 @pytest.mark.engine
-def test_an_interrupted_bisect_resumes(project, harness_cli):
+def test_an_interrupted_bisect_resumes_with_its_locks(project, harness_cli):
     done = harness_cli(*BISECT.split(), cwd=project)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "resuming after 5 runs" in done.stderr
+    assert "resuming an older release's search" in done.stderr
     assert "locking" not in done.stderr
-    assert "six-1.14.0: running" not in done.stderr
+    assert not list(project.glob(".harness/bisect/*/journal.json"))
     assert "six 1.16.0 brings the bug: 1.15.0 is the last good release." in done.stdout
