@@ -62,10 +62,6 @@ class GpuHost:
     """Whether they must be requested as CDI devices, rather than through NVIDIA's hook."""
 
     @property
-    def cards(self) -> tuple[Gpu, ...]:
-        return self.gpus
-
-    @property
     def absence(self) -> str | None:
         """Why there is no GPU, in a sentence."""
         return self.missing.cause if self.missing else None
