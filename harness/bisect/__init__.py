@@ -1,1 +1,6 @@
-"""Finding the change that brings a bug: a caller of the pipeline, around a pure search."""
+"""Finding the change that brings a bug. Start reading at `bisect.bisect`.
+
+`timelines` lists what lies between two ends, and `candidates` makes an environment of each point.
+`investigation` chooses which to search, with the pure algorithms of `search`. They ask `oracle`
+whether a point is good or bad, which gets its runs from the pipeline through `runner`.
+"""

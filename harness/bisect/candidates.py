@@ -11,12 +11,15 @@ from packaging.version import InvalidVersion, Version
 
 from harness.difference import ChangedPart, Parts, changed_parts, lock_parts
 from harness.lock.model import Lock
-from harness.matrix.model import LATEST, Environment, Index, Requirement
+from harness.matrix.model import LATEST, Environment, Index, Project, Requirement
 from harness.matrix.values import name_from
 from harness.run.legacy import plain_fields
 from harness.stored import Record, digest
 
-# The environments that a search makes up.
+Kind = Literal["package", "python", "cuda", "cudnn", "variable", "setting"]
+
+SETTINGS = ("conda", "apt", "base", "platform", "project")
+"""The keys of an environment that can only be moved whole."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,7 @@ class Candidate:
 
     @classmethod
     def as_written(cls, environment: Environment) -> "Candidate":
+        """Return the candidate for an environment of the matrix, unchanged."""
         return cls(environment.name, environment, in_matrix=True)
 
     @property
@@ -53,6 +57,7 @@ class Candidate:
 
     @cached_property
     def key(self) -> str:
+        """A digest that names its lock in a journal. Stored searches rely on it."""
         preferred = self.prefer and self.prefer.model_dump(mode="json")
         return digest(plain_fields(self.environment), preferred, self.later_dates)[:24]
 
@@ -65,6 +70,8 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Locked:
+    """An environment with its lock."""
+
     environment: Environment
     lock: Lock
 
@@ -80,13 +87,7 @@ class Locked:
         return digest(installed, packages, lock.env, where)[:24]
 
 
-# What differs between two locked environments, and which of it could be to blame.
-
-
-Kind = Literal["package", "python", "cuda", "cudnn", "variable", "setting"]
-
-SETTINGS = ("conda", "apt", "base", "platform", "project")
-"""The keys of an environment that can only be moved whole."""
+# What differs between two environments
 
 
 class Change(Record):
@@ -112,6 +113,7 @@ class Change(Record):
         return self.kind in ("package", "python", "cuda", "cudnn")
 
     def spell(self, value: str | None) -> str:
+        """Return such words as `numpy 2.0`, `no numpy`, `FAST=1` or `FAST unset`."""
         if value is None:
             return f"{self.name} unset" if self.kind == "variable" else f"no {self.name}"
         return f"{self.name}={value}" if self.kind == "variable" else f"{self.name} {value}"
@@ -124,26 +126,30 @@ def changes(good: Locked, bad: Locked) -> list[Change]:
 
 
 def suspects(good: Locked, bad: Locked) -> tuple[Change, ...]:
-    """The changes that can be made on their own, those that are cheapest to build first."""
+    """Return the changes that can be made on their own, the cheapest to build first."""
     found = changes(good, bad)
     changed = {change.name for change in found if change.kind == "package"}
-    sides = good, bad
-    packages = [package for side in sides for package in side.lock.packages]
-    chosen = {name for side in sides for name in (*side.lock.named, *side.environment.omit)}
-    chosen |= {each.name for side in sides for each in side.environment.requirements}
-    brought = {name for each in packages if each.name in changed for name in each.requires}
-    sizes = {package.name: package.size for package in packages}
+    chosen: set[str] = set()
+    brought: set[str] = set()
+    sizes: dict[str, int] = {}
+    for side in (good, bad):
+        chosen.update(side.lock.named, side.environment.omit)
+        chosen.update(each.name for each in side.environment.requirements)
+        for package in side.lock.packages:
+            sizes[package.name] = package.size
+            if package.name in changed:
+                brought.update(package.requires)
 
-    def follows(change: Change) -> bool:
-        """A dependency that only one side has comes and goes with whatever requires it."""
+    def follows_another(change: Change) -> bool:
+        # A dependency that only one side has comes and goes with whatever requires it.
         one_sided = change.kind == "package" and None in (change.good, change.bad)
         return one_sided and change.name in brought - chosen
 
     def cost(change: Change) -> tuple[bool, int]:
-        size = sizes[change.name] if change.kind == "package" else 0
-        return change.kind not in ("variable", "package"), size
+        rebuilds_everything = change.kind not in ("variable", "package")
+        return rebuilds_everything, sizes[change.name] if change.kind == "package" else 0
 
-    return tuple(sorted((change for change in found if not follows(change)), key=cost))
+    return tuple(sorted((change for change in found if not follows_another(change)), key=cost))
 
 
 def _parts(locked: Locked) -> Parts:
@@ -171,23 +177,31 @@ def _as_change(part: ChangedPart) -> Change:
 def _spelled(setting: object) -> str | None:
     if isinstance(setting, tuple):
         return " ".join(sorted(setting)) or None
-    return None if setting is None else str(getattr(setting, "path", setting))
+    if isinstance(setting, Project):
+        return str(setting.path)
+    return None if setting is None else str(setting)
 
 
-# Environments that lie between a good one and a bad one.
+# Environments between a good one and a bad one
 
 
 Values = Mapping[Change, str | None]
+"""The version or value that each change has at one step."""
 
 
 class Mixer:
+    """Makes candidates that take some suspects from the bad side, and the rest from the good."""
+
     def __init__(self, origin: Candidate, good: Locked, bad: Locked) -> None:
         """`origin` is the candidate that `good` was locked from."""
         self._origin, self.good, self.bad = origin, good, bad
         self.suspects = suspects(good, bad)
 
     def mix(self, moved: Values) -> Candidate:
-        """The good side with `moved` changed. Every suspect is forced, so none drags another."""
+        """Return the good side with `moved` changed.
+
+        Every suspect is forced, so that none drags another along.
+        """
         moved = {change: value for change, value in moved.items() if value != change.good}
         if not moved:
             return self._origin
@@ -203,7 +217,7 @@ class Mixer:
         return Candidate(label, environment, self._preferences(moved), forced=_forced(values))
 
     def pin(self, label: str, bad: Locked, culprits: Iterable[Change], force: bool) -> Candidate:
-        """The bad side, with nothing but the culprits put right."""
+        """Return the bad side with only the culprits put back to their good versions."""
         values = {change: change.good for change in culprits}
         environment = _with_ties(held_still(bad), bad.lock, self.good.environment)
         for change, value in values.items():
@@ -218,7 +232,7 @@ class Mixer:
         )
 
     def _source(self, change: Change, value: str | None) -> Environment:
-        """The side that a value is taken from."""
+        """Return the side that a value is taken from."""
         if value == change.good:
             return self.good.environment
         if value == change.bad:
@@ -226,10 +240,11 @@ class Mixer:
         return self._private_side(change.name) or self.bad.environment
 
     def _private_side(self, name: str) -> Environment | None:
-        """The side that ties the package to an index: the releases between are listed there."""
+        """Return the side whose own index lists the package's releases, if either has one."""
         return side_that_ties(name, (self.bad.environment, self.good.environment))
 
     def _preferences(self, moved: Values) -> Lock:
+        """Return a lock with the versions to keep: the good side's, and what only the bad has."""
         good, bad = self.good.lock, self.bad.lock
         arrivals = tuple(each for each in bad.packages if each.name not in good.versions)
         update: dict[str, object] = {"packages": good.packages + arrivals}
@@ -239,7 +254,7 @@ class Mixer:
 
 
 def side_that_ties(name: str, sides: Iterable[Environment]) -> Environment | None:
-    """The first of the environments that takes the package from an index of its own."""
+    """Return the first environment that takes the package from an index of its own."""
     for side in sides:
         if any(name in index.packages for index in side.indexes):
             return side
@@ -264,7 +279,7 @@ def _forced(values: Values) -> tuple[tuple[str, str], ...]:
 
 
 def held_still(locked: Locked) -> Environment:
-    """The environment, with all that could drift between two locks written down."""
+    """Return the environment with its Python, date and `latest` versions fixed as locked."""
     environment, lock = locked.environment, locked.lock
 
     def settled(requirements: tuple[Requirement, ...]) -> tuple[Requirement, ...]:
@@ -287,15 +302,19 @@ def held_still(locked: Locked) -> Environment:
 def with_value(
     environment: Environment, change: Change, value: str | None, source: Environment, *, force: bool
 ) -> Environment:
-    """`source` is the side that the value comes from: it has the extras, index or whole setting."""
+    """Return the environment with one thing set to `value`, or removed if that is None.
+
+    `source` is the side that the value comes from, which has its extras, index or whole setting.
+    A package that is `force`d overrides what other packages declare.
+    """
     match change.kind:
         case "package":
             return _with_package(environment, change.name, value, source, force=force)
         case "variable":
-            others = {name: text for name, text in environment.env.items() if name != change.name}
-            return replace(
-                environment, env=others | ({} if value is None else {change.name: value})
-            )
+            variables = {k: v for k, v in environment.env.items() if k != change.name}
+            if value is not None:
+                variables[change.name] = value
+            return replace(environment, env=variables)
         case "python":
             return replace(environment, python=value)
         case "cuda":
@@ -333,7 +352,7 @@ def _with_package(
 
 
 def _indexes(environment: Environment, name: str, source: Environment) -> tuple[Index, ...]:
-    """With `name` coming from wherever `source` takes it from."""
+    """Return the environment's indexes, with `name` tied to the index that `source` uses."""
     indexes = {
         index.url: replace(index, packages=tuple(each for each in index.packages if each != name))
         for index in environment.indexes

@@ -1,4 +1,8 @@
-"""Deciding whether a point is good or bad, with as many runs as that takes."""
+"""Deciding whether a point is good or bad, with as many runs as that takes.
+
+A run's failure is reduced to signatures, which say whether two runs failed in the same way. The
+`Oracle` learns the bug's signatures and rate at the bad end, and marks every other point by them.
+"""
 
 import math
 import re
@@ -15,9 +19,6 @@ from harness.run.transcript import Symptom
 from harness.stored import Record
 from harness.verdict.model import Verdict
 
-# How often a bug shows, and so how many clean runs it takes to believe in its absence.
-
-
 MISS = 0.01
 """The accepted chance of calling a bad step good."""
 
@@ -25,8 +26,33 @@ PATIENCE = 13
 """Runs of a bad end before giving up: enough to see a 30% bug 99 times in 100."""
 
 
+P = TypeVar("P", bound=Hashable)
+"""A point that can be run: to the search, anything at all."""
+
+Mark = Literal["good", "bad", "skip"]
+Purpose = Literal["end", "search", "confirm", "pair", "pin"]
+
+FAILED_TESTS, SYMPTOM = "failed tests", "symptom"
+"""The two signatures under which a search follows single tests."""
+
+_SIGHTINGS_FOR_A_RATE = 3
+_WORKING_FOLDER = "/work/"
+# What varies between two messages of one failure:
+_SUGGESTION = re.compile(r"\.? Did you (mean|forget).*")
+_PATH = re.compile(r"""(?<![\w)\]])[\w.~-]*(?:/[^\s/'"(),:]+)+/?""")
+# Digits that follow a letter belong to a name: `conv1d` is not `conv2d`.
+_NUMBER = re.compile(
+    r"\b0x[0-9a-f]+|\b(?=[a-f]*\d)[0-9a-f]{8,}\b|-?\b(?:nan|inf)\b"
+    r"|[-+]?(?<![A-Za-z\d])\d+(?:\.\d*)*(?:(?:e[-+]?|rc|a|b|post|dev)\d+)?"
+)
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_NUMBERS = re.compile(r"#(?:[\s,]*#)+")  # a list of masked numbers, such as a shape
+
+
 @dataclass(frozen=True)
 class Rate:
+    """How often the bug showed, and so how many clean runs it takes to call a point good."""
+
     sightings: int = 0
     runs: int = 0
 
@@ -39,7 +65,7 @@ class Rate:
 
     @property
     def runs_for_step(self) -> int:
-        """Clean runs that a bug of exactly this rate survives less than `MISS` of the time."""
+        """The clean runs needed to miss a bug of this rate less than `MISS` of the time."""
         if not self.is_flaky:
             return 1
         return math.floor(math.log(MISS) / math.log(1 - self.sightings / self.runs)) + 1
@@ -58,28 +84,16 @@ class Rate:
         return count
 
 
-# From single runs to marks: good, bad or skip, however flaky the bug.
-
-
-P = TypeVar("P", bound=Hashable)
-"""A point that can be run: to the search, anything at all."""
-
-Mark = Literal["good", "bad", "skip"]
-Purpose = Literal["end", "search", "confirm", "pair", "pin"]
-
-FAILED_TESTS, SYMPTOM = "failed tests", "symptom"
-"""The two signatures under which a search follows single tests."""
-
-_SIGHTINGS_FOR_A_RATE = 3
-
-
 class FailedTest(Record):
+    """How a test failed."""
+
     signature: str
     message: str = ""
     line: str = ""
     """Where in the user's code it failed, if that is known."""
 
     def is_like(self, other: "FailedTest") -> bool:
+        """Return whether it failed the same way. An unknown line matches any."""
         are_apart = self.line and other.line and self.line != other.line
         return self.signature == other.signature and not are_apart
 
@@ -112,7 +126,7 @@ class Run(Record):
 
 
 def _dotted(test: str) -> str:
-    """`.a.b.C.` for `a/b.py::C`, as pytest names it, and for unittest's `setUpClass (a.b.C)`."""
+    """Return `.a.b.C.` for pytest's `a/b.py::C`, and for unittest's `setUpClass (a.b.C)`."""
     test = re.sub(r"^(?:setUp|tearDown)\w+ \((.*)\)$", r"\1", test)
     return "." + re.sub(r"\.py::|\.py$|::|/", ".", test).strip(".") + "."
 
@@ -147,9 +161,13 @@ class Oracle(Generic[P]):
         timed: bool = False,
         described: bool = False,
     ) -> None:
-        self._run, self._canonical, self._on_decision = run, canonical, on_decision
-        self._patience, self._timed = 1 if timed else patience, timed
-        self.relative, self.described = relative, described
+        self._run = run
+        self._canonical = canonical
+        self._on_decision = on_decision
+        self._patience = 1 if timed else patience
+        self._timed = timed
+        self.relative = relative
+        self.described = described
         self.baseline: P | None = None
         self.bug: set[str] = set()
         """The signatures of the bad end's failures."""
@@ -162,27 +180,30 @@ class Oracle(Generic[P]):
         self._bad_end: P | None = None
         self._runs: dict[P, list[Run]] = defaultdict(list)
         self._flukes: set[P] = set()
+        """Points that failed once and never again. They are skipped."""
         self._confirmed: set[P] = set()
         self._pairs: dict[tuple[P, P], Mark] = {}
 
     @property
     def rate(self) -> Rate:
-        """Over the bad end's runs, and other bad points' but for the sighting that picked them."""
+        """How often the bug has shown at the points that are bad."""
         total = Rate()
         for point, runs in self._runs.items():
             if self._known(point) == "bad":
                 marks = [mark for mark in map(self.read, runs) if mark != "skip"]
-                picked = int(point != self._bad_end)
-                total += Rate(marks.count("bad") - picked, len(marks) - picked)
+                if point != self._bad_end:
+                    # It is counted only because it failed once, so that run would bias the rate.
+                    marks.remove("bad")
+                total += Rate(marks.count("bad"), len(marks))
         return total
 
     def mark(self, point: P, purpose: Purpose = "search") -> Mark:
-        """Run the point until it has a mark."""
+        """Run the point as often as it takes, and return its mark."""
         point = self._canonical(point)
         return self._settle(point, purpose, len(self._runs[point]))
 
     def known(self, point: P) -> Mark:
-        """The mark of a point that has been run, with no new run."""
+        """Return the mark of a point that has been run, with no new run."""
         return self._known(self._canonical(point))
 
     def seek_good(self, point: P, purpose: Purpose = "end") -> Mark:
@@ -208,10 +229,10 @@ class Oracle(Generic[P]):
             self._flukes.add(point)
         if self._known(point) == "bad":
             self._learn_bug(point)
-        return self._found(point, "end", before)
+        return self._decide(point, "end", before)
 
     def showing(self, run: Run) -> list[str]:
-        """The followed tests that failed in this run as they did at the bad end."""
+        """Return the followed tests that failed in this run as they did at the bad end."""
         return [
             test
             for test, failures in self.followed.items()
@@ -219,13 +240,13 @@ class Oracle(Generic[P]):
         ]
 
     def confirm(self, good: P, bad: P) -> bool:
-        """Whether both marks hold on fresh runs. One that does not is corrected."""
+        """Return whether both marks hold on fresh runs. One that does not is corrected."""
         if self._timed and self.compare(good, bad) == "bad":
             return True
         return self._confirm(bad, "bad") and self._confirm(good, "good")
 
     def compare(self, good: P, bad: P) -> Mark:
-        """The mark of `bad` with `good` for its baseline: does this one step exceed the limit?"""
+        """Return the mark of `bad` with `good` as its baseline: is this one step too much?"""
         pair = good, bad = self._canonical(good), self._canonical(bad)
         if pair not in self._pairs:
             runs = [self._run(bad, good)]
@@ -236,7 +257,7 @@ class Oracle(Generic[P]):
         return self._pairs[pair]
 
     def read(self, run: Run) -> Mark:
-        """What one run says about the bug."""
+        """Return what one run says about the bug."""
         if self.followed:
             if self.showing(run):
                 return "bad"
@@ -246,20 +267,22 @@ class Oracle(Generic[P]):
         return "good" if run.ending == "clean" else "skip"
 
     def _settle(self, point: P, purpose: Purpose, before: int) -> Mark:
+        """Run a point that has been clean so far until the bug's rate says that it is good."""
         if self._known(point) == "good":
             self._run_while_clean(point, self.rate.runs_for_step - len(self._runs[point]))
         if self.relative and self.baseline is None and self._known(point) == "good":
             self.baseline = point
-        return self._found(point, purpose, before)
+        return self._decide(point, purpose, before)
 
     def _learn_bug(self, point: P) -> None:
+        """Take the bug's signatures, and the tests to follow, from the bad end's runs."""
         self._bad_end = point
         runs = self._runs[point]
         seen = Counter(signature for run in runs for signature in run.signatures)
         # A failure that showed once, beside one that keeps coming, is an accident.
         self.bug = {signature for signature, count in seen.items() if count > 1} or set(seen)
         for run in runs:
-            if self.bug.intersection(run.signatures) & {FAILED_TESTS, SYMPTOM}:
+            if self.bug & set(run.signatures) & {FAILED_TESTS, SYMPTOM}:
                 for test, failure in run.failed_tests.items():
                     self.followed.setdefault(test, set()).add(failure)
 
@@ -282,7 +305,7 @@ class Oracle(Generic[P]):
             tries = max(self._runs_to_confirm(), self._patience if mark == "bad" else 1)
             if self._run_while_clean(point, tries) != "bad" and mark == "bad":
                 self._flukes.add(point)
-            if self._found(point, "confirm", before) == mark:
+            if self._decide(point, "confirm", before) == mark:
                 self._confirmed.add(point)
         return self._known(point) == mark
 
@@ -290,13 +313,14 @@ class Oracle(Generic[P]):
         return 1 if self._timed else self.rate.runs_to_confirm
 
     def _fails_again(self, point: P) -> bool:
-        """Sample a rate. A failure that never comes back is no bug to search for."""
+        """Run until the bug has shown often enough for a rate. False if it never comes back."""
         for sightings in range(1, _SIGHTINGS_FOR_A_RATE):
             if self._run_while_clean(point, 2 * self._patience) != "bad":
                 return sightings > 1
         return True
 
     def _run_while_clean(self, point: P, limit: int) -> Mark:
+        """Make up to `limit` runs. Return the mark of the first that is not good, if any."""
         for _ in range(limit):
             run = self._run(point, None if point == self.baseline else self.baseline)
             self._runs[point].append(run)
@@ -305,13 +329,14 @@ class Oracle(Generic[P]):
         return "good"
 
     def _known(self, point: P) -> Mark:
-        """What the runs so far say: one sighting is bad, and only clean runs are good."""
+        """Return what the runs so far say: one sighting is bad, and only clean runs are good."""
         marks = set(map(self.read, self._runs[point]))
         if "bad" in marks and point not in self._flukes:
             return "bad"
         return "good" if marks <= {"good"} else "skip"
 
-    def _found(self, point: P, purpose: Purpose, before: int) -> Mark:
+    def _decide(self, point: P, purpose: Purpose, before: int) -> Mark:
+        """Return the point's mark, and record it if there are more than `before` runs."""
         mark = self._known(point)
         if fresh := self._runs[point][before:]:
             self._note(Decision(point, purpose, mark, tuple(fresh)))
@@ -322,19 +347,7 @@ class Oracle(Generic[P]):
         self._on_decision(decision)
 
 
-# What a verdict means to a search, and how one failure is told from another.
-
-
-_WORKING_FOLDER = "/work/"
-_SUGGESTION = re.compile(r"\.? Did you (mean|forget).*")
-_PATH = re.compile(r"""(?<![\w)\]])[\w.~-]*(?:/[^\s/'"(),:]+)+/?""")
-# Digits that follow a letter belong to a name: `conv1d` is not `conv2d`.
-_NUMBER = re.compile(
-    r"\b0x[0-9a-f]+|\b(?=[a-f]*\d)[0-9a-f]{8,}\b|-?\b(?:nan|inf)\b"
-    r"|[-+]?(?<![A-Za-z\d])\d+(?:\.\d*)*(?:(?:e[-+]?|rc|a|b|post|dev)\d+)?"
-)
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
-_NUMBERS = re.compile(r"#(?:[\s,]*#)+")
+# From a verdict to a run
 
 
 def describes_bug(scenario: Scenario) -> bool:
@@ -371,7 +384,7 @@ def read_verdict(scenario: Scenario, verdict: Verdict, shown: Observation) -> Ru
 
 
 def signatures(verdict: Verdict, observation: Observation) -> tuple[str, ...]:
-    """The ways in which a run failed, less all that may vary while the bug stays the same."""
+    """Return the ways in which a run failed, without what varies while the bug is the same."""
     if verdict.cause == "symptom":
         return (SYMPTOM,)
     if verdict.cause == "metric":
@@ -393,7 +406,7 @@ def signatures(verdict: Verdict, observation: Observation) -> tuple[str, ...]:
 
 
 def _failed_tests(scenario: Scenario, observation: Observation) -> dict[str, FailedTest]:
-    """The tests that failed. With a symptom, only those whose message shows it."""
+    """Return the tests that failed. With a symptom, only those whose message shows it."""
     symptom = Symptom(scenario.symptom) if scenario.symptom else None
     failed = [test for test in observation.tests if test.failed]
     failure, found = observation.failure, {}
@@ -411,13 +424,13 @@ def _failed_tests(scenario: Scenario, observation: Observation) -> dict[str, Fai
 
 
 def _test_signature(message: str) -> str:
-    """A test's masked message. A subtest's parameters stay, since they say which case failed."""
+    """Mask a test's message, but keep a subtest's parameters: they say which case failed."""
     exception, _, subtest = message.partition(" [subtest ")
     return f"{_masked(exception)} {_ADDRESS.sub('', subtest)}"
 
 
 def _own_lines(failure: Failure) -> str:
-    """The traceback's lines in the user's code, which tell apart two checks that are worded alike.
+    """Return the traceback's lines in the user's code, to tell apart checks worded alike.
 
     A library's lines move between releases, and code that it generates has no stable name.
     """
@@ -430,6 +443,6 @@ def _own_lines(failure: Failure) -> str:
 
 
 def _masked(message: str) -> str:
-    """The message without its numbers, paths and suggestions."""
+    """Return the message without its numbers, paths and suggestions."""
     message = _NUMBER.sub("#", _PATH.sub("PATH", _SUGGESTION.sub("", message)))
     return " ".join(_NUMBERS.sub("#", message).split()).rstrip(".:!")

@@ -19,15 +19,112 @@ from harness.report.format import duration, number, one_line, times
 from harness.report.plot import Limit, Plot, Point, plot_file
 from harness.text import counted, shortened
 
-# The parts of an answer that the terminal and Markdown spell alike.
-
-
 _LONGEST_REASON = 110
 _MOST_MOVED = 3
+_BAR_WIDTH = 40
+_STYLES = {"good": "green", "bad": "red", "skip": "yellow"}
+_MOST_STEPS = 100
+_LONGEST_OUTPUT = 2_000
+# The columns that never quote a log or a name, and so need no code span.
+_OWN_WORDS = ("why", "verdict", "runs", "time")
+_MARKUP = re.compile(r"[@#*_`<\[\]~$&\\]|://|www\.")
+
+
+# The terminal
+
+
+def summary(answer: Answer) -> RenderableType:
+    """Return the table of steps and then the answer, which so stays on the screen."""
+    parts: list[RenderableType] = [_table(*step_rows(answer)), ""]
+    if answer.sweep:
+        plot = sweep_plot(answer.sweep, answer.rules)
+        parts += [_table(["sweep", "", one_line(plot.title)], bars(plot)), ""]
+    parts += [Text(one_line(note)) for note in (*lock_remarks(answer), *answer.notes)]
+    parts.append(Text(one_line(answer.sentence), style="bold"))
+    if answer.pin:
+        parts.append(Text(one_line(pin_sentence(answer.pin))))
+    return Group(*parts)
+
+
+def _table(headings: list[str], rows: list[list[str]]) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(one_line(cell), style=_STYLES.get(cell, "")) for cell in row))
+    return table
+
+
+# The files in the output folder
+
+
+def write_answer(answer: Answer, folder: Path) -> list[Path]:
+    """Write the answer as Markdown and JSON, with a sweep's plot. Return the paths."""
+    files = {"bisect.md": render_markdown(answer), "bisect.json": answer.to_json()}
+    if answer.sweep:
+        files["sweep.svg"] = plot_file(sweep_plot(answer.sweep, answer.rules))
+    for name, text in files.items():
+        write_text(folder / name, text)
+    if not answer.sweep:
+        (folder / "sweep.svg").unlink(missing_ok=True)
+    return [folder / name for name in files]
+
+
+def render_markdown(answer: Answer) -> str:
+    """Return the answer as Markdown, to paste into an upstream issue."""
+    remarks = list(answer.notes)
+    if answer.pin:
+        remarks.append(pin_sentence(answer.pin))
+    remarks += lock_remarks(answer)
+    parts = [
+        f"**{_prose(answer.sentence)}**",
+        "\n".join(f"- {_prose(remark)}" for remark in remarks),
+        *(_reproduction(answer.reproduction) if answer.reproduction else ()),
+        gfm.folded(counted(len(answer.steps), "step"), _steps(answer)),
+    ]
+    return "\n\n".join(part for part in parts if part) + "\n"
+
+
+def _prose(sentence: str) -> str:
+    """Put in code each word that could link, mention or format, since it may be from a log."""
+    words = sentence.split()
+    return " ".join(gfm.code(word) if _MARKUP.search(word) else word for word in words)
+
+
+def _steps(answer: Answer) -> str:
+    headings, rows = step_rows(answer)
+    cells = []
+    for row in rows[-_MOST_STEPS:]:
+        columns = zip(headings, row, strict=True)
+        cells.append([cell if name in _OWN_WORDS else gfm.code(cell) for name, cell in columns])
+    return gfm.table(headings, cells)
+
+
+def _reproduction(bad: Reproduction) -> Iterator[str]:
+    if bad.output:
+        yield "The bad side prints:"
+        yield gfm.block(shortened(bad.output, _LONGEST_OUTPUT))
+    if bad.instructions:
+        yield bad.instructions
+        return
+    # Docker alone cannot repeat it, so say what it takes by hand.
+    needs = [f"Python {bad.python}", *bad.apt, *bad.conda]
+    if bad.cuda:
+        needs.append(f"CUDA {bad.cuda}")
+    yield f"To see it, on Linux with {', '.join(map(gfm.code, needs))}:"
+    pins = [f"{name}=={version}" for name, version in bad.packages.items()]
+    variables = [f"{name}={shlex.quote(value)}" for name, value in bad.env.items()]
+    install = [shlex.join(["pip", "install", "--no-deps", *pins])] if pins else []
+    yield gfm.block("\n".join([*install, " ".join([*variables, shlex.join(bad.command)])]), "sh")
+    if bad.source:
+        yield gfm.folded(bad.script or "The script", gfm.block(bad.source.rstrip(), "python"))
+
+
+# What the terminal and Markdown say alike
 
 
 def step_rows(answer: Answer) -> tuple[list[str], list[list[str]]]:
-    """The headings and the rows, less any column that would be empty."""
+    """Return the table's headings and rows, without any column that would be empty."""
     headings = ["step", "why", "verdict", "runs", "time", "showed", "also differs"]
     rows = [_row(step) for step in answer.steps]
     filled = [index for index in range(len(headings)) if any(row[index] for row in rows)]
@@ -35,13 +132,14 @@ def step_rows(answer: Answer) -> tuple[list[str], list[list[str]]]:
 
 
 def pin_sentence(pin: Workaround) -> str:
+    """Return the advice on how to avoid the bug."""
     advice = listed([_advice(change, change.name in pin.strict) for change in pin.changes])
     forced = ", as an override of what other packages declare" if pin.forced else ""
     return f"To avoid it, {advice}{forced} (tested: {pin.tested_in})."
 
 
 def lock_remarks(answer: Answer) -> list[str]:
-    """The lock's date and its warnings."""
+    """Return a sentence for the lock's date, and one for each of its warnings."""
     dated = [f"Locked as of {answer.as_of}."] if answer.as_of else []
     return [*dated, *(f"Warning: {warning}" for warning in answer.warnings)]
 
@@ -68,14 +166,11 @@ def _row(step: Step) -> list[str]:
     ]
 
 
-# A sweep, drawn: bars for a terminal, and SVG for everywhere else.
-
-
-_BAR_WIDTH = 40
+# Plotting a sweep
 
 
 def sweep_plot(steps: Sequence[Step], rules: Sequence[MetricRule]) -> Plot:
-    """The metric that moved most, or else just where the bug shows."""
+    """Plot the metric that moved most, or else just where the bug shows."""
     drawable = [rule for rule in rules if any(rule.name in step.metrics for step in steps)]
     if not drawable:
         heights = {"good": 0.0, "bad": 1.0, "skip": math.nan}
@@ -95,7 +190,7 @@ def sweep_plot(steps: Sequence[Step], rules: Sequence[MetricRule]) -> Plot:
 
 
 def bars(plot: Plot) -> list[list[str]]:
-    """A row for each point: its label, its caption, and a bar from zero."""
+    """Return a row for each point: its label, its caption, and a bar from zero."""
     sizes = [abs(point.value) if math.isfinite(point.value) else 0.0 for point in plot.points]
     scale = _BAR_WIDTH / (max(sizes) or 1)
     return [
@@ -113,6 +208,7 @@ def _caption(step: Step, value: float, spelled: str) -> str:
 
 
 def _spread(values: Sequence[float | None]) -> float:
+    """Return the range of the values, as a share of the largest."""
     finite = [value for value in values if value is not None and math.isfinite(value)] or [0.0]
     return (max(finite) - min(finite)) / (max(map(abs, finite)) or 1)
 
@@ -120,105 +216,3 @@ def _spread(values: Sequence[float | None]) -> float:
 def _limits(least: float | None, most: float | None, unit: str) -> list[Limit]:
     bounds = (bound for bound in (least, most) if bound is not None)
     return [Limit(bound, f"limit {number(bound)}{unit}") for bound in bounds]
-
-
-# The answer, for a terminal.
-
-
-_STYLES = {"good": "green", "bad": "red", "skip": "yellow"}
-
-
-def summary(answer: Answer) -> RenderableType:
-    """The sentence comes last, where the eye is once the table has scrolled by."""
-    parts: list[RenderableType] = [_table(*step_rows(answer)), ""]
-    if answer.sweep:
-        plot = sweep_plot(answer.sweep, answer.rules)
-        parts += [_table(["sweep", "", one_line(plot.title)], bars(plot)), ""]
-    parts += [Text(one_line(note)) for note in (*lock_remarks(answer), *answer.notes)]
-    parts.append(Text(one_line(answer.sentence), style="bold"))
-    if answer.pin:
-        parts.append(Text(one_line(pin_sentence(answer.pin))))
-    return Group(*parts)
-
-
-def _table(headings: list[str], rows: list[list[str]]) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(one_line(cell), style=_STYLES.get(cell, "")) for cell in row))
-    return table
-
-
-# The files that a search leaves in its output folder.
-
-
-_MOST_STEPS = 100
-_LONGEST_OUTPUT = 2_000
-_OWN_WORDS = ("why", "verdict", "runs", "time")
-_MARKUP = re.compile(r"[@#*_`<\[\]~$&\\]|://|www\.")
-
-
-def write_answer(answer: Answer, folder: Path) -> list[Path]:
-    files = {"bisect.md": render_markdown(answer), "bisect.json": answer.to_json()}
-    if answer.sweep:
-        files["sweep.svg"] = plot_file(sweep_plot(answer.sweep, answer.rules))
-    for name, text in files.items():
-        write_text(folder / name, text)
-    if not answer.sweep:
-        (folder / "sweep.svg").unlink(missing_ok=True)
-    return [folder / name for name in files]
-
-
-def render_markdown(answer: Answer) -> str:
-    """For the upstream issue."""
-    remarks = [*answer.notes, *([pin_sentence(answer.pin)] if answer.pin else [])]
-    remarks += lock_remarks(answer)
-    parts = [
-        f"**{_prose(answer.sentence)}**",
-        "\n".join(f"- {_prose(remark)}" for remark in remarks),
-        *(_reproduction(answer.reproduction) if answer.reproduction else ()),
-        gfm.folded(counted(len(answer.steps), "step"), _steps(answer)),
-    ]
-    return "\n\n".join(filter(None, parts)) + "\n"
-
-
-def _prose(sentence: str) -> str:
-    """A sentence may quote a log: any word that could link, mention or format goes in code."""
-    words = sentence.split()
-    return " ".join(gfm.code(word) if _MARKUP.search(word) else word for word in words)
-
-
-def _steps(answer: Answer) -> str:
-    headings, rows = step_rows(answer)
-    cells = (
-        [
-            cell if heading in _OWN_WORDS else gfm.code(cell)
-            for heading, cell in zip(headings, row, strict=True)
-        ]
-        for row in rows[-_MOST_STEPS:]
-    )
-    return gfm.table(headings, cells)
-
-
-def _reproduction(bad: Reproduction) -> Iterator[str]:
-    if bad.output:
-        yield "The bad side prints:"
-        yield gfm.block(shortened(bad.output, _LONGEST_OUTPUT))
-    if bad.instructions:
-        yield bad.instructions
-        return
-    # Docker alone cannot repeat it, so say what it takes by hand.
-    needs = [
-        f"Python {bad.python}",
-        *bad.apt,
-        *bad.conda,
-        *([f"CUDA {bad.cuda}"] if bad.cuda else []),
-    ]
-    yield f"To see it, on Linux with {', '.join(map(gfm.code, needs))}:"
-    pins = [f"{name}=={version}" for name, version in bad.packages.items()]
-    variables = [f"{name}={shlex.quote(value)}" for name, value in bad.env.items()]
-    install = [shlex.join(["pip", "install", "--no-deps", *pins])] if pins else []
-    yield gfm.block("\n".join([*install, " ".join([*variables, shlex.join(bad.command)])]), "sh")
-    if bad.source:
-        yield gfm.folded(bad.script or "The script", gfm.block(bad.source.rstrip(), "python"))

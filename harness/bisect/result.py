@@ -17,17 +17,30 @@ from harness.report.reproduce import CellSetup, how_to_reproduce
 from harness.stored import Document, Record
 from harness.text import counted
 
-# What a search found: the JSON that `bisect --json` prints, and all that its reports need.
-
-
 Outcome = Literal["exact", "range", "gradual", "none"]
+
+_NO_PIN = (
+    "There is no pin: the bad side does not work with only this put back. "
+    "To look for a fix, give a later release as --good."
+)
+_YANKED_PIN = "There is no pin: the good releases that were found are yanked."
+_REMEDIES = {
+    "unknown bug": "Give the scenario a `symptom`, or give a --bad end that shows the bug.",
+    "no dates": "Give two releases (NAME==VERSION) or two environments as the ends.",
+}
+_MOST_TESTS = 5
+
+
+# The JSON that `bisect --json` prints
 
 
 class Culprit(Change):
+    """A change that brings the bug, between its last good and first bad version."""
+
     untested: tuple[str, ...] = ()
     """The releases between `good` and `bad` that could not be judged."""
     left_out: tuple[str, ...] = ()
-    """The pre-releases between them, and in a search by days the yanked releases."""
+    """The pre-releases between them, and in a search by date the yanked releases."""
     tests: tuple[str, ...] = ()
     """The followed tests that fail at `bad`."""
     moved: tuple[Change, ...] = ()
@@ -37,6 +50,8 @@ class Culprit(Change):
 
 
 class Step(Record):
+    """One row of the search's table: a point, why it was run, and its mark."""
+
     label: str
     purpose: Purpose
     verdict: Mark
@@ -82,6 +97,8 @@ class Reproduction(Record):
 
 
 class Answer(Document):
+    """What a search found. `docs/bisect.md` describes the fields."""
+
     scenario: str
     outcome: Outcome
     sentence: str
@@ -105,13 +122,16 @@ class Answer(Document):
 
     @property
     def exit_code(self) -> int:
-        return 0 if self.outcome == "exact" else 1 if self.alike else 3
+        if self.outcome == "exact":
+            return 0
+        return 1 if self.alike else 3
 
 
-# The answer in one sentence.
+# The answer in one sentence
 
 
 def blame_sentence(outcome: Outcome, culprits: Sequence[Culprit]) -> str:
+    """Return the sentence that names the culprits, and claims no more than `outcome`."""
     if not culprits:
         return (
             "The ends differ, but moving every package, variable and setting from the good one "
@@ -132,7 +152,7 @@ def blame_sentence(outcome: Outcome, culprits: Sequence[Culprit]) -> str:
 
 
 def refusal_sentence(refusal: NothingToSearch[Candidate], runs: int, reason: str) -> str:
-    """`runs` and `reason` are those of the point that the refusal names."""
+    """Say why there is no culprit. `runs` and `reason` are those of the refusal's point."""
     label = refusal.point.label
     match refusal.why:
         case "no bug":
@@ -156,17 +176,19 @@ def refusal_sentence(refusal: NothingToSearch[Candidate], runs: int, reason: str
 
 
 def spell_changes(changes: Sequence[Change], most: int = 6) -> str:
-    """Such as `numpy 1.26.4 -> 2.0.0, +optree 0.11.0, -wrapt`, with changed versions first."""
+    """Return such as `numpy 1.26.4 -> 2.0.0, +optree 0.11.0, -wrapt`, new versions first."""
     ordered = sorted(changes, key=lambda change: (change.bad is None, change.good is None))
     words = [_spell_change(change) for change in ordered]
     return ", ".join(words[:most]) + (f" and {len(words) - most} more" if words[most:] else "")
 
 
 def listed(words: Sequence[str], most: int | None = None) -> str:
-    """Such as `a, b and c`, or `a, b and 7 more`."""
+    """Return such as `a, b and c`, or `a, b and 7 more`."""
     if most is not None and len(words) > most:
         words = [*words[:most], f"{len(words) - most} more"]
-    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} and {words[-1]}"
 
 
 def _spell_change(change: Change) -> str:
@@ -193,29 +215,20 @@ def _about_one(culprit: Culprit) -> str:
     return f"{name} {bad} brings the bug: {good} is the last good release"
 
 
-# From what an investigation found to an answer that claims no more than that.
-
-
-_NO_PIN = (
-    "There is no pin: the bad side does not work with only this put back. "
-    "To look for a fix, give a later release as --good."
-)
-_YANKED_PIN = "There is no pin: the good releases that were found are yanked."
-_REMEDIES = {
-    "unknown bug": "Give the scenario a `symptom`, or give a --bad end that shows the bug.",
-    "no dates": "Give two releases (NAME==VERSION) or two environments as the ends.",
-}
-_MOST_TESTS = 5
+# From what an investigation found to the answer
 
 
 @dataclass(frozen=True)
 class Conclusion:
+    """Turns what an investigation found into an `Answer`."""
+
     scenario: Scenario
     runner: CandidateRunner
     oracle: Oracle[Candidate]
     investigation: Investigation
 
     def answer(self, found: Found) -> Answer:
+        """Test the proposed pins, and return the whole answer."""
         answer = self._refuse(found) if isinstance(found, NothingToSearch) else self._blame(found)
         steps = tuple(map(self.step, self.oracle.decisions))
         sweep = tuple(self.step(self._summary(point)) for point in self.investigation.swept)
@@ -227,6 +240,7 @@ class Conclusion:
         return answer.model_copy(update=rest)
 
     def step(self, decision: Decision[Candidate]) -> Step:
+        """Describe one of the oracle's decisions."""
         run = self._run_to_show(decision.runs)
         start, locked = self.investigation.start, self.runner.try_locked(decision.point)
         return Step(
@@ -245,6 +259,7 @@ class Conclusion:
         )
 
     def _reason(self, mark: Mark, run: Run) -> str:
+        """Explain a mark, above all where it is not what the run's own verdict suggests."""
         oracle, reason = self.oracle, run.reason
         if showing := oracle.showing(run):
             others = f" (and {len(showing) - 1} more)" if showing[1:] else ""
@@ -268,7 +283,7 @@ class Conclusion:
         return f"fails in another way: {reason}"
 
     def _run_to_show(self, runs: Sequence[Run]) -> Run:
-        """The last run that was not good, or else the last."""
+        """Return the last run that was not good, or else the last."""
         return next((run for run in reversed(runs) if self.oracle.read(run) != "good"), runs[-1])
 
     def _with_locks(self, answer: Answer, found: Found) -> Answer:
@@ -325,6 +340,7 @@ class Conclusion:
         )
 
     def _outcome(self, blames: Sequence[Blame], culprits: Sequence[Culprit]) -> Outcome:
+        """Say how certain the answer is. Against a baseline, the final pair is compared too."""
         pairs = [blame.pair for blame in blames] if self.oracle.relative else []
         jumps = {self.oracle.compare(pair.good, pair.bad) for pair in pairs}
         if jumps == {"good"}:
@@ -366,6 +382,7 @@ class Conclusion:
                 )
 
     def _pin(self) -> Workaround | None:
+        """Run the proposed pins in turn, and return the first that avoids the bug."""
         for candidate, culprits in self.investigation.pins:
             if self.oracle.mark(candidate, "pin") == "good":
                 overridden = {each.name for each in candidate.environment.overrides}
@@ -380,8 +397,8 @@ class Conclusion:
         return None
 
     def _notes_on_the_search(self, steps: Sequence[Step]) -> Iterator[str]:
-        for days in self.investigation.days:
-            yield f"It is good as of {days.good.label}, and bad as of {days.bad.label}."
+        for dates in self.investigation.date_boundaries:
+            yield f"It is good as of {dates.good.label}, and bad as of {dates.bad.label}."
         lost = [step.label for step in steps if (step.purpose, step.verdict) == ("end", "skip")]
         if lost and any(step.purpose == "end" and step.label not in lost for step in steps):
             yield f"Passed over at the ends, as they could not be tested: {listed(lost)}."
@@ -392,7 +409,7 @@ class Conclusion:
             )
 
     def _summary(self, point: Candidate) -> Decision[Candidate]:
-        """Every run of a point, under its last mark."""
+        """Return every run of a point as one decision, under its last mark."""
         same = self.runner.canonical(point)
         own = [f for f in self.oracle.decisions if f.point == same and f.purpose != "pair"]
         runs = tuple(run for decision in own for run in decision.runs)

@@ -1,4 +1,7 @@
-"""The search algorithms: halving a timeline, and narrowing a set of changes."""
+"""The search algorithms: halving a line of points, and narrowing a set of changes.
+
+A line runs from the good end to the bad one. Its points may be anything that an `Oracle` can mark.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +10,7 @@ from typing import Generic, Literal, TypeVar
 
 from harness.bisect.oracle import Mark, Oracle, P
 
-# Finding where a line of points turns from good to bad. Lines run from the good end.
+S = TypeVar("S")
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,12 @@ class NothingToSearch(Generic[P]):
 
 
 def search(line: Sequence[P], oracle: Oracle[P]) -> Boundary[P] | NothingToSearch[P]:
+    """Return a point where the line turns from good to bad, or why there is none."""
     while True:
         inner = between_ends(line, oracle)
         if isinstance(inner, NothingToSearch):
             return inner
+        # A flaky bug can overturn an end's mark, and then the ends are checked again.
         if boundary := _close_in(inner, oracle):
             return boundary
 
@@ -53,7 +58,7 @@ def between_ends(line: Sequence[P], oracle: Oracle[P]) -> Sequence[P] | NothingT
 def sweep(line: Sequence[P], oracle: Oracle[P]) -> list[Boundary[P]] | NothingToSearch[P]:
     """Mark every point, and confirm each change of mark. The ends may be alike."""
     if oracle.relative and not any(oracle.mark(point, "end") == "good" for point in line):
-        return _uniform(line, [oracle.mark(point) for point in line])
+        return _why_no_boundary(line, [oracle.mark(point) for point in line])
     if oracle.seek_bug(line[-1]) == "skip" and not _may_move_bad_end(oracle):
         return NothingToSearch("unknown bug", line[-1])
     for point in reversed(line):
@@ -63,9 +68,9 @@ def sweep(line: Sequence[P], oracle: Oracle[P]) -> list[Boundary[P]] | NothingTo
         oracle.seek_good(point, "search")
     while True:
         marks = [oracle.mark(point) for point in line]
-        boundaries = _changes(line, marks)
+        boundaries = _boundaries(line, marks)
         if all(oracle.confirm(each.good, each.bad) for each in boundaries):
-            return boundaries or _uniform(line, marks)
+            return boundaries or _why_no_boundary(line, marks)
 
 
 def _close_in(line: Sequence[P], oracle: Oracle[P]) -> Boundary[P] | None:
@@ -77,13 +82,18 @@ def _close_in(line: Sequence[P], oracle: Oracle[P]) -> Boundary[P] | None:
             return None
         bad = min(index for index in marks if marks[index] == "bad")
         good = max(index for index in marks if marks[index] == "good" and index < bad)
-        # Skips tend to come in stretches, so the middle of the widest gap is the best next try.
-        inside = (index for index in marks if good <= index <= bad)
-        left, right = max(pairwise(inside), key=lambda gap: gap[1] - gap[0])
-        if right - left > 1:
-            visited.add((left + right) // 2)
+        probe = _next_probe([index for index in marks if good <= index <= bad])
+        if probe is not None:
+            visited.add(probe)
         elif oracle.confirm(line[good], line[bad]):
             return Boundary(line[good], line[bad], tuple(line[good + 1 : bad]))
+
+
+def _next_probe(tried: Sequence[int]) -> int | None:
+    """Return the position to try next, given those tried from the last good to the first bad."""
+    # Skips tend to come in stretches, so the middle of the widest gap is the best next try.
+    left, right = max(pairwise(tried), key=lambda gap: gap[1] - gap[0])
+    return (left + right) // 2 if right - left > 1 else None
 
 
 def _from_good_end(line: Sequence[P], oracle: Oracle[P]) -> Sequence[P] | NothingToSearch[P]:
@@ -102,19 +112,24 @@ def _from_bad_end(line: Sequence[P], oracle: Oracle[P]) -> Sequence[P] | Nothing
 
 
 def _may_move_bad_end(oracle: Oracle[P]) -> bool:
-    """Whether the bug is known. If not, a failure further in could be any other."""
+    """Return whether the bug is known. If not, a failure further in could be any other."""
     return oracle.described or bool(oracle.bug)
 
 
 def _inward(
     line: Sequence[P], wanted: Mark, mark: Callable[[P], Mark]
 ) -> Sequence[P] | NothingToSearch[P]:
-    """Cut the line to start at a `wanted` point, if its own start is that or cannot be tested."""
+    """Return the line from its first testable point on, if that point is `wanted`."""
     last = len(line) - 1
     refusal = NothingToSearch("untestable", line[0])
-    # Doubling strides cross a long untestable stretch in few tries; the rest are tried after.
-    for index in sorted(range(last), key=lambda index: index.bit_count() > 1):
-        if index >= last or (found := mark(line[index])) == "skip":
+    # Trying 0, 1, 2, 4, 8 and so on first crosses a long untestable stretch in few runs.
+    strides = [index for index in range(last) if index.bit_count() <= 1]
+    others = [index for index in range(last) if index.bit_count() > 1]
+    for index in strides + others:
+        if index >= last:
+            continue
+        found = mark(line[index])
+        if found == "skip":
             continue
         if found == wanted:
             return line[index : last + 1]
@@ -123,7 +138,7 @@ def _inward(
     return refusal
 
 
-def _changes(line: Sequence[P], marks: Sequence[Mark]) -> list[Boundary[P]]:
+def _boundaries(line: Sequence[P], marks: Sequence[Mark]) -> list[Boundary[P]]:
     boundaries = []
     for left, right in pairwise(index for index, mark in enumerate(marks) if mark != "skip"):
         if marks[left] != marks[right]:
@@ -132,7 +147,7 @@ def _changes(line: Sequence[P], marks: Sequence[Mark]) -> list[Boundary[P]]:
     return boundaries
 
 
-def _uniform(line: Sequence[P], marks: Sequence[Mark]) -> NothingToSearch[P]:
+def _why_no_boundary(line: Sequence[P], marks: Sequence[Mark]) -> NothingToSearch[P]:
     tested = [index for index, mark in enumerate(marks) if mark != "skip"]
     if len(tested) < 2:
         return NothingToSearch("untestable", line[marks.index("skip")])
@@ -141,16 +156,13 @@ def _uniform(line: Sequence[P], marks: Sequence[Mark]) -> NothingToSearch[P]:
     return NothingToSearch("no bug", line[tested[-1]])
 
 
-# Delta debugging: from all that differs between two environments to what brings the bug.
-
-
-S = TypeVar("S")
+# Narrowing a set of suspects, by delta debugging
 
 
 def smallest_set(suspects: tuple[S, ...], mark: Callable[[tuple[S, ...]], Mark]) -> tuple[S, ...]:
-    """Suspects that bring the bug together, and no longer do if any one of them is left out.
+    """Return suspects that bring the bug together, and no longer do without any one of them.
 
-    All of `suspects` must bring it, and none of them must not. Earlier ones are tried first, and
+    The bug must show with all of `suspects`, and not with none. Earlier ones are tried first, and
     `mark` is asked about some sets more than once.
     """
     parts = 2
@@ -168,10 +180,11 @@ def smallest_set(suspects: tuple[S, ...], mark: Callable[[tuple[S, ...]], Mark])
 
 
 def _reductions(suspects: tuple[S, ...], parts: int) -> Iterator[tuple[tuple[S, ...], int]]:
-    """Each part alone, then all but each part, with the number of parts to cut it into next."""
+    """Yield each part alone, then all but each part, with how many parts to cut that into."""
     size = len(suspects)
     cuts = [(size * part // parts, size * (part + 1) // parts) for part in range(parts)]
     for start, stop in cuts:
         yield suspects[start:stop], 2
-    for start, stop in cuts if parts > 2 else ():
-        yield suspects[:start] + suspects[stop:], parts - 1
+    if parts > 2:  # Of two parts, all but one is just the other.
+        for start, stop in cuts:
+            yield suspects[:start] + suspects[stop:], parts - 1

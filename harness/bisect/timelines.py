@@ -1,4 +1,4 @@
-"""The ends of a search, and the releases that lie between them."""
+"""The ends of a search, and the releases and dates that lie between them."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -17,15 +17,22 @@ from harness.matrix.model import Environment, Matrix, Scenario
 from harness.matrix.values import parse_date, parse_past_date
 from harness.text import nearest
 
-# What `--good` and `--bad` name: two releases, two days or two environments.
-
-
 _RELEASE = re.compile(r"\s*([A-Za-z0-9][\w.-]*)\s*==?\s*(\S+)\s*")
 _FORMS = "Give two releases (keras==3.4.1), two dates (2024-05-01) or two environment names."
 
 
+_OLDEST_PYTHON_3 = 6
+_FIRST_CUDNN_WHEEL = Version("8.5")
+_FIRST_CUDA_WITH_WHEELS = 11
+
+
+# What `--good` and `--bad` name
+
+
 @dataclass(frozen=True)
 class Versions:
+    """Two releases of one package, or of Python, in one environment."""
+
     environment: Environment
     name: str
     good: Version
@@ -34,6 +41,8 @@ class Versions:
 
 @dataclass(frozen=True)
 class Dates:
+    """One environment, resolved as of two dates."""
+
     environment: Environment
     good: date
     bad: date
@@ -41,6 +50,8 @@ class Dates:
 
 @dataclass(frozen=True)
 class Environments:
+    """Two environments of the matrix."""
+
     good: Environment
     bad: Environment
 
@@ -49,6 +60,7 @@ Ends = Versions | Dates | Environments
 
 
 def choose_scenario(matrix: Matrix, name: str | None) -> Scenario:
+    """Return the named scenario. The name may be left out if the matrix has only one."""
     if name is None and len(matrix.scenarios) == 1:
         [name] = matrix.scenarios
     if name is None or name not in matrix.scenarios:
@@ -60,6 +72,7 @@ def choose_scenario(matrix: Matrix, name: str | None) -> Scenario:
 def parse_ends(
     matrix: Matrix, scenario: Scenario, good: str, bad: str, environment: str | None, today: date
 ) -> Ends:
+    """Read `--good`, `--bad` and `--environment`. Raises `UsageError`."""
     kinds = _kind(matrix, "--good", good), _kind(matrix, "--bad", bad)
     if kinds[0] != kinds[1]:
         raise UsageError(f"--good is {kinds[0]}, but --bad is {kinds[1]}.", _FORMS)
@@ -130,15 +143,13 @@ def _suggest(name: str, choices: list[str]) -> str:
     return f"Did you mean `{close}`?" if close else f"Choose from: {', '.join(choices)}."
 
 
-# The releases and the days that lie between two ends.
-
-
-_OLDEST_PYTHON_3 = 6
-_FIRST_CUDNN_WHEEL = Version("8.5")
+# What lies between two ends
 
 
 @dataclass(frozen=True)
 class History:
+    """Which releases count in a search, and in what order they lie between two ends."""
+
     releases_of: Callable[[str], ReleaseHistory]
     prereleases: bool = False
     yanked: bool = False
@@ -154,7 +165,7 @@ class History:
         return replace(self, nightlies=self.nightlies | names)
 
     def between(self, change: Change) -> list[str]:
-        """The versions to search, from the good side to the bad side, without either."""
+        """Return the versions to search, from the good side to the bad side, without either."""
         if change.kind == "package":
             inside = self._inside(change)
             return [str(each.version) for each in inside if not self._left_out(change.name, each)]
@@ -165,7 +176,7 @@ class History:
         return versions[::-1] if change.is_fix else versions
 
     def left_out(self, change: Change) -> list[str]:
-        """The releases that `between` passes over, each with the reason."""
+        """Return the releases that `between` passes over, each with the reason."""
         reasons = ((r.version, self._left_out(change.name, r)) for r in self._inside(change))
         return [f"{version} ({reason})" for version, reason in reasons if reason]
 
@@ -176,7 +187,10 @@ class History:
         return release is not None and release.yanked
 
     def for_pin(self, change: Change) -> Change | None:
-        """The change, with the nearest release beyond a yanked `good` in its place, if any is."""
+        """Return the change, with a yanked `good` replaced by the nearest release beyond it.
+
+        Return None if there is no such release.
+        """
         if not self.is_yanked(change, change.good):
             return change
         good = Version(change.good or "")
@@ -192,7 +206,7 @@ class History:
         return change.model_copy(update={"good": str(nearest)}) if nearest else None
 
     def undated(self, names: Iterable[str]) -> tuple[str, ...]:
-        """The packages that have a release with no upload date."""
+        """Return the packages that have a release with no upload date."""
         return tuple(
             name
             for name in sorted(names)
@@ -204,7 +218,7 @@ class History:
         return release.upload_date if release else None
 
     def days(self, names: Iterable[str], good: date, bad: date) -> list[date]:
-        """Both ends, and each day between on which one of the packages got a new file."""
+        """Return both ends, and each date between on which one of the packages got a new file."""
         first, last = sorted((good, bad))
         uploads: set[date] = set()
         for name in names:
@@ -214,30 +228,34 @@ class History:
         return sorted({good, bad, *uploads}, reverse=good > bad)
 
     def steps(self, group: Sequence[Change]) -> list[dict[Change, str | None]]:
-        """The way from good to bad. Changes that only work together advance together, by date."""
+        """Return the steps from good to bad, both included. A group advances together, by date."""
         good = {change: change.good for change in group}
         bad = {change: change.bad for change in group}
         inner: list[dict[Change, str | None]] = []
         if len(group) == 1:
             inner = [{group[0]: version} for version in self.between(group[0])]
         elif all(each.kind == "package" and each.has_releases for each in group):
-            inner = self._side_by_side(group) if len({c.is_fix for c in group}) == 1 else []
+            go_the_same_way = len({change.is_fix for change in group}) == 1
+            inner = self._side_by_side(group) if go_the_same_way else []
         return [good, *(values for values in inner if values not in (good, bad)), bad]
 
     def _side_by_side(self, group: Sequence[Change]) -> list[dict[Change, str | None]]:
+        """Return the versions that the group had on each date on which one of them advanced."""
         is_fix = group[0].is_fix
-        arrivals = sorted(
-            (day, Version(version), number)
-            for number, change in enumerate(group)
-            for version in (*self.between(change), change.good if is_fix else change.bad)
-            if version and (day := self.released(change.name, version))
-        )
+        arrivals = []
+        for number, change in enumerate(group):
+            newest = change.good if is_fix else change.bad
+            for version in (*self.between(change), newest or ""):
+                if day := self.released(change.name, version):
+                    arrivals.append((day, Version(version), number))
         current = {change: change.bad if is_fix else change.good for change in group}
-        by_day = {}
-        for day, version, number in arrivals:
-            if version > Version(current[group[number]] or ""):
-                by_day[day] = current = current | {group[number]: str(version)}
-        return list(by_day.values())[:: -1 if is_fix else 1]
+        by_date = {}
+        for day, arrival, number in sorted(arrivals):
+            if arrival > Version(current[group[number]] or ""):  # A backport is no advance.
+                current = current | {group[number]: str(arrival)}
+                by_date[day] = current
+        steps = list(by_date.values())
+        return steps[::-1] if is_fix else steps
 
     def _inside(self, change: Change) -> list[Release]:
         if change.kind != "package" or not change.has_releases:
@@ -247,14 +265,15 @@ class History:
         return inside[::-1] if change.is_fix else inside
 
     def _left_out(self, name: str, release: Release) -> str | None:
+        """Return why the release is not searched, or None if it is."""
         if release.version.is_prerelease and not self.prereleases and name not in self.nightlies:
             return "pre-release"
-        # No resolver picks a yanked release by itself, so it was on no day's install.
-        by_days = self.until != date.max
-        return "yanked" if release.yanked and by_days and not self.yanked else None
+        # No resolver picks a yanked release by itself, so no date installs it.
+        by_date = self.until != date.max
+        return "yanked" if release.yanked and by_date and not self.yanked else None
 
     def _tool_versions(self, kind: str, low: Version, high: Version) -> list[str]:
-        """The series of Python, CUDA or cuDNN between two versions; in one series, its patches."""
+        """Return the series of Python, CUDA or cuDNN between two versions, or one's patches."""
         first, last = tables.series(low), tables.series(high)
         if first == last:
             return [f"{first}.{patch}" for patch in range(low.micro + 1, high.micro)]
@@ -267,7 +286,9 @@ class History:
         cudas = [row.series for row in tables.toolkits()]
         known = [cudnn for cuda in cudas for cudnn in tables.conda_cudnns(cuda)]
         if newest > _FIRST_CUDNN_WHEEL:
-            for major in sorted({cuda.major for cuda in cudas if cuda.major >= 11}):
+            for major in sorted(
+                {cuda.major for cuda in cudas if cuda.major >= _FIRST_CUDA_WITH_WHEELS}
+            ):
                 releases = self.releases_of(f"nvidia-cudnn-cu{major}")
                 known += [each.version for each in releases]
         return known

@@ -27,7 +27,7 @@ _SIGNS_OF_OUTPUT = (
 
 
 def run_fingerprint(scenario: Scenario, image: str, device: str) -> str:
-    """The name of the store's folder for these runs."""
+    """Return the name of the store's folder for these runs."""
     data = {}
     for name, path in _files(scenario.data).items():
         status = path.stat()
@@ -39,7 +39,7 @@ def run_fingerprint(scenario: Scenario, image: str, device: str) -> str:
 
 
 def pin_digest(matrix: Matrix, scenario: Scenario) -> str:
-    """The `scenario_digest` in a pin's evidence."""
+    """Return the `scenario_digest` in a pin's evidence."""
     limits = (scenario.timeout, scenario.memory, scenario.network, scenario.gpus, scenario.repeat)
     rules = {rule.name: _rule(rule) for rule in scenario.metrics}
     baseline = scenario.baseline if scenario.needs_baseline else None
