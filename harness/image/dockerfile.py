@@ -15,6 +15,7 @@ from harness.network import HostNetwork
 LABEL = "dev.repro-harness"
 """Marks the images and containers that the harness makes."""
 
+# Scripts from `in_image/` that the Dockerfile itself writes, so that it needs no build context.
 _HELPERS = {
     "/usr/local/bin/with-host": "with-host",
     "/usr/local/bin/install-wheels": "install-wheels",
@@ -29,17 +30,14 @@ def render_dockerfile(recipe: Recipe) -> str:
     helpers = {}
     for path, name in _HELPERS.items():
         helpers[path] = [line for line in in_image_script(name).splitlines() if _is_code(line)]
-    text = (
-        _templates()
-        .get_template("Dockerfile.j2")
-        .render(
-            recipe=recipe,
-            label=LABEL,
-            installer=_PIP if needs_pip(recipe.python) else _UV,
-            index_urls={index.name: index.url for index in recipe.indexes},
-            tools=files("harness.image").joinpath("templates/tools.txt").read_text().split(),
-            helpers=helpers,
-        )
+    template = _templates().get_template("Dockerfile.j2")
+    text = template.render(
+        recipe=recipe,
+        label=LABEL,
+        installer=_PIP if needs_pip(recipe.python) else _UV,
+        index_urls={index.name: index.url for index in recipe.indexes},
+        tools=files("harness.image").joinpath("templates/tools.txt").read_text().split(),
+        helpers=helpers,
     )
     return re.sub(r"\n{3,}", "\n\n", text).rstrip() + "\n"
 
@@ -59,6 +57,7 @@ def requirement_line(package: Distribution) -> str:
 
 
 def _by_index(packages: Iterable[Distribution]) -> list[tuple[str, list[Distribution]]]:
+    """Group the packages by the name of their index, which is empty for the default one."""
     groups: dict[str, list[Distribution]] = {}
     for package in packages:
         groups.setdefault(package.index or "", []).append(package)

@@ -19,6 +19,7 @@ class Inventory(Document):
     python: str
     packages: dict[str, str]
     from_conda: tuple[str, ...]
+    """Those of `packages` that came with a conda package."""
     conda: dict[str, str]
     debian: dict[str, str]
     clashes: dict[str, str]
@@ -68,8 +69,10 @@ class Identity:
     classic: bool
 
     def matches(self, other: "Identity") -> bool:
-        comparable = self.classic and other.classic
-        return self.content == other.content and (self.id == other.id or not comparable)
+        """Whether both are one image. Ids can be compared only between classic stores."""
+        if self.classic and other.classic and self.id != other.id:
+            return False
+        return self.content == other.content
 
 
 def checked_build(environment: Environment, lock: Lock, image: Image) -> Build:
@@ -89,7 +92,9 @@ def checked_build(environment: Environment, lock: Lock, image: Image) -> Build:
 
 
 def check_against_lock(inventory: Inventory, environment: Environment, lock: Lock) -> None:
-    for names, module in inventory.clashes.items():
+    """Raise if the image differs from the lock, or two of its packages overwrite each other."""
+    if inventory.clashes:
+        names, module = next(iter(inventory.clashes.items()))
         raise clash_error(environment, names.split(), module)
     if differences := list(_differences(inventory, lock, environment.project is not None)):
         raise BuildError(
@@ -100,25 +105,33 @@ def check_against_lock(inventory: Inventory, environment: Environment, lock: Loc
 
 
 def project_name(inventory: Inventory, lock: Lock) -> str | None:
-    """Older locks do not name the project. It is the one package that they do not list."""
-    return lock.project.name if lock.project else next(iter(_unlocked(inventory, lock)), None)
+    """Return the name under which the user's project is installed."""
+    if lock.project:
+        return lock.project.name
+    # Older locks do not name it. It is the one package that they do not list.
+    unlocked = _unlocked(inventory, lock)
+    return unlocked[0] if unlocked else None
 
 
 def _differences(inventory: Inventory, lock: Lock, has_project: bool) -> Iterator[str]:
-    conda = (*lock.interpreter, *lock.conda, *(lock.cuda.conda if lock.cuda else ()))
-    wheels = (*(lock.cuda.wheels if lock.cuda else ()), *lock.packages)
-    from_pypi = {package.name: package.version for package in wheels}
-    from_conda = {package.name: package.version for package in conda}
-    for locked, installed in ((from_conda, inventory.conda), (from_pypi, inventory.packages)):
+    cuda = lock.cuda.conda if lock.cuda else ()
+    conda = {package.name: package.version for package in (*lock.interpreter, *lock.conda, *cuda)}
+    for locked, installed in ((conda, inventory.conda), (_wheels(lock), inventory.packages)):
         for name, version in locked.items():
             if canonicalize_version(installed.get(name, "")) != canonicalize_version(version):
                 yield f"{name} is {installed.get(name, 'absent')}, not {version}"
     unlocked = _unlocked(inventory, lock)
-    if len(unlocked) > has_project:
+    allowed = 1 if has_project else 0  # the project is installed, but is no package of the lock
+    if len(unlocked) > allowed:
         yield f"it also holds {', '.join(unlocked)}"
 
 
 def _unlocked(inventory: Inventory, lock: Lock) -> list[str]:
-    wheels = (*(lock.cuda.wheels if lock.cuda else ()), *lock.packages)
-    locked = {*(package.name for package in wheels), *inventory.from_conda}
-    return sorted(inventory.packages.keys() - locked)
+    """Return the installed Python packages that neither the lock nor conda accounts for."""
+    return sorted(inventory.packages.keys() - _wheels(lock).keys() - set(inventory.from_conda))
+
+
+def _wheels(lock: Lock) -> dict[str, str]:
+    """Return the version of every package that the lock takes from a Python index."""
+    cuda = lock.cuda.wheels if lock.cuda else ()
+    return {package.name: package.version for package in (*cuda, *lock.packages)}

@@ -42,6 +42,7 @@ def git_state(folder: Path, source: Mapping[str, Path]) -> tuple[str | None, boo
 
 
 def _git(folder: Path, *arguments: str) -> list[str]:
+    """Run git without writing to the checkout, and return its NUL-separated output."""
     command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments]
     output = subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
     return [os.fsdecode(entry) for entry in output.split(b"\0") if entry]

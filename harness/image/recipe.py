@@ -15,6 +15,7 @@ from harness.stored import digest
 from harness.tree import content_digest
 
 HUGE_BYTES = 30_000_000
+"""A wheel of this size gets a layer to itself, which every image that has it can share."""
 # A RUN line is one argument to the shell, and Linux caps that at 128 KiB.
 MAX_HASHES_IN_LAYER = 600
 
@@ -112,6 +113,8 @@ class VariablesStep(Step):
 
 @dataclass(frozen=True)
 class Recipe:
+    """All that a runtime needs to install an environment."""
+
     base: str
     platform: str
     python: str
@@ -168,7 +171,7 @@ def recipe_for(environment: Environment, lock: Lock) -> Recipe:
 
 
 def wheel_groups(lock: Lock) -> list[WheelGroup]:
-    """Group the packages: each huge wheel alone, the other dependencies, what the matrix varies."""
+    """Return the layers: each huge wheel, then other dependencies, then what the matrix varies."""
     with_cuda = {wheel.name for wheel in lock.cuda.wheels} if lock.cuda else set()
     packages = [package for package in lock.packages if package.name not in with_cuda]
     huge = sorted(filter(_is_huge, packages), key=lambda wheel: (-wheel.size, wheel.name))
@@ -192,10 +195,12 @@ def _last_layer_names(lock: Lock) -> set[str]:
     named = {p.name for p in lock.packages if p.name in lock.named and not _is_huge(p)}
 
     def reach(names: Iterable[str], barrier: set[str]) -> set[str]:
+        """Return these and all that they need, without passing through `barrier`."""
         found: set[str] = set()
         pending = list(names)
         while pending:
-            if (name := pending.pop()) not in found and name not in barrier:
+            name = pending.pop()
+            if name not in found and name not in barrier:
                 found.add(name)
                 pending += requires.get(name, ())
         return found
@@ -206,6 +211,7 @@ def _last_layer_names(lock: Lock) -> set[str]:
 
 
 def _split(group: list[Distribution]) -> list[WheelGroup]:
+    """Split a group into layers of at most `MAX_HASHES_IN_LAYER` hashes."""
     layers: list[list[Distribution]] = []
     room = 0
     for package in sorted(group, key=lambda package: package.name):

@@ -114,7 +114,7 @@ def outdated(matrix: Matrix, environments: Sequence[Environment]) -> dict[str, s
         else:
             lock = with_settings(lock, environment)
             dockerfile = render_dockerfile(recipe_for(environment, lock))
-            if files := folder.outdated_files(lock, dockerfile):
+            if files := folder.differing(lock, {"Dockerfile": dockerfile}):
                 reasons[environment.name] = f"{' and '.join(files)} would be written differently"
     return reasons
 

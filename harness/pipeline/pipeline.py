@@ -236,7 +236,7 @@ class Pipeline:
         """Return the current lock, and write it to `images/` with its Dockerfile."""
         lock = self.current_lock(environment)
         dockerfile = render_dockerfile(recipe_for(environment, lock))
-        LockFolder(self._images, environment).save(lock, dockerfile)
+        LockFolder(self._images, environment).write(lock, {"Dockerfile": dockerfile})
         return lock
 
     def locked(self, experiment: Experiment) -> Lock:

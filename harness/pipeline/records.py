@@ -36,6 +36,7 @@ def describe_host(
 def describe_environment(
     environment: Environment, lock: Lock | None, build: Build | None
 ) -> EnvironmentRecord:
+    """Describe it as built, as locked, or only as asked for: whichever it has got to."""
     if lock is None:
         return EnvironmentRecord(
             python=environment.python,
@@ -81,6 +82,7 @@ def describe_scenario(scenario: Scenario) -> ScenarioRecord:
 
 
 def _short_text(path: Path | None) -> str | None:
+    """Return the file's text, if it is short enough to show in a report."""
     try:
         if path and path.is_file() and path.stat().st_size <= _MAX_SOURCE_BYTES:
             return path.read_text("utf-8", "replace")

@@ -20,7 +20,7 @@ from harness.pipeline.experiment import Experiment, Trial, untested_trial
 from harness.pipeline.pipeline import Pipeline
 from harness.pipeline.records import describe_environment, describe_host, describe_scenario
 from harness.report.write import write_reports
-from harness.results import Results
+from harness.results import RESULTS_FILE, Results
 
 _REPORTS = ("report.html", "report.md", "junit.xml")
 _UNFINISHED = HostError("the run stopped before this cell had a verdict; try --resume")
@@ -114,7 +114,7 @@ class ResultsWriter:
             environments=self._environments,
             scenarios=self._scenarios,
         )
-        self.results.write(self._folder / "results.json")
+        self.results.write(self._folder / RESULTS_FILE)
         spent = time.monotonic() - began
         if spent > _QUICK_SAVE_SECONDS:
             self._next_save = began + spent / _SHARE_SPENT_SAVING

@@ -25,7 +25,7 @@ def scenario_files(scenario: Scenario) -> dict[str, Path]:
     """Return the script and `files`, by their paths in the working folder."""
     if scenario.snapshot:
         return dict(scenario.snapshot.files)
-    return _expand(scenario, (*scenario.files, *filter(None, [scenario.script])))
+    return _expand(scenario, (*scenario.files, *_script(scenario)))
 
 
 def data_files(scenario: Scenario) -> dict[str, Path]:
@@ -89,10 +89,15 @@ def check_attachments(scenario: Scenario) -> None:
 
 
 def _all_attachments(scenario: Scenario) -> tuple[Attachment, ...]:
-    return (*scenario.files, *scenario.data, *filter(None, [scenario.script]))
+    return (*scenario.files, *scenario.data, *_script(scenario))
+
+
+def _script(scenario: Scenario) -> list[Attachment]:
+    return [scenario.script] if scenario.script else []
 
 
 def _expand(scenario: Scenario, attachments: Iterable[Attachment]) -> dict[str, Path]:
+    """List the attachments' files. Links may lead into the project, or into any attachment."""
     roots = [each.source for each in _all_attachments(scenario)]
     if scenario.where:
         roots.append(Path(scenario.where.file).parent)

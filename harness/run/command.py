@@ -13,8 +13,11 @@ from harness.run.shell import ShellCommand
 from harness.run.suites import only_defines_tests, read_suite
 from harness.text import without_colour
 
+# `sh -c`, `bash -ec`, `/bin/bash -lc` and the like.
 _SHELL = re.compile(r"((?:/usr)?(?:/bin/)?(?:ba)?sh) (-[elux]*c)")
+# Such a shell with one quoted line, in which the outer shell would expand nothing.
 _INNER_SHELL = re.compile(rf"""{_SHELL.pattern} ['"]((?<=')[^']*(?=')|(?<=")[^"$`\\]*(?="))['"]""")
+# `python FILE.py ARGS`, with no other command after it.
 _PYTHON_FILE = re.compile(r"python[\d.]* (?:-[uB] )*(?:\./)?(.+?\.py)(?: [^;&|\n]*)?")
 
 
@@ -43,7 +46,7 @@ class CommandReport:
 
 
 def helpers_for(scenario: Scenario, folder: str, records: str) -> Helpers:
-    """The command to run, and the hooks that it needs in `folder`, which write to `records`."""
+    """Return the command to run, and its hooks, which go in `folder` and write to `records`."""
     command = plain_command(scenario.command)
     if shell := _shell_command(command):
         command = (*command[:2], shell.instrumented(records), *command[3:])
@@ -59,7 +62,7 @@ def helpers_for(scenario: Scenario, folder: str, records: str) -> Helpers:
 
 
 def plain_command(command: tuple[str, ...]) -> tuple[str, ...]:
-    """The command as it runs, less the hooks. A shell line that needs bash gets it."""
+    """Return the command as it runs, less the hooks. A shell line that needs bash gets it."""
     if command[:-1] == SHELL and (inner := _INNER_SHELL.fullmatch(command[-1])):
         command = inner.groups()  # so that the inner line is the one that is watched
     if command[:2] == SHELL and (shell := _shell_command(command)) and shell.needs_bash:
@@ -87,6 +90,7 @@ def _shell_command(command: tuple[str, ...]) -> ShellCommand | None:
 
 
 def _tests_run_as_script(scenario: Scenario) -> str | None:
+    """Return a remedy if the scenario runs a file of tests with `python`, which runs no test."""
     if scenario.script and (path := script_file(scenario)):
         name = scenario.script.target
     else:

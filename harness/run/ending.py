@@ -28,6 +28,8 @@ _NEVER_AWAITED = re.compile(
 
 
 class LauncherReport(Record):
+    """What `in_image/launcher.py` says of a run."""
+
     not_started: str | None = None
     probe_passed: bool = True
     probe_output: str = ""
@@ -38,6 +40,7 @@ class LauncherReport(Record):
     cpu_seconds: float = 0
     peak_memory_mb: float = 0
     full: tuple[str, ...] = ()
+    """The writable folders that had no room left."""
     refused: str | None = None
     """How the sandbox spoilt the run, whatever its status, with the remedy."""
     memory_kills: int = 0
@@ -64,12 +67,12 @@ class End:
 
 
 def fault(reason: str) -> End:
-    """A run that cannot be judged, for a reason that may come with its scenario or image."""
+    """Return the end of a run that cannot be judged, maybe because of its scenario or image."""
     return End("fault", fault=reason)
 
 
 def host_fault(reason: str) -> End:
-    """A run that the host or the engine spoilt, which says nothing about its environment."""
+    """Return the end of a run that the host spoilt, which says nothing about its environment."""
     return End("fault", fault=reason, host_fault=True)
 
 
@@ -89,8 +92,9 @@ def end_of(report: LauncherReport, *, through_shell: bool, emulated: bool) -> En
         return End("memory", setup_fault=setup_fault)
     if report.timed_out and report.status != 0:
         return End("timeout", setup_fault=setup_fault)
-    # A shell reports its command's signal as 128 plus its number.
-    number = report.status - 128 if through_shell and report.status > 128 else -report.status
+    number = -report.status  # of the signal, if there was one
+    if through_shell and report.status > 128:
+        number = report.status - 128  # how a shell reports its command's signal
     if emulated and number == signal.SIGILL:
         return fault("an illegal instruction under emulation: run it on the image's own platform")
     if number in set(signal.Signals):
@@ -99,6 +103,7 @@ def end_of(report: LauncherReport, *, through_shell: bool, emulated: bool) -> En
 
 
 def _sandbox_limit(report: LauncherReport, through_shell: bool) -> str | None:
+    """Return the limit of the sandbox that the run met, with the remedy."""
     if report.full:
         return f"the scenario filled {report.full[0]}; write less there, or raise `memory`"
     if report.status != 0 and report.at_process_limit:
@@ -123,12 +128,14 @@ def failure_of(end: End, output: str, tests: Sequence[TestResult] = ()) -> Failu
         return None
     if traceback := final_traceback(output, end.exit_code):
         return traceback.failure
-    ending = filter(None, [f"exited with code {end.exit_code}", _last_line(output)])
-    return Failure(kind="exit", message=shortened(": ".join(ending), 500))
+    message = f"exited with code {end.exit_code}"
+    if line := _last_line(output):
+        message += f": {line}"
+    return Failure(kind="exit", message=shortened(message, 500))
 
 
 def _crash(signal_name: str, output: str) -> Failure:
-    """The fault handler, if it was on, says where the signal struck."""
+    """Describe a death by signal, with the frames that `faulthandler` dumped if it was on."""
     dumps = [found for found in read_tracebacks(output) if found.origin == "crash"]
     frames = dumps[-1].failure.frames if dumps else ()
     return Failure(kind="signal", type=signal_name, frames=frames)
@@ -148,13 +155,13 @@ def _failed_test(test: TestResult, output: str) -> Failure:
 
 
 def _last_line(output: str) -> str:
-    """The last line that the program printed, before any that `make` or the launcher added."""
+    """Return the last line that the program printed, not counting `make` and the launcher."""
     lines = [line.strip() for line in printable(output[-4000:]).split("\n")]
     said = [line for line in lines if line and not re.match(r"(?:make[\[\d\]]*|harness): ", line)]
     return said[-1] if said else ""
 
 
-# Faults of the set-up. Each counts only in the words with which the run ended.
+# Errors of the set-up, which are no bug. Only the message that ended the run is searched for them.
 
 _ADD_PROGRAM = "check its name, or add it to `packages`, `apt` or `files`"
 _NO_NETWORK = re.compile(
@@ -235,7 +242,7 @@ def setup_fault_of(
 def _setup_fault_in_tests(
     scenario: Scenario, output: str, tests: Sequence[TestResult]
 ) -> str | None:
-    """One test that failed for a reason of its own is enough to make the run a failure."""
+    """Return the set-up's error if every failed test has one: any other failure is a real one."""
     failed = [test for test in tests if test.failed]
     listed = [found for found in read_tracebacks(output) if found.origin == "test"]
     if len(listed) >= len(failed):
@@ -266,6 +273,7 @@ def _setup_fault_in_traceback(scenario: Scenario, traceback: Traceback) -> str |
 
 
 def _remedy(scenario: Scenario, text: str) -> str | None:
+    """Return the remedy, if the text is the message of a known error of the set-up."""
     if not scenario.network and _NO_NETWORK.search(text):
         return "the network is off; set `network: true`, or attach the download as `data`"
     if not scenario.gpus and _NO_GPU.search(text):

@@ -16,10 +16,11 @@ _MAX_REPORT_BYTES = 6 * MAX_RECORD_BYTES + (1 << 20)
 
 
 class UnfitOutput(Exception):
-    pass
+    """The output folder is too large, or its archive is damaged."""
 
 
 def read_report(channel: IO[bytes]) -> LauncherReport | None:
+    """Read the channel's first line, which is the report unless the launcher was cut short."""
     try:
         return LauncherReport.model_validate_json(channel.readline(_MAX_REPORT_BYTES))
     except ValidationError:
@@ -30,7 +31,7 @@ def unpack_output(channel: IO[bytes], folder: Path) -> None:
     """Write the regular files and folders, with plain permissions, and nothing outside `folder`."""
     folder.mkdir(parents=True)
     start = channel.tell()
-    if not channel.read(1):
+    if not channel.read(1):  # an empty folder is sent as no archive at all
         return
     channel.seek(start)
     size = 0

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import IO, Protocol
 
 from harness.errors import HostError
 from harness.failure import TestResult
 from harness.files import write_text
-from harness.matrix.model import Scenario
+from harness.matrix.model import SHELL, Scenario
 from harness.network import HostNetwork
 from harness.run.command import CommandReport, read_command_report
 from harness.run.ending import (
@@ -32,7 +33,7 @@ from harness.run.transcript import Transcript
 from harness.text import without_logins
 
 MAX_PRINTED_BYTES = 256 << 20
-_TAIL = 8000
+_TAIL_LENGTH = 8000
 _SLOW_SEARCH = "searching the output for `symptom` or a `pattern` takes too long"
 _MEASURES = ("wall_seconds", "cpu_seconds", "peak_memory_mb")
 
@@ -57,30 +58,27 @@ def observe(
 ) -> Observation:
     """Run the job, and leave `log.txt` and `output/` in `folder`."""
     scenario, started = job.scenario, datetime.now(UTC)
+    mask = partial(without_logins, secrets=network.secrets)
     patterns = {rule.name: rule.pattern for rule in scenario.metrics if rule.pattern}
     transcript = Transcript(scenario.symptom, patterns, scenario.command)
     try:
-        with tempfile.TemporaryFile() as channel:
-            with start(job) as process:
-                report = _follow(process, transcript, channel)
-            if isinstance(report, End):
-                end, report = report, LauncherReport()
-            else:
-                through_shell = scenario.command[:2] == ("sh", "-c")
-                end = end_of(report, through_shell=through_shell, emulated=emulated)
-                end = _keep_output(channel, folder / "output") or end
+        end, report = _run(start, job, transcript, folder / "output", emulated=emulated)
     except OSError as error:
         cause = f"The run could not be stored: {error.strerror}."
         raise HostError(cause, "Check that the disk has room.") from error
-    log = transcript.text if report.probe_passed else report.probe_output
-    log = without_logins(log, network.secrets)
+
+    log = mask(transcript.text if report.probe_passed else report.probe_output)
     write_text(folder / "log.txt", log)
+
     # A scenario's own `wall_seconds` times just the work that matters, so ours gives way to it.
     own = {*patterns, *transcript.metrics, *transcript.unreadable}
-    measured = [name for name in _MEASURES if name not in own and report.status is not None]
-    measures = {name: getattr(report, name) for name in measured}
-    seen = read_command_report(report.records, folder / "output", scenario, tail=log[-_TAIL:])
-    tests = tuple(_without_logins(test, network) for test in seen.tests)
+    has_run = report.status is not None
+    measures = {name: getattr(report, name) for name in _MEASURES if has_run and name not in own}
+
+    seen = read_command_report(
+        report.records, folder / "output", scenario, tail=log[-_TAIL_LENGTH:]
+    )
+    tests = tuple(_masked_test(test, mask) for test in seen.tests)
     try:
         symptom = transcript.symptom_in(end.signal, [test.message for test in tests if test.failed])
     except TimeoutError:
@@ -88,22 +86,41 @@ def observe(
     failure = failure_of(end, log, tests)
     setup_fault = end.setup_fault or setup_fault_of(scenario, failure, log, tests)
     setup_fault = setup_fault or _untested(scenario, end, seen, log)
-    end = replace(end, setup_fault=setup_fault and without_logins(setup_fault, network.secrets))
+    end = replace(end, setup_fault=mask(setup_fault) if setup_fault else None)
     return Observation(
         **asdict(end),
-        symptom=symptom and without_logins(symptom, network.secrets),
+        symptom=None if symptom is None else mask(symptom),
         failure=failure,
         tests=tests,
         metrics=transcript.metrics | measures,
-        unreadable_metrics={
-            name: without_logins(printed, network.secrets)
-            for name, printed in transcript.unreadable.items()
-        },
-        tail=log[-_TAIL:],
+        unreadable_metrics={name: mask(printed) for name, printed in transcript.unreadable.items()},
+        tail=log[-_TAIL_LENGTH:],
         emulated=emulated,
-        gpu=_gpu_record(job, report) if job.gpus and report.status is not None else None,
+        gpu=_gpu_record(job, report) if job.gpus and has_run else None,
         started=started,
     )
+
+
+def _run(
+    start: Callable[[Job], AbstractContextManager[Process]],
+    job: Job,
+    transcript: Transcript,
+    output: Path,
+    *,
+    emulated: bool,
+) -> tuple[End, LauncherReport]:
+    """Run the job into `transcript` and `output`. The report is empty if none came back."""
+    with tempfile.TemporaryFile() as channel:
+        with start(job) as process:
+            report = _follow(process, transcript, channel)
+        if isinstance(report, End):
+            return report, LauncherReport()
+        try:
+            unpack_output(channel, output)
+        except UnfitOutput as reason:
+            return fault(f"the output folder could not be kept: {reason}"), report
+    through_shell = job.scenario.command[:2] == SHELL
+    return end_of(report, through_shell=through_shell, emulated=emulated), report
 
 
 def _untested(scenario: Scenario, end: End, seen: CommandReport, log: str) -> str | None:
@@ -116,13 +133,12 @@ def _untested(scenario: Scenario, end: End, seen: CommandReport, log: str) -> st
     return reason
 
 
-def _without_logins(test: TestResult, network: HostNetwork) -> TestResult:
-    texts = {"id": test.id, "message": test.message}
-    masked = {name: without_logins(text, network.secrets) for name, text in texts.items()}
-    return test.model_copy(update=masked)
+def _masked_test(test: TestResult, mask: Callable[[str], str]) -> TestResult:
+    return test.model_copy(update={"id": mask(test.id), "message": mask(test.message)})
 
 
 def _follow(process: Process, transcript: Transcript, channel: IO[bytes]) -> LauncherReport | End:
+    """Read the process to its end. Return the launcher's report, or why there is none."""
     try:
         for printed, reported in process.stream():
             transcript.feed(printed)
@@ -145,15 +161,8 @@ def _follow(process: Process, transcript: Transcript, channel: IO[bytes]) -> Lau
     return host_fault(f"the container stopped before the scenario ended {last_words}".strip())
 
 
-def _keep_output(channel: IO[bytes], folder: Path) -> End | None:
-    try:
-        unpack_output(channel, folder)
-    except UnfitOutput as reason:
-        return fault(f"the output folder could not be kept: {reason}")
-    return None
-
-
 def _gpu_record(job: Job, report: LauncherReport) -> GpuRecord:
+    """Describe the job's GPUs, with the libraries that the probe listed in its last line."""
     try:
         libraries = tuple(json.loads(report.probe_last_line)["libraries"])
     except (ValueError, KeyError, TypeError):

@@ -10,6 +10,7 @@ from harness.runtime.docker.engine import Engine, engine_errors
 from harness.tree import Files
 
 _LOG_CHUNKS_KEPT = 2000
+_KILLED_STATUSES = ("137", "143")  # SIGKILL and SIGTERM, as a shell reports them
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class BuildRequest:
 
 
 def build_image(engine: Engine, request: BuildRequest) -> str:
-    """The id of the image. A step that fails raises `BuildError`, with the step's output."""
+    """Build the image and return its id. A step that fails raises `BuildError` with its output."""
     log: deque[str] = deque(maxlen=_LOG_CHUNKS_KEPT)
     image = None
     files = {**request.context, "Dockerfile": request.dockerfile.encode()}
@@ -42,7 +43,7 @@ def build_image(engine: Engine, request: BuildRequest) -> str:
                 raise _failure(failure.get("message", ""), "".join(log))
             text = item.get("stream", "")
             if text.startswith("Step "):
-                log.clear()
+                log.clear()  # only the step that fails matters
             else:
                 log.append(text)
             image = item.get("aux", {}).get("ID", image)
@@ -52,7 +53,8 @@ def build_image(engine: Engine, request: BuildRequest) -> str:
 
 
 def _failure(message: str, log: str) -> BuildError | EngineError:
-    if "returned a non-zero code" in message and not message.endswith(("137", "143")):
+    """Blame the environment only for a step that failed by itself, and not one that was killed."""
+    if "returned a non-zero code" in message and not message.endswith(_KILLED_STATUSES):
         return BuildError("A build step failed.", details=log)
     full = "no space left" in message.lower()
     remedy = "Free some disk with `harness clean`." if full else "Run `harness doctor`."

@@ -10,7 +10,55 @@ from harness.runtime.docker.container import abandoned_containers
 from harness.runtime.docker.engine import Engine, StoredImage
 from harness.runtime.protocol import Sweep
 
-# Which images to remove, given an age and a size budget. Pure.
+_OUR_REPOSITORIES = {"harness-env", "harness-base", "harness-debian"}
+
+
+def plan_sweep(
+    engine: Engine, pinned: Collection[str], unused_since: datetime | None, budget: int | None
+) -> Sweep:
+    """Return what `clean` would remove from the engine."""
+    images = {image.id: image for image in engine.labelled_images(LABEL)}
+    parents = {image.parent for image in images.values()}
+    in_use = {*pinned, *engine.lease.held_by_others()}
+
+    def layer_of(image: StoredImage) -> Layer:
+        parent = images.get(image.parent)
+        is_named = bool(image.tags or image.digests) or image.id not in parents
+        is_wanted = not in_use.isdisjoint((image.id, *image.tags))
+        return Layer(
+            id=image.id,
+            parent=image.parent,
+            own_bytes=image.size - (parent.size if parent else 0),
+            used=last_used(image.id) or image.created,
+            is_named=is_named or is_wanted,
+            is_protected=is_wanted or (is_named and not _is_ours(engine, image)),
+        )
+
+    choice = choose([layer_of(image) for image in images.values()], unused_since, budget)
+    names = tuple(name for id_ in choice.doomed for name in images[id_].tags or [id_])
+    return Sweep(tuple(abandoned_containers(engine)), names, choice.freed_bytes, choice.kept_bytes)
+
+
+def carry_out(engine: Engine, sweep: Sweep) -> list[str]:
+    """Remove it all, and return the images that the engine kept because they are in use."""
+    for container in sweep.containers:
+        engine.remove_container(container)
+    refused = [image for image in sweep.images if not engine.remove_image(image)]
+    return [image for image in refused if engine.find_image(image)]
+
+
+def _is_ours(engine: Engine, image: StoredImage) -> bool:
+    """Whether the harness made it. The label is no proof: a user's image inherits it by `FROM`."""
+    repositories = {tag.rpartition(":")[0] for tag in image.tags}
+    repositories |= {digest.partition("@")[0] for digest in image.digests}
+    if repositories:
+        return repositories <= _OUR_REPOSITORIES
+    # With no name, it is ours if one of our build steps made it.
+    instruction = engine.last_instruction(image.id)
+    return "with-host" in instruction or f"LABEL {LABEL}" in instruction
+
+
+# Choosing the images to remove
 
 
 @dataclass(frozen=True)
@@ -34,18 +82,25 @@ class Removal:
     kept_bytes: int
 
 
-def choose(nodes: Sequence[Layer], unused_since: datetime | None, budget: int | None) -> Removal:
-    """All that is not protected; or, given limits, the least recently used until both hold."""
-    by_id = {node.id: node for node in nodes}
-    chains = {node.id: _chain(node.id, by_id) for node in nodes if node.is_named}
-    # An image is in use whenever one that stands on it is.
-    used = {id_: max(by_id[top].used for top in chains if id_ in chains[top]) for id_ in chains}
-    protected = {id_ for top, chain in chains.items() if by_id[top].is_protected for id_ in chain}
+def choose(layers: Sequence[Layer], unused_since: datetime | None, budget: int | None) -> Removal:
+    """Choose unprotected images, least recently used first: all, or until both limits hold."""
+    by_id = {layer.id: layer for layer in layers}
+    chains = {layer.id: _chain(layer.id, by_id) for layer in layers if layer.is_named}
+    # An image is in use, or protected, whenever one that stands on it is.
+    used: dict[str, datetime] = {}
+    protected: set[str] = set()
+    for top, chain in chains.items():
+        for id_ in chain:
+            used[id_] = max(by_id[top].used, used.get(id_, by_id[top].used))
+        if by_id[top].is_protected:
+            protected.update(chain)
 
-    def size(tops: Iterable[str]) -> int:
-        return sum(by_id[id_].own_bytes for id_ in {id_ for top in tops for id_ in chains[top]})
+    def size(images: Iterable[str]) -> int:
+        needed = {id_ for image in images for id_ in chains[image]}
+        return sum(by_id[id_].own_bytes for id_ in needed)
 
     kept, doomed = set(chains), []
+    # Of two that were used together, the longer chain is the child, which has to go first.
     for id_ in sorted(kept - protected, key=lambda id_: (used[id_], -len(chains[id_]), id_)):
         is_old = unused_since is not None and used[id_] < unused_since
         is_over = budget is not None and size(kept) > budget
@@ -56,57 +111,9 @@ def choose(nodes: Sequence[Layer], unused_since: datetime | None, budget: int | 
 
 
 def _chain(id_: str, by_id: Mapping[str, Layer]) -> list[str]:
+    """Return the layer's id, and those of all that it stands on."""
     chain = []
     while id_ in by_id:
         chain.append(id_)
         id_ = by_id[id_].parent
     return chain
-
-
-# Finding what the harness left on an engine and in a project, and removing it.
-
-
-_OUR_REPOSITORIES = {"harness-env", "harness-base", "harness-debian"}
-
-
-def plan_sweep(
-    engine: Engine, pinned: Collection[str], unused_since: datetime | None, budget: int | None
-) -> Sweep:
-    images = {image.id: image for image in engine.labelled_images(LABEL)}
-    parents = {image.parent for image in images.values()}
-    in_use = {*pinned, *engine.lease.held_by_others()}
-
-    def node(image: StoredImage) -> Layer:
-        parent = images.get(image.parent)
-        is_named = bool(image.tags or image.digests) or image.id not in parents
-        is_wanted = not in_use.isdisjoint((image.id, *image.tags))
-        return Layer(
-            id=image.id,
-            parent=image.parent,
-            own_bytes=image.size - (parent.size if parent else 0),
-            used=last_used(image.id) or image.created,
-            is_named=is_named or is_wanted,
-            is_protected=is_wanted or (is_named and not _is_ours(engine, image)),
-        )
-
-    choice = choose(list(map(node, images.values())), unused_since, budget)
-    names = tuple(name for id_ in choice.doomed for name in images[id_].tags or [id_])
-    return Sweep(tuple(abandoned_containers(engine)), names, choice.freed_bytes, choice.kept_bytes)
-
-
-def carry_out(engine: Engine, sweep: Sweep) -> list[str]:
-    """Returns the images that the engine kept, because a container uses them."""
-    for container in sweep.containers:
-        engine.remove_container(container)
-    refused = [image for image in sweep.images if not engine.remove_image(image)]
-    return [image for image in refused if engine.find_image(image)]
-
-
-def _is_ours(engine: Engine, image: StoredImage) -> bool:
-    """The label alone proves nothing: a user's image inherits it through `FROM`."""
-    repositories = {tag.rpartition(":")[0] for tag in image.tags}
-    repositories |= {digest.partition("@")[0] for digest in image.digests}
-    if repositories:
-        return repositories <= _OUR_REPOSITORIES
-    instruction = engine.last_instruction(image.id)
-    return "with-host" in instruction or f"LABEL {LABEL}" in instruction

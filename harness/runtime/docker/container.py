@@ -1,6 +1,7 @@
 """A locked-down container that is removed however its block ends."""
 
 import io
+import stat
 import subprocess
 import sys
 import tarfile
@@ -20,59 +21,20 @@ from harness.run.job import MAX_PROCESSES
 from harness.runtime.docker.engine import OWNER, Engine, engine_errors, is_abandoned, owner_labels
 from harness.tree import Files
 
-# Tar archives for the engine: sorted, with fixed owners and times, so that caches hit.
-
-
 # Wheels are zip files, which cannot hold a time before 1980.
 _FIXED_TIME = 946684800
-
-
-@contextmanager
-def archive_of(files: Files) -> Iterator[IO[bytes]]:
-    with tempfile.SpooledTemporaryFile(max_size=16 << 20) as buffer:
-        try:
-            with tarfile.open(fileobj=buffer, mode="w") as archive:
-                _add_all(archive, files)
-        except OSError as error:
-            raise HostError(
-                f"Could not pack {error.filename or 'the files'}: {error.strerror}.",
-                "Check that it is readable, and that the temporary folder has room.",
-            ) from error
-        buffer.seek(0)
-        yield buffer
-
-
-def _add_all(archive: tarfile.TarFile, files: Files) -> None:
-    folders = {str(parent) for name in files for parent in PurePosixPath(name).parents} - {"."}
-    for name in sorted(folders | set(files)):
-        entry = tarfile.TarInfo(name)
-        entry.mtime, entry.mode = _FIXED_TIME, 0o644
-        source = files.get(name)
-        if isinstance(source, bytes):
-            entry.size, entry.mode = len(source), 0o755 if source.startswith(b"#!") else 0o644
-            archive.addfile(entry, io.BytesIO(source))
-        elif source is None or source.is_dir():
-            entry.type, entry.mode = tarfile.DIRTYPE, 0o755
-            archive.addfile(entry)
-        else:
-            status = source.stat()
-            entry.size, entry.mode = status.st_size, 0o755 if status.st_mode & 0o100 else 0o644
-            with source.open("rb") as content:
-                archive.addfile(entry, content)
-
-
-# A locked-down container that is removed however its block ends.
 
 
 UPLOADS = "/harness"
 """Where `files` appear, read-only."""
 NOBODY = "65534:65534"
 MAX_CAPTURE = 1 << 30
+_ALL_GPUS = -1
 
 
 @dataclass(frozen=True)
 class GpuRequest:
-    """Cards by index or UUID, or by CDI name if `cdi`. No ids means all of them."""
+    """GPUs by index or UUID, or by CDI name if `cdi`. No ids means all of them."""
 
     device_ids: tuple[str, ...] = ()
     cdi: bool = False
@@ -80,12 +42,14 @@ class GpuRequest:
     def for_docker(self) -> DeviceRequest:
         if self.cdi:
             return DeviceRequest(driver="cdi", device_ids=list(self.device_ids))
-        count = 0 if self.device_ids else -1
+        count = 0 if self.device_ids else _ALL_GPUS
         return DeviceRequest(count=count, device_ids=list(self.device_ids), capabilities=[["gpu"]])
 
 
 @dataclass(frozen=True)
 class ContainerSpec:
+    """What to run in a container, with what, and under which limits."""
+
     image: str
     command: Sequence[str]
     files: Files = field(default_factory=dict)
@@ -105,6 +69,8 @@ class ContainerSpec:
 
 
 class Container:
+    """A container that `created` has made. It is the `Process` of a job."""
+
     def __init__(self, engine: Engine, name: str) -> None:
         self._engine = engine
         self.name = name
@@ -166,6 +132,7 @@ class Container:
 
 @contextmanager
 def created(engine: Engine, spec: ContainerSpec) -> Iterator[Container]:
+    """Yield a container that has its files and has not started, and remove it afterwards."""
     with engine.containers.name() as name:
         container = Container(engine, name)
         watchdog = threading.Timer(min(spec.lifetime, threading.TIMEOUT_MAX), container.remove)
@@ -179,7 +146,7 @@ def created(engine: Engine, spec: ContainerSpec) -> Iterator[Container]:
             watchdog.start()
             yield container
         except EngineError:
-            engine.containers.check()
+            engine.containers.check()  # after Ctrl-C, it is our own removal that caused this
             raise
         finally:
             watchdog.cancel()
@@ -187,12 +154,14 @@ def created(engine: Engine, spec: ContainerSpec) -> Iterator[Container]:
 
 
 def run_once(engine: Engine, spec: ContainerSpec) -> Completed:
+    """Run a container to its end, and return its exit code and output."""
     with created(engine, spec) as container:
         stdout, stderr = _collect(container.stream())
         return Completed(container.wait(), stdout, stderr)
 
 
 def abandoned_containers(engine: Engine) -> list[str]:
+    """Return the ids of the containers that killed runs left behind."""
     owned = engine.labelled_containers(OWNER)
     return [container for container, labels in owned.items() if is_abandoned(labels)]
 
@@ -209,8 +178,8 @@ def _collect(chunks: Iterator[tuple[bytes | None, bytes | None]]) -> tuple[bytes
 
 def _create(engine: Engine, name: str, spec: ContainerSpec) -> None:
     api: Any = engine.api
-    # Uploads go to a volume because the engine cannot copy into a read-only root.
     labels = owner_labels(spec.lifetime)
+    # Uploads go to a volume because the engine cannot copy into a read-only root.
     volumes = [Mount(at, None, type="volume", labels=labels) for at in (UPLOADS, *spec.volumes)]
     # Only its owner may set a folder's times, as `tar` and `copytree` do. Podman has no `uid=`.
     owner = "" if engine.facts.is_podman else ",uid=65534,gid=65534"
@@ -222,7 +191,7 @@ def _create(engine: Engine, name: str, spec: ContainerSpec) -> None:
         pids_limit=MAX_PROCESSES,
         mem_limit=spec.memory,
         memswap_limit=spec.memory,
-        shm_size=spec.memory and spec.memory // 2,
+        shm_size=spec.memory // 2 if spec.memory else None,
         read_only=bool(spec.scratch),
         tmpfs={at: f"exec,mode=1777,size={size}{owner}" for at, size in spec.scratch.items()},
         mounts=[*volumes, *binds],
@@ -242,3 +211,45 @@ def _create(engine: Engine, name: str, spec: ContainerSpec) -> None:
             host_config=host_config,
             use_config_proxy=False,
         )
+
+
+# Tar archives for the engine
+
+
+@contextmanager
+def archive_of(files: Files) -> Iterator[IO[bytes]]:
+    """Yield a tar of the files: sorted, with fixed owners and times, so that build caches hit."""
+    with tempfile.SpooledTemporaryFile(max_size=16 << 20) as buffer:
+        try:
+            with tarfile.open(fileobj=buffer, mode="w") as archive:
+                _add_all(archive, files)
+        except OSError as error:
+            raise HostError(
+                f"Could not pack {error.filename or 'the files'}: {error.strerror}.",
+                "Check that it is readable, and that the temporary folder has room.",
+            ) from error
+        buffer.seek(0)
+        yield buffer
+
+
+def _add_all(archive: tarfile.TarFile, files: Files) -> None:
+    folders = {str(parent) for name in files for parent in PurePosixPath(name).parents} - {"."}
+    for name in sorted(folders | set(files)):
+        entry = tarfile.TarInfo(name)
+        entry.mtime, entry.mode = _FIXED_TIME, 0o644
+        source = files.get(name)
+        if isinstance(source, bytes):
+            entry.size = len(source)
+            if source.startswith(b"#!"):
+                entry.mode = 0o755
+            archive.addfile(entry, io.BytesIO(source))
+        elif source is None or source.is_dir():
+            entry.type, entry.mode = tarfile.DIRTYPE, 0o755
+            archive.addfile(entry)
+        else:
+            status = source.stat()
+            entry.size = status.st_size
+            if status.st_mode & stat.S_IXUSR:
+                entry.mode = 0o755
+            with source.open("rb") as content:
+                archive.addfile(entry, content)

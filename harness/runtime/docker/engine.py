@@ -24,91 +24,15 @@ from harness.mutex import Lease
 from harness.runtime.protocol import HostFacts
 from harness.stored import digest
 
-# Whose container is whose, so that none outlives its run and no run removes another's.
-
-
 OWNER = f"{LABEL}.owner"
+"""The label that names the process which made a container."""
 DEADLINE = f"{LABEL}.deadline"
+"""The label with the time, in seconds since 1970, by which a container should be gone."""
 
 _CLOCK_SKEW_SECONDS = 3600
 
 
-def owner_labels(lifetime: float) -> dict[str, str]:
-    # A CI job that is killed outright finds its own containers by this label.
-    job = {"harness.job": name} if (name := os.environ.get("HARNESS_JOB")) else {}
-    return job | {
-        LABEL: "true",
-        OWNER: f"{_process_space()}/{os.getpid()}",
-        DEADLINE: str(int(time.time() + lifetime)),
-    }
-
-
-def is_abandoned(labels: Mapping[str, str]) -> bool:
-    """Whether the owner is known to be dead, or the container is long past its time."""
-    space, _, pid = labels.get(OWNER, "").rpartition("/")
-    if space == _process_space() and pid.isdigit() and not _is_alive(int(pid)):
-        return True
-    deadline = labels.get(DEADLINE, "")
-    return deadline.isdigit() and time.time() > int(deadline) + _CLOCK_SKEW_SECONDS
-
-
-def _process_space() -> str:
-    """Names the set of process ids that this process can see."""
-    namespace = Path("/proc/self/ns/pid")
-    return f"{socket.gethostname()}/{namespace.stat().st_ino if namespace.exists() else 0}"
-
-
-def _is_alive(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        pass
-    return True
-
-
-class OpenContainers:
-    """The names that this process has handed out and not yet seen removed."""
-
-    def __init__(self) -> None:
-        self._names: set[str] = set()
-        self._changed = threading.Condition()
-        self._closed = False
-
-    def check(self) -> None:
-        if self._closed:
-            raise Interrupted
-
-    @contextmanager
-    def name(self) -> Iterator[str]:
-        name = f"harness-{secrets.token_hex(6)}"
-        with self._changed:
-            self.check()
-            self._names.add(name)
-        try:
-            yield name
-        finally:
-            with self._changed:
-                self._names.discard(name)
-                self._changed.notify_all()
-
-    def close(self, remove: Callable[[str], None], patience: float = 30) -> None:
-        """Remove them all, again and again: a worker may be in the middle of creating one."""
-        self._closed = True
-        give_up = time.monotonic() + patience
-        while self._names and time.monotonic() < give_up:
-            for name in self._names.copy():
-                with suppress(EngineError):
-                    remove(name)
-            with self._changed:
-                self._changed.wait_for(lambda: not self._names, timeout=0.5)
-
-
-# The connection to the engine, and its images.
-
-
-_TRANSPORT_FAULTS = (
+_TRANSPORT_ERRORS = (
     docker.errors.DockerException,
     docker.errors.StreamParseError,
     urllib3.exceptions.HTTPError,
@@ -129,7 +53,7 @@ def engine_errors(doing: str) -> Iterator[None]:
         full = "no space left" in reason.lower()
         remedy = "Free some disk with `harness clean`." if full else "Run `harness doctor`."
         raise EngineError(f"Docker refused to {doing}: {reason}", remedy) from error
-    except _TRANSPORT_FAULTS as error:
+    except _TRANSPORT_ERRORS as error:
         if "Permission denied" in str(error):
             raise EngineError(
                 "You have no permission to use Docker's socket.",
@@ -145,6 +69,8 @@ def engine_errors(doing: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class EngineFacts(HostFacts):
+    """What `docker info` says."""
+
     name: str
     data_root: str
     is_podman: bool = False
@@ -152,6 +78,8 @@ class EngineFacts(HostFacts):
 
 @dataclass(frozen=True)
 class StoredImage:
+    """What `docker inspect` says of an image."""
+
     id: str
     tags: tuple[str, ...]
     digests: tuple[str, ...]
@@ -171,6 +99,7 @@ class Engine:
 
     @property
     def api(self) -> docker.APIClient:
+        """This thread's client. docker-py's are not safe to share."""
         if not hasattr(self._local, "api"):
             with engine_errors("connect"):
                 self._local.api = docker.from_env(timeout=_PATIENCE_SECONDS).api
@@ -201,7 +130,7 @@ class Engine:
 
     def close(self) -> None:
         self.containers.close(self.remove_container)
-        if "lease" in vars(self):
+        if "lease" in vars(self):  # asking for one that was never taken would reach the engine
             self.lease.end()
 
     def find_image(self, reference: str) -> StoredImage | None:
@@ -213,12 +142,13 @@ class Engine:
                 return None
 
     def labelled_images(self, label: str) -> list[StoredImage]:
-        """Every image with this label, the untagged ones between builds' steps included."""
+        """Return every image with this label, including the untagged ones of build steps."""
         with engine_errors("list images"):
             ids = self.api.images(all=True, quiet=True, filters={"label": label})
         return [image for id_ in ids if (image := self.find_image(id_))]
 
     def last_instruction(self, image: str) -> str:
+        """Return the Dockerfile instruction that made the image's top layer."""
         api: Any = self.api
         with engine_errors(f"read the history of {image}"):
             return str(api.history(image)[0]["CreatedBy"])
@@ -230,6 +160,7 @@ class Engine:
                     raise EngineError(f"Docker could not pull {reference}: {failure['message']}")
 
     def import_root(self, archive: Path, tag: str, label: str) -> None:
+        """Make an image from a tar of a root file system."""
         repository, _, name = tag.partition(":")
         with engine_errors("import a base image"):
             reply = self.api.import_image_from_file(
@@ -265,7 +196,7 @@ class Engine:
                     raise
 
     def labelled_containers(self, label: str) -> dict[str, dict[str, str]]:
-        """The labels of each container that has `label`, by id."""
+        """Return the labels of each container that has `label`, by id."""
         with engine_errors("list containers"):
             found = self.api.containers(all=True, filters={"label": label})
         return {container["Id"]: container["Labels"] for container in found}
@@ -282,3 +213,83 @@ def _stored_image(raw: dict[str, Any]) -> StoredImage:
         created=datetime.fromisoformat(raw.get("Created") or "1970-01-01T00:00:00Z"),
         parent=raw.get("Parent") or "",
     )
+
+
+# Whose container is whose, so that none outlives its run and no run removes another's
+
+
+def owner_labels(lifetime: float) -> dict[str, str]:
+    """Return the labels that mark a container as this process's, for `lifetime` seconds."""
+    labels = {
+        LABEL: "true",
+        OWNER: f"{_process_space()}/{os.getpid()}",
+        DEADLINE: str(int(time.time() + lifetime)),
+    }
+    # A CI job that is killed outright finds its own containers by this label.
+    if job := os.environ.get("HARNESS_JOB"):
+        labels["harness.job"] = job
+    return labels
+
+
+def is_abandoned(labels: Mapping[str, str]) -> bool:
+    """Whether the owner is known to be dead, or the container is long past its time."""
+    space, _, pid = labels.get(OWNER, "").rpartition("/")
+    if space == _process_space() and pid.isdigit() and not _is_alive(int(pid)):
+        return True
+    deadline = labels.get(DEADLINE, "")
+    return deadline.isdigit() and time.time() > int(deadline) + _CLOCK_SKEW_SECONDS
+
+
+def _process_space() -> str:
+    """Return the host and PID namespace: a process id means nothing outside them."""
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()}/{namespace.stat().st_ino if namespace.exists() else 0}"
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    return True
+
+
+class OpenContainers:
+    """The containers that this process has open, so that `close` can remove them all."""
+
+    def __init__(self) -> None:
+        self._names: set[str] = set()
+        self._changed = threading.Condition()
+        self._closed = False
+
+    def check(self) -> None:
+        """Raise `Interrupted` once `close` has been called."""
+        if self._closed:
+            raise Interrupted
+
+    @contextmanager
+    def name(self) -> Iterator[str]:
+        """Yield a name for a new container, which counts as open until the block ends."""
+        name = f"harness-{secrets.token_hex(6)}"
+        with self._changed:
+            self.check()
+            self._names.add(name)
+        try:
+            yield name
+        finally:
+            with self._changed:
+                self._names.discard(name)
+                self._changed.notify_all()
+
+    def close(self, remove: Callable[[str], None], patience: float = 30) -> None:
+        """Remove them all, again and again: a worker may be in the middle of creating one."""
+        self._closed = True
+        give_up = time.monotonic() + patience
+        while self._names and time.monotonic() < give_up:
+            for name in self._names.copy():
+                with suppress(EngineError):
+                    remove(name)
+            with self._changed:
+                self._changed.wait_for(lambda: not self._names, timeout=0.5)

@@ -127,6 +127,7 @@ def place(scenario: Scenario, engine: Engine, image: str) -> Placement:
         is_folder, at = part.source.is_dir(), f"{WORK}/{part.target}"
         if not is_folder and part.source.stat().st_size <= _SMALL_FILE_BYTES:
             continue
+        # The part is mounted whole or copied whole, with any `files` that lie inside it.
         names = [name for name in copied if f"{name}/".startswith(f"{part.target}/")]
         content = {name: copied.pop(name) for name in names}
         is_all_data = content.keys() <= data.keys()
@@ -151,16 +152,18 @@ def can_mount(engine: Engine, image: str, source: Path) -> bool:
         paths += [Path(parent, name) for name in (*folders, *names)]
     if not all(_works_when_mounted(path, source) for path in paths):
         return False
-    # Another host may have something else at the same path, but not from the same nanosecond.
+    # A remote engine may have something else at this path, but not with the same time to the
+    # nanosecond, which is what `%.9Y` prints.
     look = ContainerSpec(image, ["stat", "-c", "%.9Y", "/data"], mounts={"/data": source})
     try:
-        changed = run_once(engine, look).output.strip().replace(".", "")
+        modified = run_once(engine, look).output.strip().replace(".", "")
     except EngineError:
         return False
-    return changed == str(source.stat().st_mtime_ns)
+    return modified == str(source.stat().st_mtime_ns)
 
 
 def _works_when_mounted(path: Path, mounted: Path) -> bool:
+    """Whether any user can read it, or it is a link that stays inside the mount."""
     if path.is_symlink():
         # It must be relative, and never step outside, even to come back.
         route = os.path.normpath(path.parent.relative_to(mounted) / path.readlink())

@@ -41,16 +41,16 @@ class DockerRuntime:
         self._listener = listener
         self._builder = Builder(self.engine, network, listener)
         self._connecting = threading.Lock()
-        self._has_reaped = False
-        self._gpus_use_cdi = False
+        self._has_tidied = False
+        self._gpus_use_cdi = False  # `find_gpus` learns this before any job is given a GPU
 
     def connect(self) -> HostFacts:
         with self._connecting:
             facts = self.engine.facts
-            if not self._has_reaped:
+            if not self._has_tidied:  # of what killed runs left behind
                 for container in abandoned_containers(self.engine):
                     self.engine.remove_container(container)
-                self._has_reaped = True
+                self._has_tidied = True
             return facts
 
     def close(self) -> None:

@@ -36,7 +36,8 @@ class DockerImages:
             except docker.errors.NotFound:
                 return None
             status = str(api.info().get("DriverStatus"))
-        return Identity(image["Id"], content_of(image), "io.containerd.snapshotter" not in status)
+        is_classic_store = "io.containerd.snapshotter" not in status
+        return Identity(image["Id"], content_of(image), is_classic_store)
 
     def inspect(self, reference: str) -> Image:
         return inspect_image(self._engine, reference)
@@ -45,7 +46,7 @@ class DockerImages:
         self._engine.tag(image, tag)
 
     def push(self, image: str, repository: str, tag: str) -> str:
-        """Send it with the user's Docker login. Returns `repository@sha256:...`."""
+        """Send it with the user's Docker login, and return `repository@sha256:...`."""
         name = f"{repository}:{tag}"
         login = _login(repository)
         displaced = self._engine.find_image(name)
@@ -61,7 +62,7 @@ class DockerImages:
                 raise EngineError(
                     f"Docker stopped in the middle of pushing {name}.", "Run it again."
                 )
-        except BaseException:
+        except BaseException:  # a failed push leaves the name as it found it
             if displaced:
                 self._engine.tag(displaced.id, name)
             else:
@@ -84,12 +85,12 @@ class DockerImages:
             _text_of(replies, doing, repository)
 
     def save(self, tag: str) -> Iterator[bytes]:
-        """The archive that `docker save` would write."""
+        """Yield the archive that `docker save` would write."""
         with engine_errors(f"export {tag}"):
             yield from self._engine.api.get_image(tag)
 
     def load(self, archive: IO[bytes]) -> list[str]:
-        """As `docker load`. Returns the tag, or else the id, of each image in the archive."""
+        """Load an archive, and return the tag, or else the id, of each image in it."""
         api: Any = self._engine.api
         loaded = []
         with engine_errors("load an archive"):
@@ -104,14 +105,16 @@ class DockerImages:
 
 
 def content_of(image: Mapping[str, Any]) -> str:
+    """Return a digest of an inspected image's layers and settings."""
+    config = image["Config"] or {}
     # Engines differ in whether they report a setting that is empty.
-    settings = {key: value for key in _SETTINGS if (value := (image["Config"] or {}).get(key))}
+    settings = {key: config[key] for key in _SETTINGS if config.get(key)}
     layers = image["RootFS"]["Layers"]
     return "sha256:" + digest(image["Os"], image["Architecture"], layers, settings)
 
 
 def _login(repository: str) -> dict[str, Any]:
-    """Empty where the user has none, as some engines refuse a push that has no login header."""
+    """Return the user's login, or an empty one: some engines refuse a push without the header."""
     registry, _ = docker.auth.resolve_repository_name(repository)
     try:
         return dict(docker.auth.load_config().resolve_authconfig(registry) or {})
@@ -123,7 +126,7 @@ def _login(repository: str) -> dict[str, Any]:
 
 
 def _text_of(replies: Iterable[Mapping[str, Any]], doing: str, repository: str) -> str:
-    """A failure arrives as one more reply, under a status of 200."""
+    """Return the engine's status lines. Raise a failure, which arrives as a reply with HTTP 200."""
     lines = []
     for reply in replies:
         if failure := reply.get("errorDetail"):
