@@ -11,7 +11,6 @@ from harness.cli.options import (
     DEFAULT_OUTPUT,
     AsJson,
     AsOf,
-    CommandWithArguments,
     DeviceChoice,
     Gpus,
     MatrixFile,
@@ -24,8 +23,6 @@ from harness.cli.options import (
 )
 
 _END = "NAME==VERSION, a date (YYYY-MM-DD or today) or an environment"
-
-Command = CommandWithArguments
 
 
 def command(

@@ -69,6 +69,8 @@ def plain_fields(value: Any) -> dict[str, Any]:
 def _code(scenario: Scenario, data: Iterable[Attachment]) -> tuple[object, ...]:
     script = [scenario.script] if scenario.script else []
     files = _files([*scenario.files, *script, *data])
+    if scenario.snapshot:
+        files = {name: scenario.snapshot.files.get(name, path) for name, path in files.items()}
     contents = digest({name: _sha256(path) for name, path in files.items()})
     return scenario.command, contents, dict(scenario.env)
 

@@ -7,7 +7,7 @@ import pytest
 from harness.bisect.bisect import SearchRequest, bisect
 from harness.bisect.timelines import parse_ends
 from harness.image.recipe import VariablesStep
-from tests.bisect.fake_index import FakeIndex, IndexLocker
+from tests.support.fake_index import FakeIndex, IndexLocker
 from tests.support.fake_runtime import FakeRuntime, Outcome, fake_matrix, fake_pipeline, raised
 
 TODAY = date(2025, 1, 1)

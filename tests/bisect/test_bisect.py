@@ -11,6 +11,7 @@ from harness.bisect.report import pin_sentence, render_markdown
 from harness.bisect.timelines import History
 from harness.errors import HarnessError, HostError, UsageError
 from tests.support.fake_runtime import Outcome, fake_gpus, raised, script_of
+from tests.support.projects import write
 
 KILLED = Outcome(status=None)
 ONE = "{app: {packages: {lib: '*'}}}"
@@ -373,6 +374,41 @@ def test_an_edit_during_a_search_does_not_reach_it(lib):
     answer = lib.bisect(ONE, "lib==1", "lib==9")
     assert blamed(answer) == ("exact", [("lib", "5", "6")])
     assert answer.reproduction.source == "import lib"
+
+
+WITH_PROJECT = "{app: {project: mine, packages: {lib: '*'}}}"
+
+
+@pytest.fixture
+def module(lib):
+    """The one module of a local project."""
+    pyproject = '[project]\nname = "mine"\nversion = "0.0"\n'
+    write(lib.root / "mine", {"pyproject.toml": pyproject, "mine.py": "first = True"})
+    return lib.root / "mine" / "mine.py"
+
+
+def test_every_step_is_built_from_the_project_as_it_was_at_the_start(lib, module):
+    script, built_from = lib.script, set()
+
+    def editing(has):
+        module.write_text(f"edits = {lib.runs}")
+        recipes = [recipe for method, recipe in lib.runtime.calls if method == "prepare"]
+        built_from.add((recipes[-1].source.project.folder / "mine.py").read_text())
+        return script(has)
+
+    lib.script = editing
+    assert blamed(lib.bisect(WITH_PROJECT, "lib==1", "lib==9")) == ("exact", [("lib", "5", "6")])
+    assert built_from == {"first = True"}
+
+
+def test_a_search_with_a_project_resumes_without_repeating_a_run(lib, module):
+    lib.bisect(WITH_PROJECT, "lib==1", "lib==9")
+    script, runs, lib.runs = lib.script, lib.runs, 0
+    lib.script = lambda has: KILLED if lib.runs == 7 else script(has)
+    with pytest.raises(HostError):
+        lib.bisect(WITH_PROJECT, "lib==1", "lib==9")
+    lib.bisect(WITH_PROJECT, "lib==1", "lib==9")
+    assert lib.runs == runs + 1
 
 
 def test_runs_that_have_left_the_store_are_made_again(lib):
