@@ -28,10 +28,9 @@ class Figure:
 
     def __str__(self) -> str:
         ratio = self.ours / self.baseline
-        verdict = "met" if ratio <= self.target_ratio else "**missed**"
         ours, baseline = (f"{_number(value)} {self.unit}" for value in (self.ours, self.baseline))
         cells = (self.name, ours, self.baseline_name, baseline, f"{ratio:.2f}x")
-        return f"| {' | '.join(cells)} | {self.target_ratio:g}x, {verdict} |"
+        return f"| {' | '.join(cells)} | {self.target_ratio:g}x |"
 
 
 def seconds(command: Sequence[str], folder: Path, env: Mapping[str, str] | None = None) -> float:

@@ -52,15 +52,6 @@ class LockFolder:
         for name, text in self.differing(lock, beside).items():
             write_text(self.path / name, text)
 
-    def outdated_files(self, lock: Lock, dockerfile: str) -> dict[str, str]:
-        """Return the name and right text of each file that is missing or differs."""
-        wanted = {"lock.json": lock.to_json(), "Dockerfile": dockerfile}
-        return {name: text for name, text in wanted.items() if not self._holds(name, text)}
-
-    def save(self, lock: Lock, dockerfile: str) -> None:
-        for name, text in self.outdated_files(lock, dockerfile).items():
-            write_text(self.path / name, text)
-
     def _holds(self, name: str, text: str) -> bool:
         file = self.path / name
         return file.is_file() and file.read_text("utf-8", "replace") == text

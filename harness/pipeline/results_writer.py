@@ -1,6 +1,7 @@
 """The output folder of a run: `results.json`, true at every moment, and the logs and reports."""
 
 import shutil
+import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -54,6 +55,8 @@ class ResultsWriter:
         self._lock = FileLock(folder / ".lock")
         self._started = datetime.now(UTC)
         self._next_save = 0.0
+        self._delayed_save: threading.Timer | None = None
+        self._saving = threading.RLock()
         self._cells = {each.cell: untested_trial(each, _UNFINISHED).result for each in experiments}
         scenarios = {each.scenario.name: each.scenario for each in experiments}
         self._scenarios = {name: describe_scenario(each) for name, each in scenarios.items()}
@@ -79,6 +82,9 @@ class ResultsWriter:
 
     def __exit__(self, *_: object) -> None:
         try:
+            if timer := self._delayed_save:
+                timer.cancel()
+                timer.join()
             self._save()
             write_reports(self.results, self._folder)
         finally:
@@ -87,16 +93,31 @@ class ResultsWriter:
     def add_environment(
         self, environment: Environment, lock: Lock | None, build: Build | None
     ) -> None:
-        self._environments[environment.name] = describe_environment(environment, lock, build)
+        record = describe_environment(environment, lock, build)
+        with self._saving:
+            self._environments[environment.name] = record
 
     def add_trial(self, trial: Trial) -> None:
         """Record a cell that has ended, with its log and output."""
         result = trial.result.model_copy(update={"log": self._keep_files(trial)})
-        self._cells[result.cell] = result
+        with self._saving:
+            self._cells[result.cell] = result
+            wait = self._next_save - time.monotonic()
+            if wait <= 0:
+                self._save()
+            elif self._delayed_save is None:
+                # The next cell may take hours, so this one cannot wait to be saved with it.
+                self._delayed_save = threading.Timer(wait, self._save_delayed)
+                self._delayed_save.daemon = True
+                self._delayed_save.start()
         if result.status != "skipped":
             self._pipeline.listener(Event("note", str(result.cell), result.status))
-        if time.monotonic() >= self._next_save:
-            self._save()
+
+    def _save_delayed(self) -> None:
+        with self._saving:
+            with suppress(HostError):  # the last save reports it
+                self._save()
+            self._delayed_save = None
 
     def _save(self) -> None:
         """Write `results.json` with every cell as it stands."""

@@ -1,6 +1,7 @@
 """A whole matrix through the real pipeline, on the fake runtime."""
 
 import json
+import time
 
 import pytest
 
@@ -8,7 +9,10 @@ from harness.errors import HostError
 from harness.matrix.model import Environment, MetricRule, Scenario
 from harness.pipeline import Experiment, Pipeline
 from harness.pipeline.matrix_run import _tasks
+from harness.results import Results
 from tests.support.fake_runtime import FakeRuntime, Outcome, lib_matrix, verdicts
+from tests.support.projects import cells as cells_in
+from tests.support.projects import wait_until
 
 
 def test_a_failed_build_costs_only_its_own_cells_and_is_tried_once(tmp_path):
@@ -57,6 +61,26 @@ def test_the_results_file_never_shows_a_pass_that_is_still_to_come(tmp_path):
     assert verdicts(matrix, FakeRuntime())["s", "old"].status == "pass"
     verdicts(matrix, FakeRuntime(behaviour))
     assert seen == ["error"]
+
+
+def test_a_cell_is_saved_while_the_next_still_runs_even_if_saving_is_slow(tmp_path, monkeypatch):
+    write = Results.write
+
+    def slow_write(results, path):
+        time.sleep(0.11)
+        write(results, path)
+
+    def status_of_old():
+        saved = cells_in((tmp_path / "results/results.json").read_text(), "environment")
+        return saved["old"]["status"]
+
+    def behaviour(job):
+        if job.image.packages["lib"] == "2.0":
+            wait_until(lambda: status_of_old() == "pass", seconds=20)
+
+    monkeypatch.setattr(Results, "write", slow_write)
+    monkeypatch.setattr("harness.pipeline.results_writer._SHARE_SPENT_SAVING", 0.2)
+    assert verdicts(lib_matrix(tmp_path), FakeRuntime(behaviour))["s", "new"].status == "pass"
 
 
 @pytest.mark.parametrize(
