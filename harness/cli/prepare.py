@@ -27,12 +27,10 @@ def init(matrix_file: options.MatrixFile = options.DEFAULT_MATRIX) -> None:
 
     for change in write_starter(matrix_file):
         say(f"{change.action:<8}  {change.path}")
-    option = (
-        ""
-        if matrix_file == options.DEFAULT_MATRIX
-        else f" --matrix {shlex.quote(str(matrix_file))}"
-    )
-    say(f"\nNext: harness build-and-run{option}")
+    command = ["harness", "build-and-run"]
+    if matrix_file != options.DEFAULT_MATRIX:
+        command += ["--matrix", str(matrix_file)]
+    say(f"\nNext: {shlex.join(command)}")
 
 
 def plan(

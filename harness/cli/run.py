@@ -106,7 +106,6 @@ def shell(
         if device == "auto" and chosen.cuda and not pipeline.devices.host.gpus:
             complain("warning: this host has no GPU, so the shell has none.")
             device = "cpu"
-        # The scenario's input is made, or reused, as for a run. One that did not pass is refused.
         matrix = replace(matrix, scenarios={**matrix.scenarios, setting.name: setting})
         cell = Cell(setting.name, chosen.name)
         experiment = pipeline.experiments(matrix, [cell], device=device, resume=True)[cell]
@@ -114,6 +113,7 @@ def shell(
             pipeline.devices.check(experiment)
         if scenario:
             complain(f"To run the scenario: {shlex.join(setting.command)}")
+        # The scenario's input is made, or reused, as for a run. One that did not pass is refused.
         raise Exit(pipeline.open_shell(experiment))
 
 
