@@ -25,7 +25,7 @@ _MODULES = {
     "HarnessError": "errors",
     "Results": "results",
     "load_matrix": "matrix.load",
-    "quick_matrix": "matrix.quick",
+    "quick_matrix": "matrix.load",
     "select_cells": "matrix.select",
 }
 
