@@ -82,7 +82,7 @@ def test_the_names_that_the_docs_showed_still_exist(project):
     with pytest.raises(harness.HarnessError) as raised:
         harness.load_matrix(project / "missing.yaml")
     assert "missing.yaml" in raised.value.cause
-    assert raised.value.remedy
+    assert "harness init" in raised.value.cause + raised.value.remedy
     assert raised.value.exit_code == 2
 
 
