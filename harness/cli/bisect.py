@@ -69,7 +69,7 @@ def command(
     from harness.bisect.report import summary, write_answer
     from harness.bisect.timelines import choose_scenario, parse_ends
     from harness.cli.progress import progress
-    from harness.cli.selection import MatrixSource, cards_from
+    from harness.cli.selection import MatrixSource, parse_gpus_option
     from harness.lock.lockfile import today
     from harness.pipeline import Options, Pipeline
 
@@ -89,7 +89,7 @@ def command(
         fresh=fresh,
         keep_images=keep_images,
     )
-    options = Options(device=device, gpus=cards_from(gpus), output=output)
+    options = Options(device=device, gpus=parse_gpus_option(gpus), output=output)
     try:
         with progress() as listener, Pipeline.of(matrix, options, listener) as pipeline:
             answer = bisect(pipeline, matrix, request)

@@ -31,7 +31,7 @@ def doctor(
     as_json: options.AsJson = False,
 ) -> None:
     """Check the host, and an image's CUDA. It needs no GPU."""
-    from harness.cli.selection import cards_from
+    from harness.cli.selection import parse_gpus_option
     from harness.doctor.diagnose import diagnose
     from harness.matrix.load import load_matrix
     from harness.matrix.select import select_environments
@@ -45,7 +45,7 @@ def doctor(
             names = ", ".join(each.name for each in (environment, *others))
             raise UsageError(f"{name} stands for several environments.", f"Name one: {names}.")
         root = matrix.root
-    how = Options(gpus=cards_from(gpus))
+    how = Options(gpus=parse_gpus_option(gpus))
     with progress() as listener, Pipeline(root, how, listener) as pipeline:
         diagnosis = diagnose(pipeline, environment)
     if as_json:

@@ -51,7 +51,7 @@ def pin(
     as_json: options.AsJson = False,
 ) -> None:
     """Pin an environment's image for production, if it passes every scenario."""
-    from harness.cli.selection import cards_from
+    from harness.cli.selection import parse_gpus_option
     from harness.matrix.load import load_matrix
     from harness.pin.model import Destination
     from harness.pin.publish import check_export_target, pin_file, publish
@@ -64,7 +64,9 @@ def pin(
     matrix = load_matrix(matrix_file)
     candidates = _candidates(matrix, name, newest)
     waivers = read_waivers(matrix, candidates, waive or (), waive_gpu)
-    how = Options(device, cards_from(gpus), jobs, output, selector=("--matrix", str(matrix_file)))
+    how = Options(
+        device, parse_gpus_option(gpus), jobs, output, selector=("--matrix", str(matrix_file))
+    )
     with progress() as listener, Pipeline.of(matrix, how, listener) as pipeline:
         if newest:
             qualified = qualify_newest(pipeline, matrix, candidates, waivers)
@@ -94,7 +96,7 @@ def verify(
     as_json: options.AsJson = False,
 ) -> None:
     """Get a pinned image, check that it is the one, and run its scenarios again."""
-    from harness.cli.selection import cards_from
+    from harness.cli.selection import parse_gpus_option
     from harness.matrix.load import load_matrix
     from harness.pin.model import PINS_FOLDER, Pin
     from harness.pin.verify import verify as verify_pin
@@ -106,7 +108,9 @@ def verify(
     pin = Pin.read(file)
     matrix_file = matrix_file or _matrix_of(pin, file.parent)
     matrix = load_matrix(matrix_file) if matrix_file else None
-    how = Options(device, cards_from(gpus), jobs, output, selector=("--matrix", str(matrix_file)))
+    how = Options(
+        device, parse_gpus_option(gpus), jobs, output, selector=("--matrix", str(matrix_file))
+    )
     root = matrix.root if matrix else file.parent
     with progress() as listener, Pipeline(root, how, listener) as pipeline:
         found = verify_pin(pipeline, pin, file.parent, matrix, archive)

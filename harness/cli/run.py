@@ -44,7 +44,7 @@ def build_and_run(
 
     ARGS after `--` are appended to each scenario's command, as in `-- -k test_name`.
     """
-    from harness.cli.selection import MatrixSource, cards_from
+    from harness.cli.selection import MatrixSource, parse_gpus_option
     from harness.matrix.select import parse_shard, select_cells, shard_cells
     from harness.pipeline import Options, matrix_run
     from harness.report.terminal import summary
@@ -61,7 +61,9 @@ def build_and_run(
         index, total = parse_shard(shard)
         cells, share = shard_cells(matrix, cells, index, total), Shard.of(cells, index, total)
     folder = output or _free_default_folder()
-    how = Options(device, cards_from(gpus), jobs, folder, resume, upgrade, share, source.selector)
+    how = Options(
+        device, parse_gpus_option(gpus), jobs, folder, resume, upgrade, share, source.selector
+    )
     with progress() as listener:
         results = matrix_run.build_and_run(matrix, cells, how, listener)
     show(summary(results, folder), on_stderr=as_json)
@@ -87,7 +89,7 @@ def shell(
     symptom: options.Symptom = None,
 ) -> None:
     """Open a shell in an environment, in a container like a cell's."""
-    from harness.cli.selection import MatrixSource, cards_from
+    from harness.cli.selection import MatrixSource, parse_gpus_option
     from harness.matrix.model import Cell, Scenario
     from harness.matrix.select import select_environments
     from harness.pipeline import Options, Pipeline
@@ -101,7 +103,7 @@ def shell(
             f"No scenario is {scenario}.", f"Choose from {', '.join(matrix.scenarios)}."
         )
     setting = matrix.scenarios[scenario] if scenario else Scenario("shell", ("bash",))
-    how = Options(device, cards_from(gpus))
+    how = Options(device, parse_gpus_option(gpus))
     with Pipeline.of(matrix, how, plain_lines()) as pipeline:
         if device == "auto" and chosen.cuda and not pipeline.devices.host.gpus:
             complain("warning: this host has no GPU, so the shell has none.")

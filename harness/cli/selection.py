@@ -70,7 +70,7 @@ class MatrixSource:
         )
 
 
-def cards_from(gpus: str | None) -> tuple[str, ...]:
+def parse_gpus_option(gpus: str | None) -> tuple[str, ...]:
     """Return the GPUs that `--gpus` names. None stands for all of them."""
     names = [name.strip() for name in (gpus or "").split(",")]
     return tuple(name for name in names if name and name != "all")

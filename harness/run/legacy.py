@@ -15,7 +15,15 @@ from harness.errors import HostError
 from harness.matrix.model import Attachment, Matrix, MetricRule, Scenario
 from harness.stored import digest
 
-_ADDED_FIELDS: set[str] = set()
+_VERSION_1_FIELDS = {
+    *("abs", "apt", "as_of", "bad", "base", "baseline", "command", "conda", "constraints", "cuda"),
+    *("cudnn", "data", "env", "environment", "environments", "expect", "extras", "file", "files"),
+    *("gaps", "good", "gpus", "indexes", "input", "line", "marker", "max", "max_pairs"),
+    *("max_ratio", "memory", "metrics", "min", "min_ratio", "name", "network", "omit"),
+    *("overrides", "packages", "path", "pattern", "platform", "project", "python", "rel"),
+    *("repeat", "requirements", "scenario", "script", "source", "specifier", "symptom", "target"),
+    *("timeout", "tolerance", "url", "where"),
+}
 _CACHES = {".git", ".hg", ".harness", ".hypothesis", ".tox", ".nox", "__pycache__"}
 _SIGNS_OF_OUTPUT = (
     {"pyvenv.cfg"},
@@ -60,7 +68,7 @@ def plain_fields(value: Any) -> dict[str, Any]:
         return {
             name: value
             for name, value in fields
-            if name != "snapshot" and (value or name not in _ADDED_FIELDS)
+            if name != "snapshot" and (value or name in _VERSION_1_FIELDS)
         }
 
     return asdict(value, dict_factory=kept)
