@@ -11,7 +11,14 @@ from rich.table import Table
 from rich.text import Text
 
 from harness.bisect.candidates import Change
-from harness.bisect.result import Answer, Reproduction, Step, Workaround, listed, spell_changes
+from harness.bisect.result import (
+    Answer,
+    Reproduction,
+    SearchStep,
+    Workaround,
+    listed,
+    spell_changes,
+)
 from harness.files import write_text
 from harness.matrix.model import MetricRule
 from harness.report import format as gfm
@@ -152,7 +159,7 @@ def _advice(change: Change, is_strict: bool) -> str:
     return f"{'set' if change.kind == 'variable' else 'use'} {change.spell(change.good)}"
 
 
-def _row(step: Step) -> list[str]:
+def _row(step: SearchStep) -> list[str]:
     measured = ", ".join(f"{name} {number(value)}" for name, value in step.metrics.items())
     unsaid = [change for change in step.moved if change.spell(change.bad) not in step.label]
     return [
@@ -169,7 +176,7 @@ def _row(step: Step) -> list[str]:
 # Plotting a sweep
 
 
-def sweep_plot(steps: Sequence[Step], rules: Sequence[MetricRule]) -> Plot:
+def sweep_plot(steps: Sequence[SearchStep], rules: Sequence[MetricRule]) -> Plot:
     """Plot the metric that moved most, or else just where the bug shows."""
     drawable = [rule for rule in rules if any(rule.name in step.metrics for step in steps)]
     if not drawable:
@@ -199,11 +206,11 @@ def bars(plot: Plot) -> list[list[str]]:
     ]
 
 
-def _point(step: Step, value: float, caption: str) -> Point:
+def _point(step: SearchStep, value: float, caption: str) -> Point:
     return Point(step.label, value, caption=caption, alarming=step.verdict == "bad")
 
 
-def _caption(step: Step, value: float, spelled: str) -> str:
+def _caption(step: SearchStep, value: float, spelled: str) -> str:
     return step.verdict if math.isnan(value) else f"{step.verdict} {spelled}"
 
 

@@ -49,7 +49,7 @@ class Culprit(Change):
     """What both of the final pair took from the bad side, since the culprit needs it."""
 
 
-class Step(Record):
+class SearchStep(Record):
     """One row of the search's table: a point, why it was run, and its mark."""
 
     label: str
@@ -111,8 +111,8 @@ class Answer(Document):
     """The date of the lock of the final bad side, or else of the one that the search began with."""
     warnings: tuple[str, ...] = ()
     """Those of the lock that the search began with, and of the final pair's."""
-    steps: tuple[Step, ...] = ()
-    sweep: tuple[Step, ...] = ()
+    steps: tuple[SearchStep, ...] = ()
+    sweep: tuple[SearchStep, ...] = ()
     """With `--sweep`: one entry a release, oldest first."""
     rules: tuple[MetricRule, ...] = ()
     alike: bool = False
@@ -239,11 +239,11 @@ class Conclusion:
         rest = {"steps": steps, "sweep": sweep, "notes": notes, "rules": self.scenario.metrics}
         return answer.model_copy(update=rest)
 
-    def step(self, decision: Decision[Candidate]) -> Step:
+    def step(self, decision: Decision[Candidate]) -> SearchStep:
         """Describe one of the oracle's decisions."""
         run = self._run_to_show(decision.runs)
         start, locked = self.investigation.start, self.runner.try_locked(decision.point)
-        return Step(
+        return SearchStep(
             label=decision.point.label,
             purpose=decision.purpose,
             verdict=decision.mark,
@@ -396,7 +396,7 @@ class Conclusion:
                 )
         return None
 
-    def _notes_on_the_search(self, steps: Sequence[Step]) -> Iterator[str]:
+    def _notes_on_the_search(self, steps: Sequence[SearchStep]) -> Iterator[str]:
         for dates in self.investigation.date_boundaries:
             yield f"It is good as of {dates.good.label}, and bad as of {dates.bad.label}."
         lost = [step.label for step in steps if (step.purpose, step.verdict) == ("end", "skip")]

@@ -24,7 +24,7 @@ from harness.report.format import (
     warnings,
 )
 from harness.report.reproduce import CellSetup, how_to_reproduce
-from harness.report.tables import Grid, Suite, failed_tests, grids, suites
+from harness.report.tables import Grid, SuiteTable, failed_tests, grids, suites
 from harness.results import CellResult, Results
 from harness.text import counted, shortened
 
@@ -134,7 +134,7 @@ def _suite_tables(cells: Sequence[CellResult]) -> Iterator[str]:
             yield _suite_table(suite, columns, shown)
 
 
-def _suite_table(suite: Suite, columns: slice, shown: int) -> str:
+def _suite_table(suite: SuiteTable, columns: slice, shown: int) -> str:
     rows = [["all tests", *suite.counts[columns], ""]]
     for row in suite.differing[:shown]:
         statuses = (f"**{s}**" if s in ("fail", "error") else s for s in row.statuses[columns])

@@ -104,7 +104,7 @@ class SuiteRow:
 
 
 @dataclass(frozen=True)
-class Suite:
+class SuiteTable:
     """One scenario's tests. `places` and `counts` have an entry for each cell that ran any."""
 
     scenario: str
@@ -124,7 +124,7 @@ class Suite:
         return [slice(start, start + width) for start in range(0, len(self.places), width)]
 
 
-def suites(cells: Sequence[CellResult]) -> dict[str, Suite]:
+def suites(cells: Sequence[CellResult]) -> dict[str, SuiteTable]:
     """Return the suite of each scenario that ran tests."""
     place = place_namer(cells)
     by_scenario: dict[str, list[CellResult]] = {}
@@ -132,7 +132,9 @@ def suites(cells: Sequence[CellResult]) -> dict[str, Suite]:
         if cell.tests:
             by_scenario.setdefault(cell.scenario, []).append(cell)
     return {
-        name: Suite(name, tuple(map(place, row)), tuple(map(count_tests, row)), _differing(row))
+        name: SuiteTable(
+            name, tuple(map(place, row)), tuple(map(count_tests, row)), _differing(row)
+        )
         for name, row in by_scenario.items()
     }
 

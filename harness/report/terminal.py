@@ -25,7 +25,7 @@ from harness.report.format import (
     warnings,
 )
 from harness.report.reproduce import shell_command
-from harness.report.tables import NOT_RUN, Grid, Suite, grids, place_namer, suites
+from harness.report.tables import NOT_RUN, Grid, SuiteTable, grids, place_namer, suites
 from harness.results import CellResult, Results
 
 MAX_EXCERPTS = 20
@@ -97,7 +97,7 @@ def _follow_ups(results: Results, folder: Path) -> Iterator[list[RenderableType]
         yield lines
 
 
-def _tests(suite: Suite) -> list[RenderableType]:
+def _tests(suite: SuiteTable) -> list[RenderableType]:
     lines: list[RenderableType] = [Text(one_line(f"Tests of {suite.scenario}"), "bold")]
     places: dict[str, list[str]] = {}
     for place, counts in zip(suite.places, suite.counts, strict=True):
@@ -152,7 +152,7 @@ class _VerdictTables:
 class _SuiteTables:
     """The tests that differ, by environments, with why each failed under its name."""
 
-    suite: Suite
+    suite: SuiteTable
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         suite = self.suite

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 from rich.console import Console
 
 from harness.bisect.report import render_markdown, summary, write_answer
-from harness.bisect.result import Answer, Reproduction, Step
+from harness.bisect.result import Answer, Reproduction, SearchStep
 
 
 def test_a_sweep_is_written_as_markdown_json_and_a_plot(world):
@@ -41,7 +41,7 @@ def test_a_sweep_is_written_as_markdown_json_and_a_plot(world):
 
 def test_text_from_a_log_cannot_mention_link_or_break_the_table():
     reason = "Error: @someone | <b>#1</b> https://example.org \x1b[31m"
-    step = Step(label="lib 1", purpose="end", verdict="bad", runs=1, reason=reason)
+    step = SearchStep(label="lib 1", purpose="end", verdict="bad", runs=1, reason=reason)
     markdown = render_markdown(
         Answer(scenario="bug", outcome="none", sentence=reason, steps=(step,))
     )

@@ -24,7 +24,7 @@ CO_COROUTINE = 0x80  # as in `inspect`, which is slow to import
 active = []
 
 
-class Run(object):
+class RunnerSession(object):
     """One run of a test runner. Those that its tests start, as pytester's, are not recorded."""
 
     def __init__(self):
@@ -138,7 +138,7 @@ def patch_pytest(config):
 
 
 def note_refusal(reason):
-    run = Run.unless_nested()
+    run = RunnerSession.unless_nested()
     if run:
         run.end(reason)
 
@@ -150,7 +150,7 @@ class PytestPlugin(object):
     stopped = None
 
     def pytest_sessionstart(self, session):
-        self.run = Run.unless_nested()
+        self.run = RunnerSession.unless_nested()
         if sys.flags.optimize and session.config.getoption("assertmode", None) == "plain":
             self.stopped = "`python -O` with `--assert=plain` drops every assert"
 
@@ -211,7 +211,7 @@ def patch_unittest(suite):
 
     @functools.wraps(run_suite)
     def run_and_record(self, result, *args, **kwargs):
-        run = Run.unless_nested()
+        run = RunnerSession.unless_nested()
         if not run:
             return run_suite(self, result, *args, **kwargs)
         listener = UnittestListener(run, result)

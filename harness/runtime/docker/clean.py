@@ -21,11 +21,11 @@ def plan_sweep(
     parents = {image.parent for image in images.values()}
     in_use = {*pinned, *engine.lease.held_by_others()}
 
-    def layer_of(image: StoredImage) -> Layer:
+    def layer_of(image: StoredImage) -> ImageLayer:
         parent = images.get(image.parent)
         is_named = bool(image.tags or image.digests) or image.id not in parents
         is_wanted = not in_use.isdisjoint((image.id, *image.tags))
-        return Layer(
+        return ImageLayer(
             id=image.id,
             parent=image.parent,
             own_bytes=image.size - (parent.size if parent else 0),
@@ -62,7 +62,7 @@ def _is_ours(engine: Engine, image: StoredImage) -> bool:
 
 
 @dataclass(frozen=True)
-class Layer:
+class ImageLayer:
     """An image or a layer between two images. Removing one frees what nothing else stands on."""
 
     id: str
@@ -82,7 +82,9 @@ class Removal:
     kept_bytes: int
 
 
-def choose(layers: Sequence[Layer], unused_since: datetime | None, budget: int | None) -> Removal:
+def choose(
+    layers: Sequence[ImageLayer], unused_since: datetime | None, budget: int | None
+) -> Removal:
     """Choose unprotected images, least recently used first: all, or until both limits hold."""
     by_id = {layer.id: layer for layer in layers}
     chains = {layer.id: _chain(layer.id, by_id) for layer in layers if layer.is_named}
@@ -110,7 +112,7 @@ def choose(layers: Sequence[Layer], unused_since: datetime | None, budget: int |
     return Removal(tuple(doomed), size(chains) - size(kept), size(kept))
 
 
-def _chain(id_: str, by_id: Mapping[str, Layer]) -> list[str]:
+def _chain(id_: str, by_id: Mapping[str, ImageLayer]) -> list[str]:
     """Return the layer's id, and those of all that it stands on."""
     chain = []
     while id_ in by_id:

@@ -3,11 +3,11 @@ from datetime import datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.runtime.docker.clean import Layer, choose
+from harness.runtime.docker.clean import ImageLayer, choose
 
 
 def node(id_, parent="", day=1, named=True, protected=False):
-    return Layer(id_, parent, 10, datetime(2024, 1, day), named, protected)
+    return ImageLayer(id_, parent, 10, datetime(2024, 1, day), named, protected)
 
 
 TREE = [
