@@ -126,6 +126,15 @@ class Tolerance:
 
 
 @dataclass(frozen=True)
+class CompareRule:
+    """An output that must match the baseline's."""
+
+    output: str
+    """`stdout`, or a glob under `$HARNESS_OUTPUT`."""
+    tolerance: Tolerance = Tolerance()
+
+
+@dataclass(frozen=True)
 class MetricRule:
     """The bounds on one number that a scenario prints."""
 
@@ -201,6 +210,9 @@ class Scenario:
     """By environment name, with globs expanded."""
     gaps: tuple[str, ...] = ()
     where: Location | None = field(default=None, compare=False)
+    tools: tuple[Requirement, ...] = ()
+    """Packages that only this scenario needs. They are no part of the environment."""
+    compare: tuple[CompareRule, ...] = ()
     snapshot: ScenarioSnapshot | None = None
 
     def expected(self, environment: str) -> Expectation:
@@ -208,7 +220,7 @@ class Scenario:
 
     @property
     def needs_baseline(self) -> bool:
-        return any(rule.needs_baseline for rule in self.metrics)
+        return bool(self.compare) or any(rule.needs_baseline for rule in self.metrics)
 
     @property
     def is_timed(self) -> bool:

@@ -34,6 +34,7 @@ class Options:
     shard: Shard | None = None
     selector: tuple[str, ...] = ()
     """Only recorded, so that reports can print commands that find the same matrix."""
+    runtime: Literal["docker", "local"] = "docker"
 
 
 class Skipped(HarnessError):
