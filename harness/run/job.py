@@ -12,6 +12,10 @@ from harness.stored import digest
 MAX_OUTPUT_BYTES = 1 << 30
 MAX_RECORD_BYTES = 32 << 20
 MAX_PROCESSES = 4096
+STDOUT = "stdout"
+"""What `compare` calls standard output."""
+STDOUT_FILE = "stdout.txt"
+"""Where a run's folder holds it."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,11 @@ class Job:
     """The folder that the scenario gets a copy of, as `$HARNESS_INPUT`."""
     gpus: tuple[Gpu, ...] = ()
     driver: str | None = None
+
+    @property
+    def keeps_stdout(self) -> bool:
+        """Whether standard output is to be kept whole, apart from the log."""
+        return _compares_stdout(self.scenario)
 
     def memory_limit(self, host_memory: int) -> int:
         """Return its limit in bytes. The default ignores `--jobs`, so that verdicts do too."""
@@ -37,4 +46,11 @@ def scenario_digest(scenario: Scenario, attachments: str | None = None) -> str:
     patterns = {rule.name: rule.pattern for rule in scenario.metrics if rule.pattern}
     limits = (scenario.timeout, scenario.memory, scenario.network, scenario.gpus)
     code = (scenario.command, attachments or attachments_stamp(scenario), dict(scenario.env))
-    return digest(code, limits, scenario.symptom, patterns)
+    # Newer keys count only where they are set, so that stored runs and pins still match.
+    newer = {"stdout": _compares_stdout(scenario), "tools": sorted(map(str, scenario.tools))}
+    used = [(key, value) for key, value in newer.items() if value]
+    return digest(code, limits, scenario.symptom, patterns, *used)
+
+
+def _compares_stdout(scenario: Scenario) -> bool:
+    return any(rule.output == STDOUT for rule in scenario.compare)

@@ -39,6 +39,8 @@ class Observation(Document):
     """What was printed for each metric whose last value is no number."""
     tail: str = ""
     """The last few thousand characters of the output."""
+    outputs: tuple[str, ...] = ()
+    """The files that it left in `$HARNESS_OUTPUT`, in the order in which it saved them."""
     emulated: bool = False
     gpu: GpuRecord | None = None
     started: datetime | None = None

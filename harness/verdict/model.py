@@ -9,7 +9,7 @@ from harness.matrix.model import MetricRule
 from harness.stored import Record
 
 Status = Literal["pass", "fail", "flaky", "inconclusive", "error", "skipped"]
-Cause = Literal["symptom", "exit", "signal", "timeout", "memory", "metric"]
+Cause = Literal["symptom", "exit", "signal", "timeout", "memory", "metric", "output"]
 
 _WORST_FIRST: tuple[Status, ...] = ("error", "fail", "inconclusive", "pass")
 
