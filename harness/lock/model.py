@@ -13,6 +13,7 @@ from harness.stored import Document, Record
 # Locks are shared, and their values end up in build commands, so no shell syntax may get in.
 Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9._+!=:~-]*$")]
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+Commit = Annotated[str, StringConstraints(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
 
 _OLDEST_PYTHON_FOR_UV = (3, 6)
 
@@ -46,6 +47,10 @@ class Distribution(Record):
     """A name under the environment's `indexes`; None for the default index."""
     has_local_builds: bool = Field(default=False, exclude_if=_is_unset)
     """The index also has this version with a label such as `+cpu`, which `==` would install."""
+    commit: Commit | None = Field(default=None, exclude_if=_is_unset)
+    """Set for a package that is built from a git repository. It then has no `hashes`."""
+    repository: Word | None = Field(default=None, exclude_if=_is_unset)
+    """The `key` of the environment's `GitSource` that the commit is fetched from."""
 
     @property
     def pin(self) -> str:

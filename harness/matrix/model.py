@@ -1,5 +1,6 @@
 """What a matrix file means. Everything after the reader sees only these values."""
 
+import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -25,6 +26,25 @@ _TIME_WORDS = frozenset(
 
 
 @dataclass(frozen=True)
+class GitSource:
+    """A package in a git repository. With no `revision`, it is the default branch."""
+
+    url: str
+    revision: str = ""
+    subdirectory: str = ""
+
+    @property
+    def key(self) -> str:
+        """What a lock, which holds no address, knows it by."""
+        return hashlib.sha256(str(self).encode()).hexdigest()[:12]
+
+    def __str__(self) -> str:
+        revision = f"@{self.revision}" if self.revision else ""
+        folder = f"#subdirectory={self.subdirectory}" if self.subdirectory else ""
+        return f"git+{self.url}{revision}{folder}"
+
+
+@dataclass(frozen=True)
 class Requirement:
     """A PyPI name, normalised, and a PEP 440 `specifier`: empty for any version, or `LATEST`."""
 
@@ -33,6 +53,10 @@ class Requirement:
     extras: tuple[str, ...] = ()
     marker: str = ""
     where: Location | None = field(default=None, compare=False)
+    git: GitSource | None = None
+    """Where it is built from, if it is no release. It then has no `specifier`."""
+    hashes: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    """The SHA-256 of each file that the user's own lock allows."""
 
     @property
     def exact(self) -> str | None:
@@ -43,6 +67,8 @@ class Requirement:
     def __str__(self) -> str:
         extras = f"[{','.join(self.extras)}]" if self.extras else ""
         specifier = " (latest)" if self.specifier == LATEST else self.specifier
+        if self.git:
+            specifier = f" @ {self.git}"
         marker = f" ; {self.marker}" if self.marker else ""
         return f"{self.name}{extras}{specifier}{marker}"
 
@@ -76,7 +102,12 @@ class Index:
 
     name: str
     url: str
+    """Empty for the host's default index."""
     packages: tuple[str, ...]
+    flat: bool = False
+    """Whether it is one page of links to files, as `--find-links` takes."""
+    also: Literal["listed", "all"] | None = None
+    """What else comes only from it: the names that it lists, or all that no other index takes."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +138,10 @@ class Environment:
     gaps: tuple[str, ...] = ()
     """One sentence for each placeholder left in it, with its file and line."""
     where: Location | None = field(default=None, compare=False)
+    requires_python: str = ""
+    """The Pythons that its files allow, as a specifier. It counts where `python` is None."""
+    warnings: tuple[str, ...] = ()
+    """What its files say that could be followed only in part."""
 
 
 @dataclass(frozen=True)
