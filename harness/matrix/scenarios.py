@@ -15,6 +15,7 @@ from harness.matrix.model import (
     SHELL,
     Attachment,
     Cell,
+    CompareRule,
     Environment,
     Expectation,
     MetricRule,
@@ -32,6 +33,7 @@ from harness.matrix.yaml import (
     YamlMapping,
     YamlScalar,
     entries_of,
+    items_of,
     listed,
     quoted,
     read_each,
@@ -48,7 +50,7 @@ EXPECTATIONS: tuple[str, ...] = get_args(Expectation)
 # Keys whose values go into a `Scenario` just as they were read.
 _COPIED_KEYS = (
     *("files", "data", "gpus", "timeout", "memory", "network", "env", "symptom", "metrics"),
-    *("repeat", "max_pairs"),
+    *("repeat", "max_pairs", "compare"),
 )
 ExpectRule = tuple[YamlScalar, Expectation]
 
@@ -173,10 +175,11 @@ class ScenarioReader:
         if scenario.needs_baseline and self._lacks("baseline"):
             metrics = listed(f"`{rule.name}`" for rule in scenario.metrics if rule.needs_baseline)
             cause = f"A ratio or a tolerance ({metrics}) needs a `baseline`."
+            if not metrics:
+                cause = "`compare` needs a `baseline` to compare with."
             example = next(iter(scenario.environments), "NAME")
-            self._report(
-                "metrics", cause, f"Name the good environment, like `baseline: {example}`."
-            )
+            remedy = f"Name the good environment, like `baseline: {example}`."
+            self._report("metrics" if metrics else "compare", cause, remedy)
 
     def _check_gpus(self, scenario: Scenario) -> None:
         if not scenario.gpus:
@@ -396,6 +399,39 @@ def _metric_rule(entry: Entry) -> MetricRule:
     return MetricRule(name.text, **bounds)
 
 
+def _compare(node: Node) -> tuple[CompareRule, ...]:
+    """Read outputs with their tolerances. One that is only named must match exactly."""
+
+    def rules_in(item: Node) -> tuple[CompareRule, ...]:
+        if isinstance(item, YamlScalar):
+            return (CompareRule(_output(item)),)
+        return read_each(_compare_rule, entries_of(item, "predictions.npy: {abs: 1e-6}"))
+
+    rules = tuple(rule for found in read_each(rules_in, items_of(node)) for rule in found)
+    if not rules:
+        raise node.error("`compare` is empty.", "Name `stdout` or a file, or remove the key.")
+    return rules
+
+
+def _compare_rule(entry: Entry) -> CompareRule:
+    name, node = entry
+    if name.text in (*TOLERANCE.keys, "atol", "rtol") and isinstance(node, YamlScalar):
+        remedy = "Write it like `compare: {stdout: {abs: 1e-6}}`."
+        raise name.error("A tolerance belongs under the output that it is for.", remedy)
+    return CompareRule(_output(name), Tolerance(**TOLERANCE.read(node)))
+
+
+def _output(node: YamlScalar) -> str:
+    text = re.sub(r"^\$(HARNESS_OUTPUT|\{HARNESS_OUTPUT\})/", "", word_of(node, "an output"))
+    path = PurePosixPath(text)
+    if path.is_absolute() or ".." in path.parts or not path.parts or "\0" in text:
+        remedy = "Write `stdout`, or a path from that folder, like `predictions.npy` or `'*.csv'`."
+        raise node.error(f"{node} is not a file under $HARNESS_OUTPUT.", remedy)
+    if any("**" in part and part != "**" for part in path.parts):
+        raise node.error(f"In {node}, `**` must stand alone.", "Write it like `'**/*.npy'`.")
+    return str(path)
+
+
 def _ratio(node: Node) -> float:
     ratio = values.number(
         node.with_text(word_of(node, "a ratio").rstrip("xX\N{MULTIPLICATION SIGN}"))
@@ -431,7 +467,7 @@ TOLERANCE = Section(
     "a tolerance",
     "{abs: 1e-6, rel: 0.01}",
     {
-        "abs": Key(_margin, TEXT, "In the metric's own unit."),
+        "abs": Key(_margin, TEXT, "In the value's own unit."),
         "rel": Key(_fraction, TEXT, "As a share of the baseline's value: 0.01 or 1%."),
     },
     {"atol": "Did you mean `abs`?", "rtol": "Did you mean `rel`?"},
@@ -466,6 +502,7 @@ INPUT = Section(
 )
 _INPUT_KEYS = ("scenario", "environment")
 _ARGUMENTS = either(TEXT, keys.list_of(ANY_SCALAR))
+_OUTPUTS = keys.mapping_of(keys.optional(TOLERANCE.shape()))
 _EXPECTATION = {"enum": list(EXPECTATIONS)}
 SCENARIO = Section(
     "a scenario",
@@ -505,6 +542,11 @@ SCENARIO = Section(
             keys.mapping_of(keys.optional(RULE.shape())),
             "Metric name to rule.",
             may_be_empty=True,
+        ),
+        "compare": Key(
+            _compare,
+            either(TEXT, _OUTPUTS, keys.list_of(either(TEXT, _OUTPUTS))),
+            "`stdout`, or a glob under $HARNESS_OUTPUT, to how far it may be from the baseline's.",
         ),
         "baseline": Key(_name, TEXT, "The environment that the others are compared with."),
         "repeat": _count(1, 1000, "Runs of each cell, to expose flakiness."),

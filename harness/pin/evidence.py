@@ -79,13 +79,15 @@ def evidence_digest(experiment: Experiment) -> str:
     producer = None
     if isinstance(experiment.input, Experiment):
         producer = (experiment.input.environment.name, evidence_digest(experiment.input))
-    judging = (scenario.repeat, rules, baseline)
+    judging: tuple[object, ...] = (scenario.repeat, rules, baseline)
+    if scenario.compare:  # only where it is set, so that older pins still match
+        judging += ([asdict(rule) for rule in scenario.compare],)
     return digest(_DIGEST_VERSION, running, judging, producer)
 
 
 def as_evidence(result: CellResult, identity: str) -> Evidence:
     """Return a result as a pin records it. Pins are committed, so they quote no log."""
-    fields = result.model_dump(exclude={"packages", "log", "excerpt", "tests"})
+    fields = result.model_dump(exclude={"packages", "log", "excerpt", "tests", "outputs"})
     return Evidence(**fields, scenario_digest=identity, tests_passed=passed_tests(result))
 
 
@@ -102,7 +104,8 @@ def stored_failure(pipeline: Pipeline, experiment: Experiment) -> Trial | None:
     for device in _DEVICES:
         for trial in _stored_trials(pipeline, experiment, device):
             result = trial.result
-            if result.status in ("fail", "flaky") or (result.cause and not result.host_fault):
+            has_crashed = result.status == "error" and result.cause and not result.host_fault
+            if result.status in ("fail", "flaky") or has_crashed:
                 return trial
     return None
 

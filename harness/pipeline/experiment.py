@@ -14,7 +14,8 @@ from harness.results import CellResult, Device, Shard
 from harness.run.observation import Observation
 from harness.stored import digest
 from harness.verdict.judge import judge
-from harness.verdict.model import Status
+from harness.verdict.model import Status, Verdict
+from harness.verdict.outputs import compare_runs
 
 DeviceChoice = Literal["auto", "cpu", "gpu"]
 
@@ -62,6 +63,8 @@ class Experiment:
     """An image to use as it is, in place of one built from the lock."""
     resume: bool = False
     """Go on from the stored runs of this very experiment, if there are any."""
+    throwaway: bool = False
+    """Link the environment from the package store, and build no image. No pin accepts such runs."""
 
     @property
     def cell(self) -> Cell:
@@ -105,6 +108,17 @@ class Trial:
     """A tool's own output, where an error kept the scenario from running."""
 
 
+def judge_runs(
+    scenario: Scenario,
+    expected: Expectation,
+    runs: Sequence[Observation],
+    baseline_runs: Sequence[Observation],
+) -> Verdict:
+    """Return the verdict on stored runs, reading whatever outputs the scenario compares."""
+    comparisons = compare_runs(scenario, runs, baseline_runs)
+    return judge(scenario, expected, runs, baseline_runs, comparisons)
+
+
 def judged_trial(
     experiment: Experiment,
     build: Build,
@@ -112,7 +126,7 @@ def judged_trial(
     baseline_runs: Sequence[Observation],
 ) -> Trial:
     """Judge an experiment's runs."""
-    verdict = judge(experiment.scenario, experiment.expected, runs, baseline_runs)
+    verdict = judge_runs(experiment.scenario, experiment.expected, runs, baseline_runs)
     shown = _run_to_show(experiment, verdict.status, runs, baseline_runs)
     # Such a verdict says nothing about the environment, so a search or a pin must not keep it.
     is_spoilt = any(run.ending == "fault" or run.emulated for run in (*runs, *baseline_runs))
@@ -160,6 +174,7 @@ def _run_to_show(
         for index, run in enumerate(runs):
             # As in `judge`, the baseline's last run stands in where it has made fewer.
             partner = baseline_runs[index : index + 1] or baseline_runs[-1:]
-            if judge(experiment.scenario, experiment.expected, [run], partner).status == wanted:
+            verdict = judge_runs(experiment.scenario, experiment.expected, [run], partner)
+            if verdict.status == wanted:
                 return run
     return runs[-1] if runs else None

@@ -159,7 +159,7 @@ class Sampler:
             seen = observe(self.runtime.start, self.network, job, folder, emulated=emulated)
         check_data_unchanged(scenario)
         input_id = subject.input_run.id if subject.input_run else None
-        observation = seen.model_copy(update={"id": run_id, "input": input_id})
+        observation = seen.model_copy(update={"id": run_id, "input": input_id, "folder": folder})
         self.store.add(observation)
         return observation
 

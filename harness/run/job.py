@@ -5,6 +5,7 @@ from pathlib import Path
 
 from harness.cuda.gpus import Gpu
 from harness.image.model import Image
+from harness.image.recipe import Recipe
 from harness.matrix.model import Scenario
 from harness.run.attachments import attachments_stamp
 from harness.stored import digest
@@ -26,6 +27,8 @@ class Job:
     """The folder that the scenario gets a copy of, as `$HARNESS_INPUT`."""
     gpus: tuple[Gpu, ...] = ()
     driver: str | None = None
+    tools: Recipe | None = None
+    """The environment's Python with only the scenario's `tools`, to lay beside the image."""
 
     @property
     def keeps_stdout(self) -> bool:

@@ -1,7 +1,10 @@
 """What one run of one scenario showed, before anyone judges it."""
 
 from datetime import datetime
+from pathlib import Path
 from typing import Literal
+
+from pydantic import Field
 
 from harness.failure import Failure, TestResult
 from harness.stored import Document, Record
@@ -48,6 +51,8 @@ class Observation(Document):
     """The id of the run whose output it was given."""
     id: str = ""
     """Where the store keeps its log and output."""
+    folder: Path = Field(default=Path("/nonexistent"), exclude=True)
+    """That place on this host. The store fills it in, so that a project can be moved."""
 
     @property
     def exited_cleanly(self) -> bool:

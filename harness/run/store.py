@@ -13,7 +13,7 @@ from harness.errors import BadFile
 from harness.files import write_text
 from harness.matrix.model import Scenario
 from harness.run import legacy
-from harness.run.job import scenario_digest
+from harness.run.job import STDOUT_FILE, scenario_digest
 from harness.run.observation import Observation
 from harness.stored import Document, digest
 
@@ -93,13 +93,18 @@ class RunStore:
         series.write(self.path / f"{series_id}.json")
 
     def get(self, run_id: str) -> Observation:
-        return Observation.read(self.path / run_id / "observation.json")
+        folder = self.path / run_id
+        return Observation.read(folder / "observation.json").model_copy(update={"folder": folder})
 
     def log(self, observation: Observation) -> Path:
         return self.path / observation.id / "log.txt"
 
     def output(self, observation: Observation) -> Path:
         return self.path / observation.id / "output"
+
+    def stdout(self, observation: Observation) -> Path:
+        """Return its standard output, which is kept only if the scenario compares it."""
+        return self.path / observation.id / STDOUT_FILE
 
     def folders(self, scenario: Scenario, image: str, device: str) -> list[str]:
         """Return where version 1 of the store kept these runs, and where this version does."""
@@ -108,7 +113,7 @@ class RunStore:
 
     def observations(self, folder: str) -> Runs:
         files = sorted((self.path / folder).glob("*/observation.json"))
-        return [Observation.read(file) for file in files]
+        return [self.get(f"{folder}/{file.parent.name}") for file in files]
 
     def series(self, folder: str) -> list[tuple[str, Runs, Runs]]:
         """Return each series' context, runs and baseline runs, oldest first."""

@@ -1,1 +1,1 @@
-"""Turning the runs of a cell into its verdict. Nothing here touches the disk or a container."""
+"""Turning the runs of a cell into its verdict. Only comparing outputs reads the disk."""

@@ -13,6 +13,7 @@ from harness.text import counted, printable, shortened
 from harness.verdict.model import (
     PASSED,
     Cause,
+    Comparison,
     Finding,
     MetricResult,
     Verdict,
@@ -35,16 +36,30 @@ _QUOTE_LENGTH = 200
 
 
 def judge(
-    scenario: Scenario, expected: Expectation, runs: Runs, baseline_runs: Runs = ()
+    scenario: Scenario,
+    expected: Expectation,
+    runs: Runs,
+    baseline_runs: Runs = (),
+    comparisons: Mapping[str, Comparison] | None = None,
 ) -> Verdict:
-    """Return a cell's verdict. `runs[i]` and `baseline_runs[i]` are a pair."""
+    """Return a cell's verdict. `runs[i]` and `baseline_runs[i]` are a pair.
+
+    `comparisons` is what `compare_runs` found, for a scenario with `compare`.
+    """
+    comparisons = comparisons or {}
     findings = _judge_runs(scenario, expected, runs, baseline_runs)
+    if scenario.compare:
+        findings = _with_outputs(findings, runs, baseline_runs, comparisons)
     ratios = _ratios(scenario, runs, baseline_runs)
     finding = _conclude(findings, _check_ratios(ratios, _emulated(runs, baseline_runs)))
     run = _deciding_run(finding, findings, runs)
     failure = run.failure if run else None
     if finding.cause == "metric":
         failure = Failure(kind="rule", type=finding.broken_rules[0], message=finding.reason)
+    outputs = comparisons[run.id].outputs if run and run.id in comparisons else ()
+    if finding.cause == "output" and finding.status != "inconclusive":
+        name = next((each.name for each in outputs if each.differs), "output")
+        failure = Failure(kind="rule", type=name, message=finding.reason)
     measured = "; ".join(f"{rule.name} is {ratio}" for rule, ratio in ratios.items())
     return Verdict(
         status=finding.status,
@@ -54,6 +69,7 @@ def judge(
         tests=run.tests if run else (),
         metrics=_summarise(runs, baseline_runs, ratios),
         broken_rules=finding.broken_rules,
+        outputs=outputs,
     )
 
 
@@ -68,6 +84,9 @@ def wants_more(
         return False
     if len(runs) < scenario.repeat:
         return True
+    is_baseline = bool(scenario.compare) and not baseline_runs
+    if is_baseline and len(runs) == 1 and findings[0].status == "pass":
+        return True  # to see whether it agrees with itself
     ratios = _ratios(scenario, runs, baseline_runs)
     if not ratios or _emulated(runs, baseline_runs):
         return False
@@ -184,6 +203,55 @@ def _samples(runs: Runs, name: str) -> tuple[float, ...]:
     return tuple(run.metrics[name] for run in runs if name in run.metrics)
 
 
+# Checking outputs against the baseline's
+
+
+def _with_outputs(
+    findings: Sequence[Finding],
+    runs: Runs,
+    baseline_runs: Runs,
+    comparisons: Mapping[str, Comparison],
+) -> list[Finding]:
+    """Add to each run's finding how its outputs compare. A cell with no baseline is its own."""
+    if not runs or not (baseline_runs or runs)[0].exited_cleanly:
+        return list(findings)
+    baseline = _check_steadiness(baseline_runs or runs, comparisons)
+    merged = []
+    for finding, run in zip(findings, runs, strict=False):
+        of_outputs = baseline
+        if baseline_runs and baseline.status == "pass":
+            of_outputs = _check_outputs(run, comparisons)
+        is_comparable = run.exited_cleanly and finding.status != "error"
+        merged.append(worst([finding, of_outputs]) if is_comparable else finding)
+    return merged
+
+
+def _check_steadiness(baseline_runs: Runs, comparisons: Mapping[str, Comparison]) -> Finding:
+    """Check that the baseline's outputs can be read, and are the same in each of its runs."""
+    for run in baseline_runs:
+        finding = _check_outputs(run, comparisons) if run.exited_cleanly else PASSED
+        if finding.status == "fail":
+            reason = f"the baseline differs from itself between runs: {finding.reason}"
+            remedy = "fix its seeds, or widen the tolerance"
+            return Finding("inconclusive", "output", f"{reason}; {remedy}")
+        if finding.status == "error":
+            return finding
+    return PASSED
+
+
+def _check_outputs(run: Observation, comparisons: Mapping[str, Comparison]) -> Finding:
+    comparison = comparisons.get(run.id, Comparison(problem="its outputs were not compared"))
+    if comparison.problem:
+        return untestable(_one_line(comparison.problem))
+    differing = [each for each in comparison.outputs if each.differs]
+    if not differing:
+        return PASSED
+    reason = f"{differing[0].name}: {differing[0].summary}"
+    if len(differing) > 1:
+        reason += f" (the first of {len(differing):,} outputs that differ)"
+    return Finding("fail", "output", reason)
+
+
 # Judging one run
 
 
@@ -215,6 +283,8 @@ def _judge_crash(scenario: Scenario, expected: Expectation, cause: Cause, ending
         return Finding("error", cause, f"{ending}, without showing the symptom")
     if scenario.metrics:
         return Finding("error", cause, f"{ending}, so its metrics do not count")
+    if scenario.compare:
+        return Finding("error", cause, f"{ending}, so its outputs cannot be compared")
     if expected == "fail":
         return Finding("fail", cause, f"{ending} (taken for the bug, as there is no `symptom`)")
     return Finding("fail", cause, ending)

@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from pydantic import Field
+
 from harness.failure import Failure, TestResult
-from harness.matrix.model import MetricRule
+from harness.matrix.model import MetricRule, Tolerance
 from harness.stored import Record
 
 Status = Literal["pass", "fail", "flaky", "inconclusive", "error", "skipped"]
@@ -26,6 +28,32 @@ class MetricResult(Record):
     """The confidence interval of `ratio`, which is the ratio to the baseline."""
 
 
+class OutputDifference(Record):
+    """How one array, column or text compares with the baseline's."""
+
+    name: str
+    """`stdout`, a file, or a part of one, such as `stages.npz[pca]`."""
+    differs: bool
+    summary: str = ""
+    """How it differs, in one line."""
+    size: int = 0
+    """How many values were compared."""
+    differing: int = 0
+    """How many of them are beyond the tolerance."""
+    largest: float = 0.0
+    """The largest finite distance between two values, whether within the tolerance or not."""
+    tolerance: Tolerance = Tolerance()
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One run's outputs against the baseline's, in the order in which they were saved."""
+
+    outputs: tuple[OutputDifference, ...] = ()
+    problem: str = ""
+    """Why they could not be compared, with the remedy."""
+
+
 class Verdict(Record):
     """The outcome of a cell."""
 
@@ -37,6 +65,7 @@ class Verdict(Record):
     metrics: dict[str, MetricResult] = {}
     broken_rules: tuple[str, ...] = ()
     """The names of the metrics that broke their rule."""
+    outputs: tuple[OutputDifference, ...] = Field(default=(), exclude_if=lambda value: not value)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,201 @@
+"""Comparing real files of each format, and judging cells by them."""
+
+import json
+import pickle
+
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays_of
+
+from harness.matrix.model import CompareRule, Scenario, Tolerance
+from harness.pipeline.experiment import judge_runs
+from harness.run.job import scenario_digest
+from harness.run.observation import Observation
+from harness.verdict import arrays
+
+
+def save(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, str | bytes):
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    elif isinstance(content, dict):
+        np.savez_compressed(path, **content)
+    else:
+        np.save(path, content)
+
+
+def safetensors(**tensors):
+    header, data = {"__metadata__": {"format": "pt"}}, b""
+    for name, (dtype, values) in tensors.items():
+        offsets = [len(data), len(data) + values.nbytes]
+        header[name] = {"dtype": dtype, "shape": values.shape, "data_offsets": offsets}
+        data += values.tobytes()
+    text = json.dumps(header).encode()
+    return len(text).to_bytes(8, "little") + text + data
+
+
+def run_with(folder, files):
+    (folder / "output").mkdir(parents=True)
+    for name, content in files.items():
+        save(folder / ("stdout.txt" if name == "stdout" else f"output/{name}"), content)
+    return Observation(
+        ending="exit", exit_code=0, id=folder.name, folder=folder, outputs=tuple(files)
+    )
+
+
+def verdict(folder, ours, theirs, again=None, rules=None, **tolerance):
+    rules = rules or [CompareRule("stdout" if "stdout" in theirs else "*", Tolerance(**tolerance))]
+    scenario = Scenario("s", ("true",), compare=tuple(rules))
+    baseline = [run_with(folder / "first", theirs), run_with(folder / "second", again or theirs)]
+    return judge_runs(scenario, "pass", [run_with(folder / "ours", ours)], baseline)
+
+
+A = np.array
+GRID = np.arange(6.0).reshape(2, 3)
+ROWS = [("id", "i4"), ("xy", "f8", (2,))]
+BF16 = ml_dtypes.bfloat16
+
+SAME = [
+    ("a.npy", GRID + 0.009, GRID),
+    ("a.npy", np.asfortranarray(GRID), GRID.astype(">f8")),
+    ("a.npy", A([np.nan, np.inf]), A([np.nan, np.inf])),
+    ("a.npy", A(["a"], "U9"), A(["a"])),
+    ("a.npy", A(["NaT"], "M8[s]"), A(["NaT"], "M8[s]")),
+    ("a.npz", {"a": A(1.0), "b": A([])}, {"b": A([]), "a": A(1.0)}),
+    ("a.csv", '\ufeff"x","y"\r\n1.0,2.001\r\n', "x,y\n1,2\n\n"),
+    ("a.json", '{"b": [1.001, NaN], "a": null}', '{"a":null,"b":[1,NaN]}'),
+    ("a.jsonl", '{"a": 1.001}\n\n', '{"a":1}'),
+    ("stdout", "loss: [ 1.001 -0.   ] in 3ms\r\n", "loss: [1. 0.] in 3ms"),
+    ("stdout", "(1+2.001j) wait...0.501", "(1+2j) wait...0.5"),
+    ("a.png", b"\x89PNG\0", b"\x89PNG\0"),
+]
+DIFFERENT = [
+    ("a.npy", GRID * [1, 2, 2], GRID, "4 of 6 values differ, worst by 5 at [1, 2]: 10, not 5"),
+    ("a.npy", (GRID * [2, 1, 1]).T, GRID.T, "worst by 3 at [0, 1]"),
+    ("a.npy", GRID.T, GRID, "its shape is (3, 2), not (2, 3)"),
+    ("a.npy", GRID.astype("f4"), GRID, "its type is float32, not float64"),
+    ("a.npy", A([9, np.nan]), A([1.0, 2]), "NaNs is 1, not 0; 2 of 2 values differ, worst at [1]"),
+    ("a.npy", A([1, np.nan]), A([np.nan, 1]), "2 of 2 values differ"),
+    ("a.npy", A([1.0]), A([np.inf]), "1, not inf"),
+    ("a.npy", A([2**62 + 1]), A([2**62]), "worst by 1 at"),
+    ("a.npy", A([2**63 - 1]), A([-(2**63)]), "worst by 1.84e+19"),
+    ("a.npy", A([0], "u1"), A([255], "u1"), "worst by 255"),
+    ("a.npy", A([1 + 2j]), A([1 - 2j]), "worst by 4 at [0]: (1+2j), not (1-2j)"),
+    ("a.npy", A(["cat"]), A(["dog"]), "'cat', not 'dog'"),
+    ("a.npy", A(True), A(False), "worst: True, not False"),
+    ("a.npy", A([1.5], BF16), A([1], BF16), "worst by 0.5"),
+    ("a.npy", A([(1, [2, 4])], ROWS), A([(1, [2, 3])], ROWS), "a.npy[xy]: 1 of 2 values differs"),
+    ("a.npy", b"\x93NUMPY", GRID, "it is damaged"),
+    ("a.npz", {"a": GRID}, {"a": GRID, "b": GRID}, "a.npz[b]: it is missing"),
+    (
+        "a.safetensors",
+        safetensors(v=("I8", A([1], "i1")), w=("BF16", A([1, 3], BF16))),
+        safetensors(v=("I8", A([1], "i1")), w=("BF16", A([1, 2], BF16))),
+        "a.safetensors[w]: 1 of 2 values differs, worst by 1 at [1]: 3, not 2",
+    ),
+    (
+        "a.safetensors",
+        safetensors(w=("F8_E4M3", A([3], ml_dtypes.float8_e4m3fn))),
+        safetensors(w=("F8_E4M3", A([2], ml_dtypes.float8_e4m3fn))),
+        "worst by 1 at [0]",
+    ),
+    ("a.csv", "x,y\n1,3\n", "x,y\n1,2\n", "a.csv[y]: 1 of 2 values differs, worst by 1 at row 2"),
+    ("a.csv", "x\n1\n", "x\n1\n2\n", "its count of rows is 2, not 3"),
+    ("a.csv", "1,2,3\n", "1,2\n", "row 1, column 3: 3, not nothing"),
+    ("a.csv", "", "x\n1\n", "its count of rows is 0, not 2"),
+    ("a.json", '{"a": [true]}', '{"a": [1]}', "a.json[a]: 1 of 1 values differs"),
+    ("a.json", "[[1]]", "[[1, 2]]", "its length at [0] is 1, not 2"),
+    ("a.json", str(10**400), "1.5", "not 1.5"),
+    ("stdout", "ok\nacc 0.8\n", "ok\nacc 0.9\n", "worst by 0.1 at line 2: 0.8, not 0.9"),
+    ("stdout", "1.001.2", "1.002.2", "'1.001.2', not '1.002.2'"),
+    ("stdout", "1e999", "2e999", "'1e999', not '2e999'"),
+    ("stdout", "a\n", "a\nb\n", "at line 2: nothing, not 'b'"),
+]
+UNTESTABLE = [
+    ("a.npy", A([{}]), A([{}]), "a pickle is never loaded"),
+    ("a.pkl", pickle.dumps(1), pickle.dumps(1), "is a pickle"),
+    ("a.npz", b"no zip", b"no zip", "a.npz is damaged"),
+    ("a.json", "{}", "{", "a.json is not JSON"),
+    ("a.npy", A([]), A([]), "no value to compare"),
+    ("stdout", "", "\n", "no value to compare"),
+    ("a.parquet", b"PAR1\0a", b"PAR1\0b", "a format that cannot be compared"),
+]
+
+
+@pytest.mark.parametrize(("name", "ours", "theirs"), SAME)
+def test_the_same_values_pass_however_they_are_written(tmp_path, name, ours, theirs):
+    found = verdict(tmp_path, {name: ours}, {name: theirs}, abs=0.01)
+    assert (found.status, found.reason) == ("pass", "")
+
+
+@pytest.mark.parametrize(("name", "ours", "theirs", "words"), DIFFERENT)
+def test_a_difference_fails_and_is_described(tmp_path, name, ours, theirs, words):
+    found = verdict(tmp_path, {name: ours}, {name: theirs}, abs=0.01)
+    assert (found.status, found.cause) == ("fail", "output")
+    assert words in found.reason
+
+
+@pytest.mark.parametrize(("name", "ours", "theirs", "words"), UNTESTABLE)
+def test_what_cannot_be_compared_is_an_error(tmp_path, name, ours, theirs, words):
+    found = verdict(tmp_path, {name: ours}, {name: theirs})
+    assert found.status == "error"
+    assert words in found.reason
+
+
+def test_outputs_come_in_the_order_of_saving(tmp_path):
+    def stages(shift):
+        return {"z.npz": {"scaled": GRID, "pca": GRID + shift}, "a/b.npy": GRID + shift}
+
+    found = verdict(tmp_path, stages(1), stages(0))
+    assert [(each.name, each.largest) for each in found.outputs] == [
+        ("z.npz[scaled]", 0),
+        ("z.npz[pca]", 1),
+        ("a/b.npy", 1),
+    ]
+    assert found.reason.startswith("z.npz[pca]: ")
+    assert found.failure.type == "z.npz[pca]"
+
+
+@pytest.mark.parametrize(("ours", "status"), [("1", "inconclusive"), ("9", "inconclusive")])
+def test_a_baseline_that_differs_from_itself_decides_nothing(tmp_path, ours, status):
+    found = verdict(tmp_path, {"stdout": ours}, {"stdout": "1"}, again={"stdout": "2"})
+    assert found.status == status
+    assert "the baseline differs from itself" in found.reason
+
+
+def test_a_glob_must_match_in_the_baseline_and_a_file_in_the_cell(tmp_path):
+    rules = [CompareRule("*.txt"), CompareRule("*.csv")]
+    both = {"a.txt": "1", "b.csv": "1"}
+    assert verdict(tmp_path / "a", both, {"a.txt": "1"}, rules=rules).status == "error"
+    assert (
+        verdict(tmp_path / "b", {"a.txt": "1"}, both, rules=rules).reason == "b.csv: it is missing"
+    )
+
+
+def test_a_name_beats_a_glob(tmp_path):
+    rules = [CompareRule("*"), CompareRule("a.txt", Tolerance(rel=0.1))]
+    assert verdict(tmp_path, {"a.txt": "1.1"}, {"a.txt": "1"}, rules=rules).status == "pass"
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.data())
+def test_chunks_and_memory_order_agree_with_numpy(tmp_path_factory, data):
+    shape = data.draw(arrays_of.array_shapes(max_side=4))
+    elements = st.sampled_from([0, 1, 1.25, -3, np.nan, np.inf])
+    pair = [data.draw(arrays_of.arrays("f4", shape, elements=elements)) for _ in "ab"]
+    ours, theirs = (np.array(each, order=data.draw(st.sampled_from("CF"))) for each in pair)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(arrays, "CHUNK_BYTES", 24)
+        found = verdict(tmp_path_factory.mktemp("c"), {"a.npy": ours}, {"a.npy": theirs}, rel=0.3)
+    close = np.isclose(ours, theirs, rtol=0.3, atol=0, equal_nan=True)
+    assert found.outputs[0].differing == (~close).sum()
+
+
+def test_only_keeping_stdout_changes_a_scenarios_digest():
+    def digest_with(*rules):
+        return scenario_digest(Scenario("s", ("true",), compare=rules), "files")
+
+    assert digest_with() == digest_with(CompareRule("*.npy")) != digest_with(CompareRule("stdout"))
