@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.resources import files
 
@@ -15,29 +15,21 @@ from harness.network import HostNetwork
 LABEL = "dev.repro-harness"
 """Marks the images and containers that the harness makes."""
 
-# Scripts from `in_image/` that the Dockerfile itself writes, so that it needs no build context.
-_HELPERS = {
-    "/usr/local/bin/with-host": "with-host",
-    "/usr/local/bin/install-wheels": "install-wheels",
-    "/opt/harness/install_conda.py": "install_conda.py",
-}
+_MOST_PACKAGES_NAMED = 4
 _UV = "install-wheels --require-hashes"
 _PIP = "python -m pip install --no-cache-dir --no-deps --require-hashes -r /dev/stdin"
 
 
 def render_dockerfile(recipe: Recipe) -> str:
     """Return the Dockerfile. That of a recipe's first steps is the beginning of the whole."""
-    helpers = {}
-    for path, name in _HELPERS.items():
-        helpers[path] = [line for line in in_image_script(name).splitlines() if _is_code(line)]
     template = _templates().get_template("Dockerfile.j2")
     text = template.render(
         recipe=recipe,
         label=LABEL,
         installer=_PIP if needs_pip(recipe.python) else _UV,
         index_urls={index.name: index.url for index in recipe.indexes},
-        tools=files("harness.image").joinpath("templates/tools.txt").read_text().split(),
-        helpers=helpers,
+        tools=files("harness.image").joinpath("templates/tools.txt").read_text().splitlines(),
+        code_of=_code_of,
     )
     return re.sub(r"\n{3,}", "\n\n", text).rstrip() + "\n"
 
@@ -64,8 +56,17 @@ def _by_index(packages: Iterable[Distribution]) -> list[tuple[str, list[Distribu
     return sorted(groups.items())
 
 
-def _is_code(line: str) -> bool:
-    return bool(line) and not line.startswith("# ")
+def _code_of(script: str) -> list[str]:
+    """Return a script's lines. The Dockerfile writes them out, so it needs no build context."""
+    lines = in_image_script(script).splitlines()
+    return [line for line in lines if line and not line.startswith("# ")]
+
+
+def _summary(packages: Sequence[Distribution]) -> str:
+    """Name a layer's packages, or count them if they are many."""
+    if len(packages) > _MOST_PACKAGES_NAMED:
+        return f"{len(packages)} Python packages"
+    return ", ".join(f"{package.name} {package.version}" for package in packages)
 
 
 def _one_line(text: str) -> str:
@@ -88,6 +89,7 @@ def _templates() -> jinja2.Environment:
         "conda_line": lambda package: f"{package.subdir}/{package.file} {package.sha256}",
         "requirement_line": requirement_line,
         "by_index": _by_index,
+        "summary": _summary,
         "kind": lambda step: type(step).__name__,
     }
     return templates

@@ -1,8 +1,10 @@
 # Rendered by the harness from lock.json. To change it, change the matrix.
 ARG BASE=debian:12-slim
 FROM ${BASE}
-RUN mkdir -p /opt/harness \
- && printf '%s\n' \
+
+# `with-host COMMAND` applies the mirrors and certificates of this host, if the base has them.
+# `install-wheels` installs the requirements on its input, and nothing else, with uv.
+RUN printf '%s\n' \
       '#!/bin/sh' \
       '[ ! -f /etc/harness/host.sh ] || . /etc/harness/host.sh' \
       'DEBIAN_FRONTEND=noninteractive exec "$@"' \
@@ -14,7 +16,20 @@ RUN mkdir -p /opt/harness \
       '/opt/harness/tools/bin/uv pip install --python "${UV_PYTHON:-/opt/env/bin/python}" \' \
       '  --no-python-downloads --no-config --no-cache --no-deps --compile-bytecode -r - "$@"' \
  > /usr/local/bin/install-wheels \
+ && chmod +x /usr/local/bin/with-host /usr/local/bin/install-wheels
+
+# The installers, uv and rattler, and Debian's Python to run them. A pinned image has none of them.
+RUN with-host apt-get update \
+ && with-host apt-get install -y --no-install-recommends ca-certificates python3-pip \
+ && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \
  && printf '%s\n' \
+      'uv==0.13.15 --hash=sha256:58264a947daa2a6da71cd7d63542c0cb3369e70aec905fa13d936d7c67c93b28 --hash=sha256:7f8d136d62775710dbcf4b00b784ffbee59151d6f6a68e5dc832505290fb4086' \
+      'py-rattler==0.30.0 --hash=sha256:01f325df4a174af9f7ebdc286f2c8dcda71f9719d2c3a96c8d6768aa76714a6d --hash=sha256:30b3a85d4b722cf4337834ccc6d614484de10ae95cb84e00582531f09147ed0a' \
+ | with-host /usr/bin/python3 -m pip install --no-cache-dir --no-deps --require-hashes \
+      --target /opt/harness/tools -r /dev/stdin
+
+# `install_conda.py` adds conda-forge packages to /opt/env, from lines of `SUBDIR/FILE SHA256`.
+RUN printf '%s\n' \
       'import asyncio' \
       'import glob' \
       'import os' \
@@ -35,14 +50,11 @@ RUN mkdir -p /opt/harness \
       '    options = {"show_progress": False, "client": r.Client.default_client()}' \
       '    asyncio.run(r.install(list(records.values()), "/opt/env", cache, **options))' \
       'os._exit(0)' \
- > /opt/harness/install_conda.py \
- && chmod +x /usr/local/bin/with-host /usr/local/bin/install-wheels \
- && with-host apt-get update \
- && with-host apt-get install -y --no-install-recommends ca-certificates python3-pip \
- && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \
- && with-host /usr/bin/python3 -m pip install --no-cache-dir --no-deps --target /opt/harness/tools uv==0.13.15 py-rattler==0.30.0
+ > /opt/harness/install_conda.py
+
 ENV PATH=/opt/env/bin:/usr/local/cuda/bin:$PATH LANG=C.UTF-8
 
+# Python 3.11.17, from conda-forge.
 RUN printf '%s\n' \
       'linux-64/_openmp_mutex-4.5-20_gnu.conda 1dd3fffd892081df9726d7eb7e0dea6198962ba775bd88842135a4ddb4deb3c9' \
       'linux-64/bzip2-1.0.8-hda65f42_10.conda 1a0d382c515ebf55f8ee1f38c8b81bc95af5c2acc42ad53b66bc5df932032f96' \
@@ -97,14 +109,17 @@ RUN site=/opt/env/lib/python3.11/site-packages \
  && for file in lib64/*.so.*; do [ ! -e $file ] || [ -e ${file%%.so.*}.so ] || ln -s ${file#*/} ${file%%.so.*}.so; done \
  && echo /usr/local/cuda/lib64 > /etc/ld.so.conf.d/cuda.conf && ldconfig
 
+# torch 2.1.2.
 RUN printf '%s\n' \
       'torch==2.1.2 --hash=sha256:a6ebbe517097ef289cc7952783588c72de071d4b15ce0f8b285093f0916b1162' \
  | with-host install-wheels --require-hashes
 
+# triton 2.1.0.
 RUN printf '%s\n' \
       'triton==2.1.0 --hash=sha256:919b06453f0033ea52c13eaf7833de0e57db3178d23d4e04f9fc71c4f2c32bf8' \
  | with-host install-wheels --require-hashes
 
+# 8 Python packages.
 RUN printf '%s\n' \
       'filelock==3.13.1 --hash=sha256:57dbda9b35157b05fb3e58ee91448612eb674172fab98ee235ccb0b5bee19a1c' \
       'fsspec==2023.12.2 --hash=sha256:d800d87f72189a745fa3d6b033b9dc4a34ad069f60ca60b943a63599f5501960' \
@@ -116,6 +131,7 @@ RUN printf '%s\n' \
       'typing-extensions==4.9.0 --hash=sha256:af72aea155e91adfc61c3ae9e0e342dbc0cba726d6cba4b6c72c1f34e47291cd' \
  | with-host install-wheels --require-hashes
 
+# 11 Python packages.
 RUN printf '%s\n' \
       'absl-py==2.1.0 --hash=sha256:526a04eadab8b4ee719ce68f204172ead1027549089702d99b9059f129ff1308' \
       'dm-tree==0.1.8 --hash=sha256:83b7764de0d855338abefc6e3ee9fe40d301668310aa3baea3f778ff051f4393' \
@@ -130,4 +146,5 @@ RUN printf '%s\n' \
       'rich==13.7.0 --hash=sha256:6da14c108c4866ee9520bbffa71f6fe3962e193b7da68720583850cd4548e235' \
  | with-host install-wheels --require-hashes
 
+# The variables under `env`.
 ENV KERAS_BACKEND="torch"

@@ -1,8 +1,10 @@
 # Rendered by the harness from lock.json. To change it, change the matrix.
 ARG BASE=debian:12-slim
 FROM ${BASE}
-RUN mkdir -p /opt/harness \
- && printf '%s\n' \
+
+# `with-host COMMAND` applies the mirrors and certificates of this host, if the base has them.
+# `install-wheels` installs the requirements on its input, and nothing else, with uv.
+RUN printf '%s\n' \
       '#!/bin/sh' \
       '[ ! -f /etc/harness/host.sh ] || . /etc/harness/host.sh' \
       'DEBIAN_FRONTEND=noninteractive exec "$@"' \
@@ -14,7 +16,20 @@ RUN mkdir -p /opt/harness \
       '/opt/harness/tools/bin/uv pip install --python "${UV_PYTHON:-/opt/env/bin/python}" \' \
       '  --no-python-downloads --no-config --no-cache --no-deps --compile-bytecode -r - "$@"' \
  > /usr/local/bin/install-wheels \
+ && chmod +x /usr/local/bin/with-host /usr/local/bin/install-wheels
+
+# The installers, uv and rattler, and Debian's Python to run them. A pinned image has none of them.
+RUN with-host apt-get update \
+ && with-host apt-get install -y --no-install-recommends ca-certificates python3-pip \
+ && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \
  && printf '%s\n' \
+      'uv==0.13.15 --hash=sha256:58264a947daa2a6da71cd7d63542c0cb3369e70aec905fa13d936d7c67c93b28 --hash=sha256:7f8d136d62775710dbcf4b00b784ffbee59151d6f6a68e5dc832505290fb4086' \
+      'py-rattler==0.30.0 --hash=sha256:01f325df4a174af9f7ebdc286f2c8dcda71f9719d2c3a96c8d6768aa76714a6d --hash=sha256:30b3a85d4b722cf4337834ccc6d614484de10ae95cb84e00582531f09147ed0a' \
+ | with-host /usr/bin/python3 -m pip install --no-cache-dir --no-deps --require-hashes \
+      --target /opt/harness/tools -r /dev/stdin
+
+# `install_conda.py` adds conda-forge packages to /opt/env, from lines of `SUBDIR/FILE SHA256`.
+RUN printf '%s\n' \
       'import asyncio' \
       'import glob' \
       'import os' \
@@ -35,14 +50,11 @@ RUN mkdir -p /opt/harness \
       '    options = {"show_progress": False, "client": r.Client.default_client()}' \
       '    asyncio.run(r.install(list(records.values()), "/opt/env", cache, **options))' \
       'os._exit(0)' \
- > /opt/harness/install_conda.py \
- && chmod +x /usr/local/bin/with-host /usr/local/bin/install-wheels \
- && with-host apt-get update \
- && with-host apt-get install -y --no-install-recommends ca-certificates python3-pip \
- && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \
- && with-host /usr/bin/python3 -m pip install --no-cache-dir --no-deps --target /opt/harness/tools uv==0.13.15 py-rattler==0.30.0
+ > /opt/harness/install_conda.py
+
 ENV PATH=/opt/env/bin:/usr/local/cuda/bin:$PATH LANG=C.UTF-8
 
+# Python 3.6.15, from conda-forge.
 RUN printf '%s\n' \
       'linux-64/_openmp_mutex-4.5-20_gnu.conda 1dd3fffd892081df9726d7eb7e0dea6198962ba775bd88842135a4ddb4deb3c9' \
       'noarch/ca-certificates-2026.10.18-hbd8a1cb_0.conda d65aa0c8990f34e1e86e6b505c8a149fea6cfbfcccef087a77c0bcb0b4fbe159' \
@@ -74,11 +86,13 @@ LABEL dev.repro-harness=true \
       org.opencontainers.image.description="Packages locked by version and hash, in /opt/env" \
       org.opencontainers.image.base.name="debian:12-slim"
 
+# tensorflow 1.13.2.
 RUN printf '%s\n' \
       'tensorflow==1.13.2 --hash=sha256:bb75f52b17221a3f90f9c4935169fc78b938c9a3e7e92edd3a4860cf12b87c3b' \
  | with-host install-wheels --require-hashes --no-compile-bytecode \
  && (python -m compileall -qq -j0 /opt/env/lib/python3.6/site-packages || true)
 
+# 18 Python packages.
 RUN printf '%s\n' \
       'astor==0.8.0 --hash=sha256:0e41295809baf43ae8303350e031aff81ae52189b6f881f36d623fa8b2f1960e' \
       'grpcio==1.22.0 --hash=sha256:561bca3b1bde6d6564306eb05848fd155136e9c3a25d2961129b1e2edba22fce' \

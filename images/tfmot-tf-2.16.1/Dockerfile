@@ -1,8 +1,10 @@
 # Rendered by the harness from lock.json. To change it, change the matrix.
 ARG BASE=debian:12-slim
 FROM ${BASE}
-RUN mkdir -p /opt/harness \
- && printf '%s\n' \
+
+# `with-host COMMAND` applies the mirrors and certificates of this host, if the base has them.
+# `install-wheels` installs the requirements on its input, and nothing else, with uv.
+RUN printf '%s\n' \
       '#!/bin/sh' \
       '[ ! -f /etc/harness/host.sh ] || . /etc/harness/host.sh' \
       'DEBIAN_FRONTEND=noninteractive exec "$@"' \
@@ -14,7 +16,20 @@ RUN mkdir -p /opt/harness \
       '/opt/harness/tools/bin/uv pip install --python "${UV_PYTHON:-/opt/env/bin/python}" \' \
       '  --no-python-downloads --no-config --no-cache --no-deps --compile-bytecode -r - "$@"' \
  > /usr/local/bin/install-wheels \
+ && chmod +x /usr/local/bin/with-host /usr/local/bin/install-wheels
+
+# The installers, uv and rattler, and Debian's Python to run them. A pinned image has none of them.
+RUN with-host apt-get update \
+ && with-host apt-get install -y --no-install-recommends ca-certificates python3-pip \
+ && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \
  && printf '%s\n' \
+      'uv==0.13.15 --hash=sha256:58264a947daa2a6da71cd7d63542c0cb3369e70aec905fa13d936d7c67c93b28 --hash=sha256:7f8d136d62775710dbcf4b00b784ffbee59151d6f6a68e5dc832505290fb4086' \
+      'py-rattler==0.30.0 --hash=sha256:01f325df4a174af9f7ebdc286f2c8dcda71f9719d2c3a96c8d6768aa76714a6d --hash=sha256:30b3a85d4b722cf4337834ccc6d614484de10ae95cb84e00582531f09147ed0a' \
+ | with-host /usr/bin/python3 -m pip install --no-cache-dir --no-deps --require-hashes \
+      --target /opt/harness/tools -r /dev/stdin
+
+# `install_conda.py` adds conda-forge packages to /opt/env, from lines of `SUBDIR/FILE SHA256`.
+RUN printf '%s\n' \
       'import asyncio' \
       'import glob' \
       'import os' \
@@ -35,14 +50,11 @@ RUN mkdir -p /opt/harness \
       '    options = {"show_progress": False, "client": r.Client.default_client()}' \
       '    asyncio.run(r.install(list(records.values()), "/opt/env", cache, **options))' \
       'os._exit(0)' \
- > /opt/harness/install_conda.py \
- && chmod +x /usr/local/bin/with-host /usr/local/bin/install-wheels \
- && with-host apt-get update \
- && with-host apt-get install -y --no-install-recommends ca-certificates python3-pip \
- && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \
- && with-host /usr/bin/python3 -m pip install --no-cache-dir --no-deps --target /opt/harness/tools uv==0.13.15 py-rattler==0.30.0
+ > /opt/harness/install_conda.py
+
 ENV PATH=/opt/env/bin:/usr/local/cuda/bin:$PATH LANG=C.UTF-8
 
+# Python 3.11.17, from conda-forge.
 RUN printf '%s\n' \
       'linux-64/_openmp_mutex-4.5-20_gnu.conda 1dd3fffd892081df9726d7eb7e0dea6198962ba775bd88842135a4ddb4deb3c9' \
       'linux-64/bzip2-1.0.8-hda65f42_10.conda 1a0d382c515ebf55f8ee1f38c8b81bc95af5c2acc42ad53b66bc5df932032f96' \
@@ -72,10 +84,12 @@ LABEL dev.repro-harness=true \
       org.opencontainers.image.description="Packages locked by version and hash, in /opt/env" \
       org.opencontainers.image.base.name="debian:12-slim"
 
+# tensorflow-cpu 2.16.1.
 RUN printf '%s\n' \
       'tensorflow-cpu==2.16.1 --hash=sha256:8fde4a1a1515f3099119c2d71e1653aa6e7ae81ec58b7cb045cab5e5bb147b8b' \
  | with-host install-wheels --require-hashes
 
+# 37 Python packages.
 RUN printf '%s\n' \
       'absl-py==1.4.0 --hash=sha256:0d3fe606adfa4f7db64792dd4c7aee4ee0c38ab75dfd353b7a83ed3e957fcb47' \
       'astunparse==1.6.3 --hash=sha256:c2652417f2c8b5bb325c885ae329bdf3f86424075c4fd1a128674bc6fba4b8e8' \
@@ -116,6 +130,7 @@ RUN printf '%s\n' \
       'wrapt==1.16.0 --hash=sha256:6906c4100a8fcbf2fa735f6059214bb13b97f75b1a61777fcf6432121ef12ef1 --hash=sha256:72554a23c78a8e7aa02abbd699d129eead8b147a23c56e08d08dfc29cfdddca1' \
  | with-host install-wheels --require-hashes
 
+# dm-tree 0.1.8, tensorflow-model-optimization 0.7.5.
 RUN printf '%s\n' \
       'dm-tree==0.1.8 --hash=sha256:83b7764de0d855338abefc6e3ee9fe40d301668310aa3baea3f778ff051f4393' \
       'tensorflow-model-optimization==0.7.5 --hash=sha256:cfd188188e860d2e3994185a423677888a5e042dfa4fb7f9611e9fa3cf990fc9' \

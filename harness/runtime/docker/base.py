@@ -65,7 +65,8 @@ class Bases:
         with host_lock(f"host-{content}"):
             if not self._engine.find_image(tag):
                 dockerfile = f"FROM {base.id}\nLABEL {LABEL}=true\nCOPY host /etc/harness\n"
-                build_image(self._engine, BuildRequest(dockerfile, context, tag=tag))
+                request = BuildRequest(dockerfile, context, tag=tag, platform=platform)
+                build_image(self._engine, request)
                 if (name, platform) == (DEFAULT_BASE, DEFAULT_PLATFORM):
                     self._engine.tag(tag, LOCAL_BASE)
         return tag

@@ -80,6 +80,7 @@ class Builder:
                 arguments={"BASE": base, **self._network.step_variables(indexes)},
                 network=self._network.docker_network(indexes),
                 tag=tag if count == len(recipe.steps) else None,
+                platform=recipe.platform,
             )
             key = digest(base, request.dockerfile)[:24]
             with host_lock(f"step-{key}"):

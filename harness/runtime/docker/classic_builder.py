@@ -20,6 +20,8 @@ class BuildRequest:
     arguments: Mapping[str, str] = field(default_factory=dict)
     network: str = "default"
     tag: str | None = None
+    platform: str | None = None
+    """Without it, `FROM` and the cache look only for images of the engine's own architecture."""
 
 
 def build_image(engine: Engine, request: BuildRequest) -> str:
@@ -34,6 +36,7 @@ def build_image(engine: Engine, request: BuildRequest) -> str:
             tag=request.tag,
             buildargs=dict(request.arguments),
             network_mode=request.network,
+            platform=request.platform,
             rm=True,
             forcerm=True,
             decode=True,
