@@ -1,11 +1,12 @@
 """An installed environment: what it really holds, and whether that is what its lock says."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from packaging.utils import canonicalize_version
 
-from harness.errors import BuildError
+from harness.errors import BuildError, HarnessError, host_error
 from harness.image.project import Checkout
 from harness.lock.model import Lock
 from harness.lock.pypi import clash_error
@@ -24,6 +25,23 @@ class Inventory(Document):
     debian: dict[str, str]
     clashes: dict[str, str]
     """Names, joined by spaces, to one module that each of them ships differently."""
+    debian_sources: dict[str, str] = {}
+    """The source package of each Debian package that is not named after it."""
+    distro: str = ""
+    """Such as `debian-12`."""
+    bundled: tuple[tuple[str, str], ...] = ()
+    """The name and version of each Python package that another carries inside it."""
+    variant: str = ""
+    """A digest of the image's variables, its parts of CUDA, and the files built from a folder."""
+
+    def is_same_environment(self, other: "Inventory") -> bool:
+        """Whether both are builds of one environment, whatever updates Debian has had between."""
+        return (
+            (self.python, self.packages, self.conda) == (other.python, other.packages, other.conda)
+            and self.debian.keys() == other.debian.keys()
+            # An earlier release recorded no variant.
+            and (self.variant == other.variant or not (self.variant and other.variant))
+        )
 
 
 @dataclass(frozen=True)
@@ -73,6 +91,22 @@ class Identity:
         if self.classic and other.classic and self.id != other.id:
             return False
         return self.content == other.content
+
+
+def explain_failed_step(log: str) -> HarnessError:
+    """Return the error, with its remedy, for the output of an install that failed."""
+    if trouble := host_error(log):
+        return trouble
+    if re.search("Hash mismatch|DO NOT MATCH THE HASHES", log):
+        cause = "The index serves another file than the one in the lock."
+        remedy = "If the lock was made from another index or mirror, run `harness lock --upgrade`."
+        return BuildError(cause, remedy, details=log)
+    if missing := re.search(r"Unable to locate package (\S+)", log):
+        return BuildError(f"Debian has no package {missing[1]}.", "Check `apt`.", details=log)
+    if source := re.search(r"Failed to (?:download and )?build `([^`]+)`", log):
+        remedy = "Choose a Python that it has wheels for, or add what it needs under `apt` (g++)."
+        return BuildError(f"{source[1]} could not be built from source.", remedy, details=log)
+    return BuildError("A build step failed.", "Its output is in the log.", details=log)
 
 
 def checked_build(environment: Environment, lock: Lock, image: Image) -> Build:
@@ -128,7 +162,8 @@ def _differences(inventory: Inventory, lock: Lock, has_project: bool) -> Iterato
 
 def _unlocked(inventory: Inventory, lock: Lock) -> list[str]:
     """Return the installed Python packages that neither the lock nor conda accounts for."""
-    return sorted(inventory.packages.keys() - _wheels(lock).keys() - set(inventory.from_conda))
+    # A pinned image has the pip that its Python bundles.
+    return sorted(inventory.packages.keys() - {*_wheels(lock), *inventory.from_conda, "pip"})
 
 
 def _wheels(lock: Lock) -> dict[str, str]:

@@ -1,17 +1,15 @@
 """Building a recipe into an image that is tagged by its content, and reading what it holds."""
 
-import re
 from contextlib import suppress
 from datetime import UTC, datetime
-from importlib.resources import files
 from pathlib import Path
 
 import platformdirs
 
-from harness.errors import BadFile, BuildError, EngineError, HarnessError, HostError, host_error
+from harness.errors import BadFile, BuildError, EngineError, HostError, host_error
 from harness.events import Listener, activity
-from harness.image.dockerfile import render_dockerfile, requirement_line
-from harness.image.model import Image, Inventory
+from harness.image.dockerfile import in_image_script, render_dockerfile, requirement_line
+from harness.image.model import Image, Inventory, explain_failed_step
 from harness.image.recipe import Recipe, SourceStep, Step
 from harness.lock.project import read_build_system
 from harness.lock.sandbox import PackagingTools
@@ -131,21 +129,6 @@ class Builder:
             )
 
 
-def explain_failed_step(log: str) -> HarnessError:
-    if trouble := host_error(log):
-        return trouble
-    if re.search("Hash mismatch|DO NOT MATCH THE HASHES", log):
-        cause = "The index serves another file than the one in the lock."
-        remedy = "If the lock was made from another index or mirror, run `harness lock --upgrade`."
-        return BuildError(cause, remedy, details=log)
-    if missing := re.search(r"Unable to locate package (\S+)", log):
-        return BuildError(f"Debian has no package {missing[1]}.", "Check `apt`.", details=log)
-    if source := re.search(r"Failed to (?:download and )?build `([^`]+)`", log):
-        remedy = "Choose a Python that it has wheels for, or add what it needs under `apt` (g++)."
-        return BuildError(f"{source[1]} could not be built from source.", remedy, details=log)
-    return BuildError("A build step failed.", "Its output is in the log.", details=log)
-
-
 def inspect_image(
     engine: Engine, reference: str, base: str | None = None, fresh: bool = False
 ) -> Image:
@@ -162,14 +145,11 @@ def take_inventory(engine: Engine, image_id: str) -> Inventory:
     kept = _cache_file(image_id)
     with suppress(BadFile, OSError):
         inventory = Inventory.read(kept)
-        kept.touch()
-        return inventory
-    script = {
-        "inventory.py": files("harness.runtime.docker")
-        .joinpath("in_image/inventory.py")
-        .read_bytes()
-    }
-    command = ["/usr/bin/python3", "-I", "-W", "ignore", f"{UPLOADS}/inventory.py"]
+        if inventory.variant:  # an earlier release listed less
+            kept.touch()
+            return inventory
+    script = {"inventory.py": in_image_script("inventory.py").encode()}
+    command = ["/opt/env/bin/python", "-E", "-S", "-W", "ignore", f"{UPLOADS}/inventory.py"]
     done = run_once(engine, ContainerSpec(image_id, command, files=script))
     if done.exit_code:
         error = BuildError("The image's packages could not be listed.", details=done.output)
