@@ -132,7 +132,14 @@ class Failure(Record):
         if not text and self.type == "AssertionError" and self.frames:
             text = self.frames[-1].source
         parts = [part for part in (self.type, text) if part]
-        return shortened(": ".join(parts), _MAX_SUMMARY)
+        summary = shortened(": ".join(parts), _MAX_SUMMARY)
+        return f"{summary} ({self.notebook_cell})" if self.notebook_cell else summary
+
+    @property
+    def notebook_cell(self) -> str:
+        """The cell that a notebook was running, such as `cell 3`, or else nothing."""
+        cells = (re.fullmatch(r"<notebook>/cell-(\d+)\.py", frame.file) for frame in self.frames)
+        return next((f"cell {match[1]}" for match in cells if match), "")
 
 
 class TestResult(Record):

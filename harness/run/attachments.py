@@ -12,6 +12,8 @@ from pathlib import Path
 
 from harness.errors import HostError
 from harness.matrix.model import Attachment, Scenario
+from harness.notebook import is_notebook
+from harness.run.notebook import is_notebook_file, render_program, runnable_code
 from harness.stored import digest
 from harness.tree import UnusableFile, attached_under, content_digest
 
@@ -80,8 +82,21 @@ def script_file(scenario: Scenario) -> Path | None:
     return scenario.script.source if scenario.script else None
 
 
+def notebook_file(scenario: Scenario) -> Path | None:
+    """Return the script on the host, if it is a notebook."""
+    path = script_file(scenario)
+    return path if path and is_notebook_file(path) else None
+
+
+def notebook_program(scenario: Scenario, records: str = "") -> str | None:
+    """Return the Python program that runs in place of the script, if that is a notebook."""
+    if scenario.script and (path := notebook_file(scenario)):
+        return render_program(runnable_code(path), scenario.script.target, records)
+    return None
+
+
 def check_attachments(scenario: Scenario) -> None:
-    """Raise `UnusableFile` if a file cannot be attached, or the script is no Python script."""
+    """Raise `UnusableFile` if a file cannot be attached, or the script cannot be run."""
     if not scenario.snapshot:
         all_attached(scenario)
     if script := script_file(scenario):
@@ -116,6 +131,9 @@ def _expand(scenario: Scenario, attachments: Iterable[Attachment]) -> dict[str, 
 
 def _check_script(path: Path) -> None:
     """Refuse what Python would reject, or run to no effect, whatever the environment holds."""
+    if is_notebook_file(path):
+        runnable_code(path)
+        return
     if path.suffix == ".pyc" or _is_zip_application(path):
         return
     with path.open("rb") as file:
@@ -135,9 +153,8 @@ def _is_zip_application(archive: Path) -> bool:
 
 def _format_problem(source: bytes, suffix: str) -> tuple[str, str] | None:
     """If it is another kind of file, say which, and give the remedy."""
-    if suffix == ".ipynb" or re.match(rb'\s*\{\s*"(cells|nbformat|metadata)"\s*:', source):
-        remedy = "Convert it with `jupyter nbconvert --to script`, and name the result."
-        return "is a notebook, not a Python script", remedy
+    if is_notebook(source[:1000].decode(errors="replace")):
+        return "is a notebook", "Give it a name that ends in .ipynb."
     if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "is saved as UTF-16, which Python cannot read", "Save it as UTF-8."
     if b"\0" in source:

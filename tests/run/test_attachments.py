@@ -125,7 +125,6 @@ def test_a_projects_source_follows_only_its_own_links(project):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.ipynb", b'{"cells": []}', "notebook"),
         ("a.py", b'\xef\xbb\xbf{\r\n "cells": []}', "notebook"),
         ("a.py", b"import os\n!pip install six\n", "command on line 2"),
         ("a.sh", b"exit\n", "not a Python script"),

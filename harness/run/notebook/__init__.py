@@ -1,0 +1,44 @@
+"""The program that runs a notebook's cells, with nothing but the environment's Python."""
+
+import re
+from importlib.resources import files
+from pathlib import Path
+
+from harness.notebook import BadNotebook, Code, load_notebook
+
+
+def is_notebook_file(path: Path) -> bool:
+    return path.suffix.lower() == ".ipynb"
+
+
+def runnable_code(path: Path) -> Code:
+    """Return the notebook's code, or raise `BadNotebook` if it cannot all run, or does nothing."""
+    code = load_notebook(path).code()
+    if code.refused:
+        cause = f"The notebook {path.name} has magics that cannot run: {', '.join(code.refused)}."
+        raise BadNotebook(cause, "Remove them, or write them in Python.")
+    if not any(_does_something(python) for _, python in code.cells):
+        cause = f"The notebook {path.name} holds no code to run."
+        raise BadNotebook(cause, "Name the notebook that reproduces the bug.")
+    return code
+
+
+def render_program(code: Code, target: str, records: str) -> str:
+    """Return one Python file that holds the cells and their runner.
+
+    `target` is the notebook's path in the working folder. `records`, unless empty, is the folder
+    where the runner says why a run tested nothing.
+    """
+    lines = ["# The notebook's code cells, and below them the program that runs them.", "CELLS = ["]
+    for cell, python in code.cells:
+        if _does_something(python):
+            lines.append(f"    ({cell.number}, [")
+            lines += [f"        u{line!a}," for line in python.split("\n")]
+            lines.append("    ]),")
+    lines += ["]", f"NOTEBOOK = {target!a}", f"RECORDS = {records!a}", ""]
+    runner = files("harness.run.notebook") / "in_image" / "runner.py"
+    return "\n".join([*lines, runner.read_text("utf-8")])
+
+
+def _does_something(python: str) -> bool:
+    return not all(re.fullmatch(r"\s*(pass|#.*)?", line) for line in python.split("\n"))
