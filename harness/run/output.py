@@ -8,9 +8,11 @@ from typing import IO
 from pydantic import ValidationError
 
 from harness.run.ending import LauncherReport
-from harness.run.job import MAX_OUTPUT_BYTES, MAX_RECORD_BYTES
+from harness.run.job import MAX_OUTPUT_BYTES, MAX_RECORD_BYTES, STDOUT_FILE
 
 MAX_OUTPUT_FILES = 20_000
+STDOUT_MEMBER = "/stdout"
+"""The archive's entry for standard output, where the job keeps it."""
 # JSON can spend six bytes on one byte of a record.
 _MAX_REPORT_BYTES = 6 * MAX_RECORD_BYTES + (1 << 20)
 
@@ -27,14 +29,18 @@ def read_report(channel: IO[bytes]) -> LauncherReport | None:
         return None
 
 
-def unpack_output(channel: IO[bytes], folder: Path) -> None:
-    """Write the regular files and folders, with plain permissions, and nothing outside `folder`."""
+def unpack_output(channel: IO[bytes], folder: Path) -> tuple[str, ...]:
+    """Write the regular files and folders into `folder`, and standard output beside it.
+
+    Return the files' names, in the order in which the scenario saved them.
+    """
     folder.mkdir(parents=True)
     start = channel.tell()
     if not channel.read(1):  # an empty folder is sent as no archive at all
-        return
+        return ()
     channel.seek(start)
     size = 0
+    names: list[str] = []
     try:
         with tarfile.open(fileobj=channel, mode="r|") as archive:
             for count, entry in enumerate(archive):
@@ -42,13 +48,23 @@ def unpack_output(channel: IO[bytes], folder: Path) -> None:
                 if count >= MAX_OUTPUT_FILES or size > MAX_OUTPUT_BYTES:
                     raise UnfitOutput(f"it holds more than {MAX_OUTPUT_FILES:,} files or 1 GiB")
                 name = PurePosixPath(entry.name)
-                if name.is_absolute() or ".." in name.parts:
+                if entry.name == STDOUT_MEMBER:
+                    _extract(archive, entry, folder.with_name(STDOUT_FILE))
+                elif name.is_absolute() or ".." in name.parts:
                     continue
-                if entry.isdir():
+                elif entry.isdir():
                     (folder / name).mkdir(parents=True, exist_ok=True)
-                elif entry.isfile() and (content := archive.extractfile(entry)):
-                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                    with (folder / name).open("wb") as file:
-                        shutil.copyfileobj(content, file)
+                elif entry.isfile():
+                    _extract(archive, entry, folder / name)
+                    names.append(str(name))
     except (tarfile.TarError, RecursionError) as error:
         raise UnfitOutput(str(error)) from error
+    return tuple(names)
+
+
+def _extract(archive: tarfile.TarFile, entry: tarfile.TarInfo, path: Path) -> None:
+    """Write a regular file, with plain permissions."""
+    if entry.isfile() and (content := archive.extractfile(entry)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            shutil.copyfileobj(content, file)

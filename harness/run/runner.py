@@ -62,7 +62,7 @@ def observe(
     patterns = {rule.name: rule.pattern for rule in scenario.metrics if rule.pattern}
     transcript = Transcript(scenario.symptom, patterns, scenario.command)
     try:
-        end, report = _run(start, job, transcript, folder / "output", emulated=emulated)
+        end, report, outputs = _run(start, job, transcript, folder / "output", emulated=emulated)
     except OSError as error:
         cause = f"The run could not be stored: {error.strerror}."
         raise HostError(cause, "Check that the disk has room.") from error
@@ -92,6 +92,7 @@ def observe(
         symptom=None if symptom is None else mask(symptom),
         failure=failure,
         tests=tests,
+        outputs=outputs,
         metrics=transcript.metrics | measures,
         unreadable_metrics={name: mask(printed) for name, printed in transcript.unreadable.items()},
         tail=log[-_TAIL_LENGTH:],
@@ -108,19 +109,22 @@ def _run(
     output: Path,
     *,
     emulated: bool,
-) -> tuple[End, LauncherReport]:
-    """Run the job into `transcript` and `output`. The report is empty if none came back."""
+) -> tuple[End, LauncherReport, tuple[str, ...]]:
+    """Run the job into `transcript` and `output`, and list the files that it saved there.
+
+    The report is empty if none came back.
+    """
     with tempfile.TemporaryFile() as channel:
         with start(job) as process:
             report = _follow(process, transcript, channel)
         if isinstance(report, End):
-            return report, LauncherReport()
+            return report, LauncherReport(), ()
         try:
-            unpack_output(channel, output)
+            outputs = unpack_output(channel, output)
         except UnfitOutput as reason:
-            return fault(f"the output folder could not be kept: {reason}"), report
+            return fault(f"the output folder could not be kept: {reason}"), report, ()
     through_shell = job.scenario.command[:2] == SHELL
-    return end_of(report, through_shell=through_shell, emulated=emulated), report
+    return end_of(report, through_shell=through_shell, emulated=emulated), report, outputs
 
 
 def _untested(scenario: Scenario, end: End, seen: CommandReport, log: str) -> str | None:

@@ -1,225 +1,443 @@
-"""Process 1 of a cell's container. It runs under Debian's Python, not the environment's.
+"""Runs one scenario and reports on it. It runs under the environment's Python, 2.7 and later.
 
+`job.json`, beside this file, says what to run and where; `harness/run/launch.py` writes it.
 Standard output carries all that the scenario prints. Standard error carries one line of JSON
 about how it ended, and then a tar archive of its output folder.
 """
 
+# ruff: noqa: E402
+
+import sys
+
+UPLOADS = sys.path.pop(0)  # this file's folder, from which nothing must be imported
+
 import ctypes
+import errno
 import glob
 import itertools
 import json
 import os
+import select
 import signal
-import sys
+import subprocess
+import threading
 import time
 
-PR_SET_DUMPABLE = 4
+PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 1, 4, 36
 PROBE_SECONDS = 900
-MAX_OUTPUT_FILES = 20_000  # the host refuses more
-WORK, OUTPUT, RECORDS = "/work", "/output", "/records"
-HOME, UPLOADS, ENVIRONMENT = "/home/scenario", "/harness", "/opt/env"
-# Debian's own tools, such as gdb, may use Debian's Python. The scenario's code may not.
+MEMORY_POLL_SECONDS = 0.1
+MAX_OUTPUT_FILES = 20000  # the host refuses more
+STDOUT_MEMBER = "/stdout"  # absolute, so that no output file has this name
+# The system's own tools, such as gdb, may use the system's Python. The scenario's code may not.
 SYSTEM_PYTHON_GUARD = """
 import sys
 program = (getattr(sys, "argv", None) or [""])[0]
 if sys.prefix == "/usr" and program and (not program.startswith("/usr/") or "/pip" in program):
-    with open("/records/refused", "w") as file:
+    with open(REFUSED, "w") as file:
         file.write(
             "it ran the image's /usr/bin/python3, which is not the environment's Python: "
             "use `python`, or `#!/usr/bin/env python` in a script"
         )
 """
 
+clock = getattr(time, "monotonic", time.time)
+to_bytes = getattr(os, "fsencode", str)
+prctl = ctypes.CDLL(None).prctl
+
+
+def native(value):
+    """Convert JSON's strings to those that reach the system as UTF-8, whatever the locale."""
+    if isinstance(value, dict):
+        return {native(key): native(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [native(each) for each in value]
+    if not isinstance(value, type("".encode().decode())):
+        return value
+    if sys.version_info[0] == 2:
+        return value.encode("utf-8")
+    return os.fsdecode(value.encode("utf-8", "surrogateescape"))
+
+
+def read(path):
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def write(path, content, mode=0o644):
+    make_folder(os.path.dirname(path))
+    with open(path, "wb") as file:
+        file.write(to_bytes(content))
+    os.chmod(path, mode)
+
+
+def copy(source, target):
+    with open(source, "rb") as old, open(target, "wb") as new:
+        for block in iter(lambda: old.read(1 << 20), b""):
+            new.write(block)
+    os.chmod(target, os.stat(source).st_mode)
+
+
+def make_folder(path):
+    if not os.path.isdir(path):
+        os.makedirs(path)
+
+
+def write_all(descriptor, data):
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
+# Setting up the scenario's folders and variables.
+
 
 def prepare(job):
-    copy_attachments(job["links"])
+    paths = job["paths"]
+    copy_attachments(paths, job["links"])
     restore_locale()
-    if f"{ENVIRONMENT}/bin" not in os.environ.get("PATH", "").split(":"):
-        prepend("PATH", f"{ENVIRONMENT}/bin")  # or `python3` would be Debian's
-    fill_user_site()
-    guard_system_python()
+    os.environ.update(job["variables"])
+    programs = paths["environment"] + "/bin"
+    if programs not in os.environ.get("PATH", "").split(":"):
+        prepend("PATH", programs)  # or `python3` would be the system's
+    fill_user_site(paths)
+    guard_system_python(paths["records"])
     # Without time zone files, the C library takes any `TZ` for UTC.
     if not os.path.isdir("/usr/share/zoneinfo"):
-        os.environ.setdefault("TZDIR", f"{ENVIRONMENT}/share/zoneinfo")
+        os.environ.setdefault("TZDIR", paths["environment"] + "/share/zoneinfo")
     for name, (value, separator) in job["prepend"].items():
         prepend(name, value, separator)
     # A login shell, as in `bash -lc`, reads /etc/profile, which resets PATH.
-    path = os.environ["PATH"].replace("'", "'\\''")
-    write(f"{HOME}/.profile", f"export PATH='{path}'\n")
-    os.chdir(WORK)
+    write(paths["home"] + "/.profile", "export PATH=%s\n" % quoted(os.environ["PATH"]))
+    os.chdir(paths["work"])
 
 
-def copy_attachments(links):
-    for parent, _, names in [*os.walk(f"{UPLOADS}/work"), *os.walk(f"{UPLOADS}/input")]:
-        folder = parent[len(UPLOADS) :]
-        os.makedirs(folder, exist_ok=True)
-        for name in names:
-            copy(os.path.join(parent, name), os.path.join(folder, name))
+def copy_attachments(paths, links):
+    for part in ("work", "input"):
+        source = os.path.join(UPLOADS, part)
+        for parent, _, names in os.walk(source):
+            folder = paths[part] + parent[len(source) :]
+            make_folder(folder)
+            for name in names:
+                copy(os.path.join(parent, name), os.path.join(folder, name))
     for target, source in links.items():
-        path = os.path.join(WORK, target)
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+        path = os.path.join(paths["work"], target)
+        make_folder(os.path.dirname(path))
         os.symlink(source, path)
 
 
 def restore_locale():
     """Undo the LC_CTYPE that this Python sets under `LANG=C`. It would hide encoding bugs."""
     os.environ.pop("LC_CTYPE", None)
-    with open("/proc/self/environ", "rb") as file:
-        for entry in file.read().split(b"\0"):
-            name, _, value = entry.partition(b"=")
-            if name == b"LC_CTYPE":
-                os.environb[name] = value
+    for entry in read("/proc/self/environ").split(b"\0"):
+        if entry.startswith(b"LC_CTYPE="):
+            os.environ["LC_CTYPE"] = native(entry.decode("utf-8").partition("=")[2])
 
 
-def fill_user_site():
+def fill_user_site(paths):
     """Have every Python load the helpers' `.pth` files, and find pip.
 
     The user's site folder outlasts `PYTHONPATH=src python ...`, and stays out of a new venv.
     """
-    python = os.path.realpath(f"{ENVIRONMENT}/bin/python")
-    version = os.path.basename(python)[len("python") :]
-    base = os.environ.setdefault("PYTHONUSERBASE", f"{HOME}/.local")
-    site = f"{base}/lib/python{version}/site-packages"
-    os.makedirs(site, exist_ok=True)
-    for path in glob.glob(f"{UPLOADS}/helpers/*.pth"):
-        copy(path, os.path.join(site, os.path.basename(path)))
-    if not os.path.isdir(f"{ENVIRONMENT}/lib/python{version}/site-packages/pip"):
-        write(f"{site}/pip.pth", f"{UPLOADS}/site\n")
-        provide_pip_commands(python, version, f"{base}/bin")
+    version = "%d.%d" % sys.version_info[:2]
+    base = os.environ.setdefault("PYTHONUSERBASE", paths["home"] + "/.local")
+    site = "%s/lib/python%s/site-packages" % (base, version)
+    make_folder(site)
+    helpers = UPLOADS + "/helpers"
+    for name in os.listdir(helpers) if os.path.isdir(helpers) else ():
+        if name.endswith(".pth"):
+            copy(os.path.join(helpers, name), os.path.join(site, name))
+    if not os.path.isdir("%s/lib/python%s/site-packages/pip" % (paths["environment"], version)):
+        write(site + "/pip.pth", UPLOADS + "/site\n")
+        provide_pip_commands(version, base + "/bin")
 
 
-def provide_pip_commands(python, version, folder):
-    """Put a `pip` that acts on the environment ahead of Debian's."""
-    search = f"{UPLOADS}/site${{PYTHONPATH:+:$PYTHONPATH}}"
-    script = f'#!/bin/sh\nPYTHONPATH="{search}" exec {python} -m pip "$@"\n'
+def provide_pip_commands(version, folder):
+    """Put a `pip` that acts on the environment ahead of the system's."""
+    search = quoted(UPLOADS + "/site") + '"${PYTHONPATH:+:$PYTHONPATH}"'
+    script = '#!/bin/sh\nPYTHONPATH=%s exec %s -m pip "$@"\n' % (search, quoted(sys.executable))
     for name in ("pip", "pip" + version[:1], "pip" + version):
-        write(f"{folder}/{name}", script, 0o755)
+        write(os.path.join(folder, name), script, 0o755)
     prepend("PATH", folder)
 
 
-def guard_system_python():
-    """Refuse a run that tests this Python by mistake, as `#!/usr/bin/python3` would."""
-    version = "%d.%d" % sys.version_info[:2]
-    site = f"{os.environ['PYTHONUSERBASE']}/lib/python{version}/site-packages"
-    write(f"{site}/system-python.pth", f"import sys; exec({SYSTEM_PYTHON_GUARD!r}, {{}})\n")
+def guard_system_python(records):
+    """Refuse a run that tests the system's Python by mistake, as `#!/usr/bin/python3` would."""
+    names = {"REFUSED": records + "/refused"}
+    line = "import sys; exec(%r, %r)\n" % (SYSTEM_PYTHON_GUARD, names)
+    for library in glob.glob("/usr/lib/python3.*"):
+        site = "%s/lib/%s/site-packages" % (os.environ["PYTHONUSERBASE"], os.path.basename(library))
+        write(site + "/system-python.pth", line)
 
 
 def prepend(name, value, separator=":"):
     os.environ[name] = separator.join(filter(None, [value, os.environ.get(name)]))
 
 
-def write(path, text, mode=0o644):
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    with open(path, "wb") as file:
-        file.write(os.fsencode(text))
-    os.chmod(path, mode)
+def quoted(text):
+    return "'%s'" % text.replace("'", "'\\''")
 
 
-def copy(source, target):
-    with open(source, "rb") as old, open(target, "wb") as new:
-        while block := old.read(1 << 20):
-            new.write(block)
-    os.chmod(target, os.stat(source).st_mode)
+# Running the command, and stopping what it started.
 
 
-def run(command, seconds, output):
-    """Run it to its end, then kill and count whatever it left running."""
-    expired = []
+def owns_every_process():
+    """Whether this is process 1 of a PID namespace, where all others are the scenario's."""
+    return os.getpid() == 1
 
-    def expire(*_):
-        expired.append(True)
-        kill_all()
 
-    redirect = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
-    began = time.monotonic()
-    ignored_by_python = [signal.SIGPIPE, signal.SIGXFSZ]
-    child = os.posix_spawnp(
-        command[0],
-        command,
-        os.environ,
-        file_actions=redirect,
-        setsigdef=ignored_by_python,
-        setpgroup=0,  # signalling this process's group, number 1, would mean "every process"
-    )
-    signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    ending = {"cpu_seconds": 0, "peak_memory_mb": 0}
+def take_charge():
+    """Keep the scenario from writing the report, and its processes from outliving this one."""
+    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # which process 1 does not receive
+    if not owns_every_process():
+        if os.readlink("/proc/self") != str(os.getpid()):
+            raise OSError("/proc lists another PID namespace, so its processes cannot be found")
+        prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # orphans become children, even after `setsid`
+        signal.signal(signal.SIGTERM, abandon)
+        prctl(PR_SET_PDEATHSIG, int(signal.SIGTERM), 0, 0, 0)
+
+
+def abandon(*_):
+    """Stop the scenario, and exit with no report."""
+    kill_started()
+    while wait_for_child():
+        kill_started()
+    os._exit(128 + signal.SIGTERM)
+
+
+def descendants():
+    """Return the ids of the processes that this one started, directly or not."""
+    children = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            parent = int(read("/proc/%s/stat" % name).rpartition(b")")[2].split()[1])
+        except (EnvironmentError, IndexError):
+            continue  # it has just ended
+        children.setdefault(parent, []).append(int(name))
+    found = children.pop(os.getpid(), [])
+    for pid in found:
+        found.extend(children.pop(pid, []))
+    return found
+
+
+def kill_started():
+    """Kill the scenario's processes, and no others."""
+    # -1 means every process that this user may signal.
+    for pid in [-1] if owns_every_process() else descendants():
+        try:
+            os.kill(pid, signal.SIGKILL)
+        except OSError:
+            continue  # it has just ended
+
+
+def wait_for_child():
+    """Return the id, status and usage of the next child to end, or None if none is left."""
     while True:
         try:
-            pid, status, usage = os.wait4(-1, 0)
-        except ChildProcessError:
-            return ending
-        ending["cpu_seconds"] += usage.ru_utime + usage.ru_stime
-        ending["peak_memory_mb"] = max(ending["peak_memory_mb"], usage.ru_maxrss / 1024)
-        if pid == child:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            ending["wall_seconds"] = time.monotonic() - began
-            ending["status"] = os.WEXITSTATUS(status) or -os.WTERMSIG(status)
-            ending["timed_out"] = bool(expired)
-            kill_all()
+            return os.wait4(-1, 0)
+        except OSError as error:
+            if error.errno != errno.EINTR:  # Python 2 does not retry
+                return None
 
 
-def kill_all():
+def reset_child():
+    os.setpgid(0, 0)  # so that the scenario can signal its own group
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+
+
+def run(command, seconds, stdout, stderr, watchers=()):
+    """Run it to its end, then kill and count whatever it left running."""
+    ending = {"cpu_seconds": 0, "peak_memory_mb": 0, "timed_out": False}
+
+    def expire(*_):
+        ending["timed_out"] = True
+        kill_started()
+
+    began = clock()
     try:
-        os.kill(-1, signal.SIGKILL)
-    except ProcessLookupError:
-        pass
+        child = subprocess.Popen(
+            command, stdout=stdout, stderr=stderr, close_fds=True, preexec_fn=reset_child
+        )
+    except OSError as error:
+        error.filename = command[0]
+        raise
+    signal.signal(signal.SIGALRM, expire)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    for watcher in watchers:  # only now, because threads and `fork` do not mix
+        watcher.daemon = True
+        watcher.start()
+    for pid, status, usage in iter(wait_for_child, None):
+        ending["cpu_seconds"] += usage.ru_utime + usage.ru_stime
+        ending["peak_memory_mb"] = max(ending["peak_memory_mb"], usage.ru_maxrss / 1024.0)
+        if pid == child.pid and "status" not in ending:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            ending["wall_seconds"] = clock() - began
+            ending["status"] = child.returncode = os.WEXITSTATUS(status) or -os.WTERMSIG(status)
+        if "status" in ending:
+            kill_started()  # again each time, for any that was forked during the last round
+    return ending
 
 
-def counter(*places):
-    """The sum of the cgroup counters that exist, each a file and the word before its number."""
-    total = 0
-    for path, word in places:
-        try:
-            with open("/sys/fs/cgroup/" + path) as file:
-                words = file.read().split()
-            total += int(words[words.index(word) + 1 if word else 0])
-        except (OSError, ValueError):
-            pass
-    return total
+class StdoutCopier(threading.Thread):
+    """Passes both of the scenario's streams to the log, and keeps a copy of standard output."""
+
+    def __init__(self, folder):
+        threading.Thread.__init__(self)
+        self.stdout, self.stderr = os.pipe(), os.pipe()
+        self.file = unnamed_file(folder)
+        self.error = None
+
+    def run(self):
+        pipes = [self.stdout[0], self.stderr[0]]
+        while pipes:
+            # Standard output goes first, so that a traceback stays at the end of the log.
+            pipe = min(select.select(pipes, [], [])[0], key=pipes.index)
+            data = os.read(pipe, 1 << 16)
+            if not data:
+                pipes.remove(pipe)
+            write_all(1, data)
+            if pipe == self.stdout[0]:
+                try:
+                    write_all(self.file.fileno(), data)
+                except OSError as error:
+                    self.error = error
+
+    def finish(self):
+        """Wait for the last of the output, and return what to add to the report."""
+        os.close(self.stdout[1])
+        os.close(self.stderr[1])
+        self.join()
+        if self.error:
+            return {"refused": "standard output could not be kept whole: %s" % self.error}
+        return {}
 
 
-def limits(writable):
-    def is_full(folder):
-        room = os.statvfs(folder)
-        return room.f_bavail == 0 or room.f_favail == 0
+def unnamed_file(folder):
+    path = os.path.join(folder, "harness-%d" % os.getpid())
+    file = open(path, "w+b")
+    os.unlink(path)
+    return file
 
-    at_limit = [("memory/memory.failcnt", None), ("memory/memory.memsw.failcnt", None)]
+
+# Limits.
+
+
+def counter(path, *words):
+    """Return the sum of the numbers after these words in a kernel file, or 0 if it is missing."""
+    try:
+        found = read(path).decode("ascii", "replace").split()
+    except EnvironmentError:
+        return 0
+    return sum(int(found[found.index(word) + 1]) for word in words if word in found)
+
+
+def cgroup_limits():
+    """Report the limits that the container's cgroup, version 1 or 2, has met."""
+
+    def count(name, word):
+        return counter("/sys/fs/cgroup/" + name, word)
+
+    def has_failed(name):
+        path = "/sys/fs/cgroup/memory/" + name
+        return os.access(path, os.R_OK) and int(read(path)) > 0
+
+    kills = count("memory.events", "oom_kill") + count("memory/memory.oom_control", "oom_kill")
+    at_limit = count("memory.events", "max") or has_failed("memory.failcnt")
     return {
-        "full": [folder for folder in writable if is_full(folder)],
-        "memory_kills": counter(
-            ("memory.events", "oom_kill"), ("memory/memory.oom_control", "oom_kill")
-        ),
-        "at_memory_limit": bool(counter(("memory.events", "max"), *at_limit)),
-        "at_process_limit": bool(counter(("pids.events", "max"), ("pids/pids.events", "max"))),
+        "memory_kills": kills,
+        "at_memory_limit": bool(at_limit or has_failed("memory.memsw.failcnt")),
+        "at_process_limit": bool(count("pids.events", "max") + count("pids/pids.events", "max")),
     }
 
 
-def probe():
-    with open("/tmp/probe.log", "w+b") as log:
-        ending = run(["python", "/harness/probe.py"], PROBE_SECONDS, log.fileno())
-        log.seek(max(0, log.tell() - 60000))
-        text = log.read().decode(errors="replace")
-    os.unlink("/tmp/probe.log")
+class MemoryWatcher(threading.Thread):
+    """Enforces a memory limit where there is no cgroup, by measuring the scenario's processes."""
+
+    def __init__(self, limit):
+        threading.Thread.__init__(self)
+        self.limit_kb = limit // 1024
+        self.exceeded = False
+        self.done = threading.Event()
+        self.host_kills = counter("/proc/vmstat", "oom_kill")
+
+    def run(self):
+        while not self.exceeded and not self.done.wait(MEMORY_POLL_SECONDS):
+            pids = descendants()
+            # The first count is quick, but includes a page once for each process that shares it.
+            if self.is_over(pids, "status", "RssAnon:", "RssShmem:", "VmSwap:") and self.is_over(
+                pids, "smaps_rollup", "Pss_Anon:", "Pss_Shmem:", "SwapPss:"
+            ):
+                self.exceeded = True
+                kill_started()
+
+    def is_over(self, pids, file, *words):
+        return sum(counter("/proc/%d/%s" % (pid, file), *words) for pid in pids) > self.limit_kb
+
+    def finish(self, ending):
+        """Stop watching, and return what to add to the report."""
+        self.done.set()
+        self.join()
+        if self.exceeded:
+            return {"memory_kills": 1, "at_memory_limit": True}
+        was_killed = ending["status"] in (-signal.SIGKILL, 128 + signal.SIGKILL)
+        host_killed = counter("/proc/vmstat", "oom_kill") > self.host_kills
+        if was_killed and host_killed and not ending["timed_out"]:
+            return {"memory_kills": 1}
+        if ending["peak_memory_mb"] * 1024 > self.limit_kb:
+            # The peak includes mapped files, which a cgroup would have dropped.
+            reason = (
+                "its memory peaked at %d MB, over its limit, and this runtime cannot tell whether "
+                "the limit would have killed it; raise `memory`, or use `--runtime docker`"
+            )
+            return {"refused": reason % ending["peak_memory_mb"]}
+        return {}
+
+
+def is_full(folder):
+    room = os.statvfs(folder)
+    return room.f_bavail == 0 or (room.f_files > 0 and room.f_favail == 0)
+
+
+# The job, and what is sent back.
+
+
+def probe(folder):
+    with unnamed_file(folder) as log:
+        ending = run(["python", UPLOADS + "/probe.py"], PROBE_SECONDS, log, log)
+        log.seek(max(0, os.fstat(log.fileno()).st_size - 60000))
+        text = log.read().decode("utf-8", "replace")
     return {"probe_passed": ending["status"] == 0, "probe_output": text}
 
 
-def read_records():
-    """The text of each file that the harness's helpers wrote, by name."""
+def run_scenario(job, copier):
+    memory = MemoryWatcher(job["watch_memory"]) if job["watch_memory"] else None
+    streams = (copier.stdout[1], copier.stderr[1]) if copier else (1, subprocess.STDOUT)
+    watchers = [watcher for watcher in (memory, copier) if watcher]
+    report = run(job["command"], job["timeout"], streams[0], streams[1], watchers)
+    report["records"] = read_records(job["paths"]["records"])
+    report["refused"] = report["records"].pop("refused", None)
+    report["full"] = [path for path in job["writable"] if os.path.isdir(path) and is_full(path)]
+    report.update(memory.finish(report) if memory else cgroup_limits())
+    report.update(copier.finish() if copier else {})
+    return report
+
+
+def read_records(folder):
+    """Return the text of each file that the harness's helpers wrote, by name."""
     records = {}
-    for entry in os.scandir(RECORDS):
-        if entry.is_file(follow_symlinks=False):
-            with open(entry.path, encoding="utf-8", errors="replace") as file:
-                records[entry.name] = file.read()
+    for name in os.listdir(folder):
+        path = os.path.join(folder, name)
+        if os.path.isfile(path) and not os.path.islink(path):
+            records[name] = read(path).decode("utf-8", "replace")
     return records
 
 
-def output_paths(path, writable, above=()):
+def output_paths(path, allowed, above=()):
     """Yield the files and empty folders to send. Links are followed, so the host gets none."""
     real = os.path.realpath(path)
     if not os.path.exists(path):
         problem = "is a link to nothing"
-    elif not any(is_within(real, root) for root in [*writable, f"{UPLOADS}/data"]):
+    elif not any(is_within(real, root) for root in allowed):
         problem = "is a link into the image"
     elif any(is_within(folder, real) for folder in above):
         problem = "is a link to a folder that holds it"
@@ -233,50 +451,61 @@ def output_paths(path, writable, above=()):
         if above and not names:
             yield path
         for name in names:
-            yield from output_paths(os.path.join(path, name), writable, (*above, real))
+            for each in output_paths(os.path.join(path, name), allowed, above + (real,)):
+                yield each
         return
     else:
         problem = "is a socket, a pipe or a device"
-    os.write(1, os.fsencode(f"\nharness: {path} {problem}, and was not kept\n"))
+    write_all(1, to_bytes("\nharness: %s %s, and was not kept\n" % (path, problem)))
 
 
 def is_within(path, folder):
     return (path + "/").startswith(folder.rstrip("/") + "/")
 
 
-def send_output(writable):
-    paths = list(itertools.islice(output_paths(OUTPUT, writable), MAX_OUTPUT_FILES + 1))
-    if paths:
-        import tarfile
+def order_of_saving(path):
+    status = os.stat(path)
+    return status.st_mtime, status.st_ino  # the clock ticks only every few milliseconds
 
-        with tarfile.open(fileobj=sys.stderr.buffer, mode="w|", dereference=True) as archive:
-            for path in paths:
-                archive.add(path, os.path.relpath(path, OUTPUT), recursive=False)
+
+def send_output(job, stdout, channel):
+    folder = job["paths"]["output"]
+    allowed = job["writable"] + list(job["links"].values())
+    paths = list(itertools.islice(output_paths(folder, allowed), MAX_OUTPUT_FILES + 1))
+    if not paths and not stdout:
+        return
+    import tarfile
+
+    options = {"mode": "w|", "dereference": True, "format": tarfile.GNU_FORMAT}
+    with tarfile.open(fileobj=channel, **options) as archive:
+        if stdout:
+            member = tarfile.TarInfo(STDOUT_MEMBER)
+            member.size = os.fstat(stdout.fileno()).st_size
+            stdout.seek(0)
+            archive.addfile(member, stdout)
+        for path in sorted(paths, key=order_of_saving):
+            archive.add(path, os.path.relpath(path, folder), recursive=False)
 
 
 def main():
-    with open(f"{UPLOADS}/job.json") as file:
-        job = json.load(file)
+    job = native(json.loads(read(UPLOADS + "/job.json").decode("ascii")))
     if sys.argv[1:] == ["shell"]:
         prepare(job)
         os.execvp("bash", ["bash"])
-    report = {}
+    report, copier = {}, None
     try:
         prepare(job)
-        # Without these, the scenario could write this process's report, or interrupt it.
-        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0)
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        take_charge()
         if job["probe"]:
-            report.update(probe())
+            report.update(probe(job["paths"]["temporary"]))
         if report.get("probe_passed", True):
-            report.update(run(job["command"], job["timeout"], 1))
-            report.update(limits(job["writable"]))
-            records = read_records()
-            report.update(refused=records.pop("refused", None), records=records)
-    except OSError as error:
+            copier = StdoutCopier(job["paths"]["temporary"]) if job["keep_stdout"] else None
+            report.update(run_scenario(job, copier))
+    except EnvironmentError as error:
         report["not_started"] = str(error)
-    print(json.dumps(report), file=sys.stderr, flush=True)
-    send_output(job["writable"])
+    with os.fdopen(os.dup(2), "wb") as channel:
+        channel.write(json.dumps(report).encode("ascii") + b"\n")
+        send_output(job, copier and copier.file, channel)
 
 
 main()

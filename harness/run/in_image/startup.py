@@ -15,7 +15,7 @@ recorder = {"__name__": "harness_recorder", "RECORDS": RECORDS}
 
 
 def patch(module):
-    if "Run" not in recorder:
+    if "RunnerSession" not in recorder:
         path = os.path.join(HELPERS, "recorder.py")
         with open(path) as file:
             exec(compile(file.read(), path, "exec"), recorder)

@@ -1,12 +1,10 @@
 """What goes into a job's container, and where."""
 
-import json
 import os
 import stat
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.resources import files
 from pathlib import Path, PurePosixPath
 
 from harness.errors import EngineError
@@ -15,17 +13,16 @@ from harness.network import HostNetwork
 from harness.run.attachments import data_files, scenario_files
 from harness.run.command import Helpers
 from harness.run.job import MAX_OUTPUT_BYTES, MAX_RECORD_BYTES, Job
+from harness.run.launch import Layout, launcher_files
 from harness.runtime.docker.container import UPLOADS, ContainerSpec, GpuRequest, run_once
 from harness.runtime.docker.engine import Engine
-from harness.tree import everything_under
 
-LAUNCHER = ("/usr/bin/python3", "-I", "-S", f"{UPLOADS}/launcher.py")
-HELPERS = f"{UPLOADS}/helpers"
-RECORDS = "/records"
-WORK = "/work"
-_HOME = "/home/scenario"
+LAYOUT = Layout(uploads=UPLOADS)
+LAUNCHER = LAYOUT.launcher
+HELPERS = LAYOUT.helpers
+RECORDS = LAYOUT.records
+WORK = LAYOUT.work
 _PASSWD_HOME = "/nonexistent"  # where Java, for one, looks in place of $HOME
-_OUTPUT = "/output"
 # For the GPU probe, and for sending the output back.
 _GRACE_SECONDS = 1200
 # A `data` file up to this size is copied into memory, which is quicker than a mount.
@@ -39,54 +36,25 @@ def container_spec(
     scenario = job.scenario
     memory = job.memory_limit(engine.facts.memory)
     placement = place(scenario, engine, job.image.id)
-    uploads: dict[str, bytes | Path] = {**placement.uploads}
-    uploads |= {f"helpers/{name}": content for name, content in helpers.files.items()}
-    env = {
-        "HOME": _HOME,
-        "USER": "nobody",
-        "PYTHONUNBUFFERED": "1",
-        "HARNESS_OUTPUT": _OUTPUT,
-        "HARNESS_RECORDS": RECORDS,
-    }
     # The engine would make the folders above a mount read-only to the scenario.
-    writable = [WORK, *placement.parents, "/tmp", "/var/tmp", _HOME, _PASSWD_HOME]
+    writable = [WORK, *placement.parents, LAYOUT.temporary, "/var/tmp", LAYOUT.home, _PASSWD_HOME]
     if job.input:
-        # A copy of its own, because loaders such as Keras 3.1's open files for writing too.
-        uploads |= everything_under(job.input, "input")
-        writable.append("/input")
-        env["HARNESS_INPUT"] = "/input"
-    if gpus:
-        uploads["probe.py"] = files("harness.cuda").joinpath("in_image/probe.py").read_bytes()
-    else:
-        env["NVIDIA_VISIBLE_DEVICES"] = "void"  # where NVIDIA's runtime is the host's default
-    if scenario.network:
-        uploads["authorities.pem"] = network.certificates.encode()
-        trust = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
-        env |= dict.fromkeys(trust, f"{UPLOADS}/authorities.pem")
+        writable.append(LAYOUT.input)
     # Each fills before memory does, so that a full folder is not taken for a memory bug.
     scratch = {
-        _OUTPUT: min(MAX_OUTPUT_BYTES, memory // 2),
-        RECORDS: MAX_RECORD_BYTES,
+        LAYOUT.output: min(MAX_OUTPUT_BYTES, memory // 2),
+        LAYOUT.records: MAX_RECORD_BYTES,
         **dict.fromkeys(writable, memory // 2),
     }
-    instructions = {
-        "command": helpers.command or scenario.command,
-        "prepend": dict(helpers.prepend),
-        "timeout": scenario.timeout,
-        "links": placement.links,
-        "writable": [*scratch, "/dev/shm"],
-        "probe": gpus is not None,
-    }
-    in_image = files("harness.run").joinpath("in_image")
-    uploads["job.json"] = json.dumps(instructions).encode()
-    uploads["launcher.py"] = in_image.joinpath("launcher.py").read_bytes()
-    pip = in_image.joinpath("bundled_pip.py").read_bytes()
-    uploads |= {"site/pip/__init__.py": pip, "site/pip/__main__.py": pip}
+    uploads = launcher_files(
+        job, helpers, LAYOUT, network, writable=[*scratch, "/dev/shm"], links=placement.links
+    )
     return ContainerSpec(
         job.image.id,
         LAUNCHER,
-        files=uploads,
-        env=env | dict(scenario.env),
+        files={**placement.uploads, **uploads},
+        # NVIDIA's runtime may be the host's default.
+        env={} if gpus else {"NVIDIA_VISIBLE_DEVICES": "void"},
         lifetime=scenario.timeout + _GRACE_SECONDS,
         network="default" if scenario.network else "none",
         # With no network, the engine lists no other name in /etc/hosts.

@@ -1,0 +1,94 @@
+"""What every runtime gives the launcher: its command, its files and its instructions."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from harness.network import HostNetwork
+from harness.run.command import Helpers
+from harness.run.job import Job
+from harness.tree import everything_under
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a job's folders are, as the job sees them. The defaults are a container's."""
+
+    environment: str = "/opt/env"
+    uploads: str = "/harness"
+    work: str = "/work"
+    input: str = "/input"
+    output: str = "/output"
+    records: str = "/records"
+    home: str = "/home/scenario"
+    temporary: str = "/tmp"
+
+    @property
+    def helpers(self) -> str:
+        return f"{self.uploads}/helpers"
+
+    @property
+    def launcher(self) -> tuple[str, ...]:
+        """The command that starts the launcher, out of reach of the environment's packages."""
+        # Python 2.7 has no -I.
+        return (f"{self.environment}/bin/python", "-BESs", f"{self.uploads}/launcher.py")
+
+
+def launcher_files(
+    job: Job,
+    helpers: Helpers,
+    layout: Layout,
+    network: HostNetwork,
+    *,
+    writable: Sequence[str],
+    links: Mapping[str, str],
+    watch_memory: int | None = None,
+) -> dict[str, bytes | Path]:
+    """Return what belongs in `layout.uploads`, apart from the scenario's attachments.
+
+    `links` are made in the working folder. `watch_memory` is a limit in bytes for the launcher
+    to enforce, where the job has no cgroup of its own.
+    """
+    scenario = job.scenario
+    in_image = files("harness.run") / "in_image"
+    pip = (in_image / "bundled_pip.py").read_bytes()
+    uploads: dict[str, bytes | Path] = {
+        "launcher.py": (in_image / "launcher.py").read_bytes(),
+        "site/pip/__init__.py": pip,
+        "site/pip/__main__.py": pip,
+    }
+    uploads |= {f"helpers/{name}": content for name, content in helpers.files.items()}
+    variables = {
+        "HOME": layout.home,
+        "USER": "nobody",
+        "PYTHONUNBUFFERED": "1",
+        "HARNESS_OUTPUT": layout.output,
+        "HARNESS_RECORDS": layout.records,
+    }
+    if job.input:
+        # A copy of its own, because loaders such as Keras 3.1's open files for writing too.
+        uploads |= everything_under(job.input, "input")
+        variables["HARNESS_INPUT"] = layout.input
+    if job.gpus:
+        uploads["probe.py"] = (files("harness.cuda") / "in_image/probe.py").read_bytes()
+    if scenario.network:
+        uploads["authorities.pem"] = network.certificates.encode()
+        trust = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
+        variables |= dict.fromkeys(trust, f"{layout.uploads}/authorities.pem")
+    instructions = {
+        "paths": asdict(layout),
+        "command": helpers.command or scenario.command,
+        # The launcher sets these once it runs, so that none of them can disturb it.
+        "variables": variables | dict(scenario.env),
+        "prepend": dict(helpers.prepend),
+        "timeout": scenario.timeout,
+        "watch_memory": watch_memory,
+        "keep_stdout": job.keeps_stdout,
+        "links": dict(links),
+        "writable": list(writable),
+        "probe": bool(job.gpus),
+    }
+    uploads["job.json"] = json.dumps(instructions).encode()
+    return uploads
