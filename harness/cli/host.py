@@ -81,7 +81,8 @@ def clean(
     budget = _amount("--max-size", max_size, _BYTES, "500MB or 20GB")
     cutoff = None if hours is None else datetime.now(UTC) - timedelta(hours=hours)
     root = matrix_file.parent
-    pinned = [Pin.read(path).image for path in root.glob(f"{PINS_FOLDER}/*.json")]
+    files = root.glob(f"{PINS_FOLDER}/*.json")
+    pinned = [Pin.read(path).image for path in files if not path.name.endswith(".cdx.json")]
     with Pipeline(root, listener=plain_lines()) as pipeline:
         sweep = pipeline.runtime.clean(pinned, cutoff, budget, dry_run=dry_run)
         folders = pipeline.store.unused_folders(cutoff) if runs else []
