@@ -12,6 +12,7 @@ from harness.matrix import keys, values
 from harness.matrix.keys import ANY_SCALAR, STRING, TEXT, Key, Section, either, one_or_more
 from harness.matrix.model import (
     GAP,
+    LATEST,
     SHELL,
     Attachment,
     Cell,
@@ -19,9 +20,11 @@ from harness.matrix.model import (
     Environment,
     Expectation,
     MetricRule,
+    Requirement,
     Scenario,
     Tolerance,
 )
+from harness.matrix.requirements import requirement
 from harness.matrix.values import Names, is_glob
 from harness.matrix.yaml import (
     COMMAND_CHARACTERS,
@@ -35,6 +38,7 @@ from harness.matrix.yaml import (
     entries_of,
     items_of,
     listed,
+    listed_entries,
     quoted,
     read_each,
     suggestion,
@@ -50,7 +54,7 @@ EXPECTATIONS: tuple[str, ...] = get_args(Expectation)
 # Keys whose values go into a `Scenario` just as they were read.
 _COPIED_KEYS = (
     *("files", "data", "gpus", "timeout", "memory", "network", "env", "symptom", "metrics"),
-    *("repeat", "max_pairs", "compare"),
+    *("repeat", "max_pairs", "compare", "tools"),
 )
 ExpectRule = tuple[YamlScalar, Expectation]
 
@@ -340,6 +344,25 @@ def _command(node: Node) -> tuple[str, ...]:
     return words if is_list else (*SHELL, *words)
 
 
+def _tools(node: Node) -> tuple[Requirement, ...]:
+    """Read requirements, or names with versions as under `packages`."""
+    entries = listed_entries(node, lambda item: (item, replace(item, text="", plain=True)))
+    return read_each(_tool, entries)
+
+
+def _tool(entry: Entry) -> Requirement:
+    name, version = entry
+    tool = requirement(name)
+    if tool.git:
+        raise name.error("A tool must be a release.", "Put a git source under `packages`.")
+    if version.is_null:
+        return tool
+    if tool.specifier:
+        raise name.error(f"{name} has a version already.", f"Write `{tool.name}: VERSION`.")
+    specifier = values.specifier(version)
+    return replace(tool, specifier="" if specifier == LATEST else specifier)
+
+
 def _symptom(node: Node) -> str:
     """Read a regular expression, or pasted text that is not one and so matches only itself."""
     text = values.expression_text(node)
@@ -521,6 +544,12 @@ SCENARIO = Section(
             values.attachments,
             one_or_more(TEXT),
             "Big files and folders, mounted read-only.",
+            may_be_empty=True,
+        ),
+        "tools": Key(
+            _tools,
+            either(one_or_more(STRING), keys.mapping_of(ANY_SCALAR)),
+            "Packages that only this scenario needs, such as pytest. They are in no image.",
             may_be_empty=True,
         ),
         "environments": Key(_globs, one_or_more(TEXT), "Names or globs. By default, all."),

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from harness.cuda.gpus import Gpu
 from harness.errors import HostError
 from harness.events import Listener, activity
 from harness.image.model import Build
+from harness.image.recipe import Recipe
 from harness.matrix.model import Expectation, Scenario
 from harness.network import HostNetwork
 from harness.pipeline.devices import Devices
 from harness.pipeline.experiment import Experiment, Trial
 from harness.pipeline.scheduler import Scheduler
+from harness.pipeline.tools import Tools
 from harness.run.attachments import check_data_unchanged
 from harness.run.job import Job, scenario_digest
 from harness.run.observation import Observation
@@ -58,6 +60,7 @@ class Subject:
     input_run: Observation | None
     gpus: tuple[Gpu, ...]
     """Those from which each run's GPUs are chosen. Empty for a run on the CPU."""
+    tools: Recipe | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,7 @@ class Sampler:
     scheduler: Scheduler
     devices: Devices
     listener: Listener
+    tools: Tools | None = None
 
     def sample(
         self,
@@ -93,8 +97,8 @@ class Sampler:
 
         fingerprint = self._fingerprint(subject)
         context = digest(
-            asdict(fingerprint),
-            asdict(self._fingerprint(partner)) if partner else None,
+            fingerprint.fields,
+            self._fingerprint(partner).fields if partner else None,
             baseline is not None,
             input_run.id if input_run else None,
         )
@@ -117,17 +121,18 @@ class Sampler:
     def subject(
         self, experiment: Experiment, build: Build, input_run: Observation | None
     ) -> Subject:
-        """Return the experiment with the GPUs that can run it. Raise if there are too few."""
+        """Return the experiment with its tools and possible GPUs. Raise if there are too few."""
         gpus = []
         if experiment.device == "gpu":
             gpus = self.devices.compatible_gpus(build.lock, experiment.gpu_count)
-        return Subject(experiment, build, input_run, tuple(gpus))
+        tools = self.tools.recipe(experiment, build.lock) if self.tools else None
+        return Subject(experiment, build, input_run, tuple(gpus), tools)
 
     @contextmanager
     def job(self, subject: Subject) -> Iterator[Job]:
         """Yield the job for one run, and hold its GPUs meanwhile."""
         given = self.store.output(subject.input_run) if subject.input_run else None
-        job = Job(subject.experiment.scenario, subject.build.image, given)
+        job = Job(subject.experiment.scenario, subject.build.image, given, tools=subject.tools)
         if not subject.gpus:
             yield job
             return
@@ -142,6 +147,7 @@ class Sampler:
             device=subject.experiment.device,
             gpus=tuple(sorted({gpu.name for gpu in subject.gpus})),
             driver=self.devices.host.driver if subject.gpus else None,
+            tools=subject.tools.steps[-1].digest if subject.tools else None,
         )
 
     def _run_once(self, subject: Subject) -> Observation:

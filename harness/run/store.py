@@ -4,7 +4,7 @@ import secrets
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -44,6 +44,13 @@ class Fingerprint:
     gpus: tuple[str, ...] = ()
     """The models of GPU that the run may be given."""
     driver: str | None = None
+    tools: str | None = None
+    """A digest of the locked packages that are laid beside the image."""
+
+    @property
+    def fields(self) -> dict[str, object]:
+        """Its values. `tools` counts only where set, so that runs stored without it still match."""
+        return {key: value for key, value in asdict(self).items() if value or key != "tools"}
 
     @property
     def folder(self) -> str:
