@@ -7,10 +7,11 @@ from harness.bisect.candidates import Candidate, side_that_ties
 from harness.bisect.investigation import Investigation
 from harness.bisect.journal import Journal, open_journal
 from harness.bisect.oracle import PATIENCE, Decision, Oracle, describes_bug
+from harness.bisect.repository import Repository
 from harness.bisect.result import Answer, Conclusion
 from harness.bisect.runner import CandidateRunner
 from harness.bisect.timelines import Ends, Environments, History
-from harness.events import Event
+from harness.events import Event, activity
 from harness.lock.index import ReleaseHistory
 from harness.lock.project import project_files
 from harness.matrix.model import Environment, Matrix, Scenario
@@ -36,6 +37,8 @@ class SearchRequest:
     patience: int | None = None
     fresh: bool = False
     keep_images: bool = False
+    repo: str | None = None
+    """The path or URL of a git repository, in which the search goes on to the commit."""
 
 
 def bisect(pipeline: Pipeline, matrix: Matrix, request: SearchRequest) -> Answer:
@@ -51,24 +54,36 @@ def bisect(pipeline: Pipeline, matrix: Matrix, request: SearchRequest) -> Answer
     request = replace(request, scenario=scenarios[0], ends=_snapshot_ends(pipeline, request.ends))
     input = _input_experiment(pipeline, matrix, scenarios)
 
-    with open_journal(folder, [scenario_digest(scenario) for scenario in scenarios]) as journal:
+    digests = [scenario_digest(scenario) for scenario in scenarios]
+    with open_journal(folder, digests, _machine(pipeline, request.ends)) as journal:
         if request.fresh:
             journal.forget_steps()
         _announce_resuming(pipeline, journal, request)
         runner = CandidateRunner(pipeline, journal, request.scenario, input)
-        answer = _search(pipeline, runner, request)
+        repository = None
+        if request.repo:
+            with activity(pipeline.listener, "bisect", "copying the repository"):
+                repository = Repository.open(request.repo, folder / "commits")
+        answer = _search(pipeline, runner, request, repository)
         if not request.keep_images:
             runner.remove_images()
     return answer.model_copy(update={"seconds": round(time.monotonic() - started, 1)})
 
 
-def _search(pipeline: Pipeline, runner: CandidateRunner, request: SearchRequest) -> Answer:
+def _search(
+    pipeline: Pipeline,
+    runner: CandidateRunner,
+    request: SearchRequest,
+    repository: Repository | None,
+) -> Answer:
     scenario = request.scenario
 
     def on_decision(decision: Decision[Candidate]) -> None:
         step = conclusion.step(decision)
         words = f"{step.verdict} ({step.purpose}, {counted(step.runs, 'run')}) {step.reason}"
-        pipeline.listener(Event("note", step.label, words.strip()))
+        done = len(oracle.decisions)
+        total = f" of about {oracle.expected_steps}" if oracle.expected_steps >= done else ""
+        pipeline.listener(Event("note", step.label, f"step {done}{total}: {words.strip()}"))
         if not request.keep_images:
             runner.remove_images(but=_still_needed(oracle))
 
@@ -76,13 +91,16 @@ def _search(pipeline: Pipeline, runner: CandidateRunner, request: SearchRequest)
         runner.run,
         canonical=runner.canonical,
         on_decision=on_decision,
+        run_ahead=runner.run_ahead,
         patience=request.patience or max(PATIENCE, scenario.repeat),
         relative=scenario.needs_baseline,
         timed=scenario.is_timed,
         described=describes_bug(scenario),
     )
     history = _history(pipeline, request)
-    investigation = Investigation(runner, oracle, history, sweeping=request.sweep)
+    investigation = Investigation(
+        runner, oracle, history, sweeping=request.sweep, repository=repository
+    )
     conclusion = Conclusion(scenario, runner, oracle, investigation)
     return conclusion.answer(investigation.run(request.ends))
 
@@ -91,9 +109,21 @@ def _announce_resuming(pipeline: Pipeline, journal: Journal, request: SearchRequ
     if journal.is_migrated and not request.fresh:
         words = "resuming an older release's search: its locks are kept, its runs are repeated"
         pipeline.listener(Event("note", "bisect", words))
+    elif journal.has_moved and not request.fresh:
+        words = "the runtime, GPU or driver has changed, so the search's runs are repeated"
+        pipeline.listener(Event("note", "bisect", words))
     elif journal.trial_count:
         words = f"resuming after {counted(journal.trial_count, 'run')}"
         pipeline.listener(Event("note", "bisect", words))
+
+
+def _machine(pipeline: Pipeline, ends: Ends) -> str:
+    """Describe what the steps run on. A resumed search keeps only the runs that were made there."""
+    words = [pipeline.runtime.name]
+    if pipeline.options.device != "cpu" and any(side.cuda for side in _sides(ends)):
+        host = pipeline.devices.host
+        words += [*sorted({gpu.name for gpu in host.gpus}), f"driver {host.driver}"]
+    return ", ".join(words)
 
 
 def _history(pipeline: Pipeline, request: SearchRequest) -> History:
@@ -167,4 +197,6 @@ def _identity(matrix: Matrix, request: SearchRequest, pipeline: Pipeline) -> str
             mounted.append((name, path.stat().st_size, path.stat().st_mtime_ns))
 
     contents = [content_digest(tree) for tree in trees]
+    if request.repo:
+        asked.append({"repo": request.repo})
     return digest(asked, contents, mounted, pipeline.options.device)[:16]

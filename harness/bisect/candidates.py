@@ -1,8 +1,8 @@
 """The environments that a search tries, and the changes between them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property
 from typing import Literal
 
@@ -16,7 +16,12 @@ from harness.matrix.values import name_from
 from harness.run.legacy import plain_fields
 from harness.stored import Record, digest
 
-Kind = Literal["package", "python", "cuda", "cudnn", "variable", "setting"]
+Kind = Literal["package", "python", "cuda", "cudnn", "variable", "setting", "commit"]
+
+DEPENDENCIES_MAY_LAG = timedelta(days=30)
+"""How long after a release or a commit the dependencies that it needs may have been uploaded."""
+
+SHORT_HASH = 10
 
 SETTINGS = ("conda", "apt", "base", "platform", "project")
 """The keys of an environment that can only be moved whole."""
@@ -35,6 +40,10 @@ class Candidate:
     """Whether the user wrote it, so that its saved lock counts and its image is kept."""
     forced: tuple[tuple[str, str], ...] = ()
     """The packages and versions that the step is about. Its lock must hold exactly these."""
+    builds: str | None = None
+    """For a commit: the package that it must build."""
+    export: Callable[[], None] | None = field(default=None, repr=False)
+    """For a commit: writes its files, which only the few commits that are tried need."""
 
     @classmethod
     def as_written(cls, environment: Environment) -> "Candidate":
@@ -49,6 +58,8 @@ class Candidate:
 
     def mismatch(self, lock: Lock) -> str | None:
         """Describe a forced package that the lock has at another version, if there is one."""
+        if self.builds and lock.project and lock.project.name != self.builds:
+            return f"It builds {lock.project.name}, not {self.builds}."
         for name, version in self.forced:
             locked = lock.versions.get(name, version)
             if canonicalize_version(locked) != canonicalize_version(version):
@@ -116,6 +127,8 @@ class Change(Record):
         """Return such words as `numpy 2.0`, `no numpy`, `FAST=1` or `FAST unset`."""
         if value is None:
             return f"{self.name} unset" if self.kind == "variable" else f"no {self.name}"
+        if self.kind == "commit":
+            return f"{self.name} {value[:SHORT_HASH]}"
         return f"{self.name}={value}" if self.kind == "variable" else f"{self.name} {value}"
 
 
@@ -330,22 +343,33 @@ def with_value(
             return replace(environment, **{change.name: getattr(source, change.name)})
 
 
-def _with_package(
-    environment: Environment, name: str, version: str | None, source: Environment, *, force: bool
-) -> Environment:
+def without_package(environment: Environment, name: str) -> Environment:
+    """Return the environment with nothing that asks for the package, or bounds it."""
+
     def others(requirements: tuple[Requirement, ...]) -> tuple[Requirement, ...]:
         return tuple(each for each in requirements if each.name != name)
 
+    return replace(
+        environment,
+        packages=others(environment.packages),
+        overrides=others(environment.overrides),
+        requirements=others(environment.requirements),
+        constraints=others(environment.constraints),
+    )
+
+
+def _with_package(
+    environment: Environment, name: str, version: str | None, source: Environment, *, force: bool
+) -> Environment:
     asked = (each for each in (*source.packages, *source.requirements) if each.name == name)
     extras = next((each.extras for each in asked), ())
     pin = () if version is None else (Requirement(name, f"=={version}", extras),)
     omitted = tuple(each for each in environment.omit if each != name)
+    environment = without_package(environment, name)
     return replace(
         environment,
-        packages=others(environment.packages) + pin,
-        overrides=others(environment.overrides) + (pin if force else ()),
-        requirements=others(environment.requirements),
-        constraints=others(environment.constraints),
+        packages=environment.packages + pin,
+        overrides=environment.overrides + (pin if force else ()),
         omit=omitted if pin else (*omitted, name),
         indexes=_indexes(environment, name, source),
     )

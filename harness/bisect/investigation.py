@@ -1,16 +1,19 @@
-"""The three kinds of search, each of which leads to the next.
+"""The four kinds of search, each of which leads to the next.
 
 A search by date ends at two environments. A search between environments narrows them to the
-changes that matter. The releases of each such change are then searched.
+changes that matter. The releases of each such change are then searched, and with a repository,
+the commits between the last two releases.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import date
+from functools import partial
 
 from packaging.version import Version
 
 from harness.bisect.candidates import (
+    DEPENDENCIES_MAY_LAG,
     Candidate,
     Change,
     Locked,
@@ -20,7 +23,10 @@ from harness.bisect.candidates import (
     held_still,
     with_value,
 )
+from harness.bisect.commits import Builds, CommitSearch, FoundCommit, builds_in, line_between
+from harness.bisect.guesses import around_major_releases, imported_by, likeliest
 from harness.bisect.oracle import Mark, Oracle
+from harness.bisect.repository import Commit, Repository
 from harness.bisect.runner import CandidateRunner
 from harness.bisect.search import (
     Boundary,
@@ -30,14 +36,21 @@ from harness.bisect.search import (
     smallest_set,
     sweep,
 )
-from harness.bisect.timelines import Dates, Ends, Environments, History, Versions
-from harness.errors import UsageError
+from harness.bisect.timelines import (
+    Commits,
+    Dates,
+    Ends,
+    Environments,
+    History,
+    Versions,
+    release_named,
+)
+from harness.errors import LockError, UsageError
 from harness.lock.model import Lock
 from harness.matrix.model import Environment
 from harness.text import nearest
 
-_DEPENDENCIES_MAY_LAG = timedelta(days=30)
-"""How long after a release the dependencies that it needs may have been uploaded."""
+_STEPS_AFTER_NARROWING = 4
 
 
 @dataclass(frozen=True)
@@ -47,6 +60,11 @@ class Blame:
     pair: Boundary[Candidate]
     changes: tuple[Change, ...]
     alongside: tuple[Change, ...] = ()
+    tests: tuple[str, ...] = ()
+    """The followed tests that it explains."""
+    commit: FoundCommit | None = None
+    release: "Blame | None" = None
+    """For a commit: the release that led to it."""
 
 
 Found = list[Blame] | NothingToSearch[Candidate]
@@ -62,11 +80,17 @@ class Investigation:
         history: History,
         *,
         sweeping: bool,
+        repository: Repository | None = None,
     ) -> None:
         self._runner = runner
         self._oracle = oracle
         self._sweeping = sweeping
+        self._repository = repository
+        self._imported = imported_by(runner.scenario)
+        self._culprits: dict[str, Change] = {}
+        """By name, the earliest change that any round has blamed. A pin puts them all back."""
         self.history = history
+        self.notes: list[str] = []
         self.start: Locked | None = None
         """What the steps are variations of."""
         self.swept: Sequence[Candidate] = ()
@@ -78,7 +102,38 @@ class Investigation:
 
     def run(self, ends: Ends) -> Found:
         """Return what is to blame between the two ends, or why there is nothing to search."""
+        found = self._explain_every_test(partial(self._search_once, ends))
+        if isinstance(found, NothingToSearch) or not self._repository or isinstance(ends, Commits):
+            return found
+        repository = self._repository
+        return [each for blame in found for each in self._down_to_commits(blame, repository)]
+
+    def _explain_every_test(self, search_once: Callable[[], Found]) -> Found:
+        """Search, and then again for the followed tests that no culprit so far explains."""
+        found = search_once()
+        if isinstance(found, NothingToSearch):
+            return found
+        blames = latest = self._with_tests(found)
+        while latest and not self.swept:
+            explained = {test for blame in blames for test in blame.tests}
+            rest = [test for test in self._oracle.followed if test not in explained]
+            if not rest:
+                break
+            with self._oracle.following(rest):
+                found = search_once()
+                latest = [] if isinstance(found, NothingToSearch) else self._with_tests(found)
+            blames = _merged([*blames, *latest])
+        return blames
+
+    def _with_tests(self, blames: Sequence[Blame]) -> list[Blame]:
+        return [
+            replace(blame, tests=tuple(self._oracle.showing_at(blame.pair.bad))) for blame in blames
+        ]
+
+    def _search_once(self, ends: Ends) -> Found:
         match ends:
+            case Commits():
+                return self._commits(ends)
             case Versions():
                 return self._versions(ends)
             case Dates():
@@ -94,7 +149,8 @@ class Investigation:
             self.history = self.history.with_ends([(span.name, span.good), (span.name, span.bad)])
         self.start, line = _release_line(ends.environment, span, self.history, self._runner)
         found = self._search_releases(line, is_fix=span.is_fix)
-        if not isinstance(found, NothingToSearch):
+        # A later round's culprit lies beyond the first, whose pin avoids them all.
+        if not isinstance(found, NothingToSearch) and not self.pins:
             newest_good = max(found, key=lambda blame: Version(blame.changes[0].good or ""))
             pin = self.history.for_pin(newest_good.changes[0])
             if pin:
@@ -121,13 +177,15 @@ class Investigation:
         are_alike = good and bad and good.contents == bad.contents
         if (are_alike or not self.start) and (undated := self.history.undated(installed)):
             return NothingToSearch("no dates", line[0], undated)
+        if not self._sweeping and (guessed := self._without_the_date(line)):
+            return guessed
         pairs = self._boundaries(line, is_fix=ends.good > ends.bad)
         if isinstance(pairs, NothingToSearch):
             if pairs.why in ("no bug", "bug at both ends"):
                 undated = self.history.undated(installed)
                 return NothingToSearch("no dates", pairs.point, undated) if undated else pairs
             return pairs
-        self.date_boundaries = pairs
+        self.date_boundaries += [pair for pair in pairs if pair not in self.date_boundaries]
         self._sweeping = False  # Only the dates are swept, not the releases behind each change.
         blames: list[Blame] = []
         for pair in pairs:
@@ -139,6 +197,33 @@ class Investigation:
                 return found
             blames += found
         return blames
+
+    def _without_the_date(self, line: Sequence[Candidate]) -> list[Blame]:
+        """Blame a likely package, if moving it alone brings the bug. That spares halving dates."""
+        ends = between_ends(line, self._oracle)
+        if isinstance(ends, NothingToSearch):
+            return []
+        good, bad = ends[0], ends[-1]
+        mixer = Mixer(good, self._runner.locked(good), self._runner.locked(bad))
+        if not any(self._mark(mixer, [guess]) == "bad" for guess in self._guesses(mixer)):
+            return []
+        blames = self._narrow(mixer)
+        # Releases that cannot be judged on the good date's stack may work on that of their own.
+        if not blames or any(blame.pair.hidden for blame in blames):
+            return []
+        self._propose_pins(mixer, blames, bad)
+        for change in (change for blame in blames for change in blame.changes):
+            version = change.good if change.is_fix else change.bad
+            if version and (day := self.history.released(change.name, version)):
+                self.notes.append(f"{change.spell(version)} was released on {day}.")
+        return blames
+
+    def _guesses(self, mixer: Mixer) -> list[Change]:
+        return likeliest(mixer.suspects, self._oracle.bad_run, self._imported)
+
+    def _mark(self, mixer: Mixer, moved: Sequence[Change]) -> Mark:
+        """Return the mark of the good side with these suspects taken from the bad side."""
+        return self._oracle.mark(mixer.mix({change: change.bad for change in moved}))
 
     def _environments(self, good: Candidate, bad: Candidate, to_fix: Candidate) -> Found:
         """Narrow two environments to their culprits. Pins are tried on `to_fix`."""
@@ -160,25 +245,24 @@ class Investigation:
 
     def _propose_pins(self, mixer: Mixer, blames: Sequence[Blame], to_fix: Candidate) -> None:
         """Propose the culprits' good versions, as ordinary pins and then as overrides."""
-        culprits = {change.name: change for blame in blames for change in blame.changes}
+        blamed = {change.name: change for blame in blames for change in blame.changes}
+        culprits = self._culprits = blamed | self._culprits
         pins = tuple(pin for pin in map(self.history.for_pin, culprits.values()) if pin)
         if len(pins) < len(culprits):
             self.has_only_yanked_pins = True
         elif pins:
             broken = self._runner.locked(to_fix)
-            for force in (False, True):
-                self.pins.append((mixer.pin(to_fix.label, broken, pins, force), pins))
+            tries = [mixer.pin(to_fix.label, broken, pins, force) for force in (False, True)]
+            self.pins = [(candidate, pins) for candidate in tries]
 
     def _narrow(self, mixer: Mixer) -> list[Blame] | None:
         """Find the suspects that bring the bug, and search the releases of each.
 
         The result is empty if no suspect accounts for the bug, and None if a mark was overturned.
         """
-
-        def mark(moved: Sequence[Change]) -> Mark:
-            return self._oracle.mark(mixer.mix({change: change.bad for change in moved}))
-
-        needed = smallest_set(mixer.suspects, mark)
+        mark = partial(self._mark, mixer)
+        self._oracle.expect_steps(len(mixer.suspects).bit_length() + _STEPS_AFTER_NARROWING)
+        needed = smallest_set(mixer.suspects, mark, self._guesses(mixer))
         if mark(needed) != "bad":
             return []
         # Without a separable change the rest still run, and are good. It is searched by itself.
@@ -202,7 +286,10 @@ class Investigation:
         """Search the releases, and then the yanked ones that lie between each pair found."""
         steps = list(line)
         inner = [step for step in steps[1:-1] if not self._is_put_off(line[step])]
-        pairs = self._boundaries([steps[0], *inner, steps[-1]], is_fix=is_fix)
+        first = [steps[0], *inner, steps[-1]]
+        versions = [next(iter(line[step].values())) for step in first]
+        guesses = [first[index] for index in around_major_releases(versions)]
+        pairs = self._boundaries(first, is_fix=is_fix, guesses=guesses)
         if isinstance(pairs, NothingToSearch):
             return pairs
         blames = []
@@ -222,15 +309,90 @@ class Investigation:
         )
 
     def _boundaries(
-        self, line: Sequence[Candidate], *, is_fix: bool
+        self, line: Sequence[Candidate], *, is_fix: bool, guesses: Sequence[Candidate] = ()
     ) -> list[Boundary[Candidate]] | NothingToSearch[Candidate]:
         """Search or sweep the line, and return its boundaries, oldest first."""
         if not self._sweeping:
-            found = search(line, self._oracle)
+            found = search(line, self._oracle, guesses)
             return found if isinstance(found, NothingToSearch) else [found]
         self.swept = line[::-1] if is_fix else line
         pairs = sweep(line, self._oracle)
         return pairs[::-1] if is_fix and isinstance(pairs, list) else pairs
+
+    # Commits
+
+    def _commits(self, ends: Commits) -> Found:
+        repository = self._repository
+        if repository is None:
+            raise UsageError("The ends are commits, but of no repository.", "Give --repo.")
+        line = line_between(repository, *(_commit_of(repository, e) for e in (ends.good, ends.bad)))
+        start = self._runner.try_locked(Candidate.as_written(ends.environment))
+        builds = builds_in(ends.environment, start, repository, line, self._runner)
+        self.start = self._runner.try_locked(builds.of(line[0]))
+        return self._search_commits(builds, line)
+
+    def _down_to_commits(self, blame: Blame, repository: Repository) -> list[Blame]:
+        """Return the commits behind a guilty release, or the release with a note on why not."""
+        reason = "only a release of a package has commits."
+        for change in blame.changes:
+            if change.kind == "package" and change.has_releases:
+                try:
+                    found = self._commits_of_release(blame, change, repository)
+                except (UsageError, LockError) as error:
+                    reason = error.cause
+                    continue
+                if not isinstance(found, NothingToSearch):
+                    return [replace(each, release=blame) for each in found]
+                reason = (
+                    "built from source, the two tags are not one good and one bad. "
+                    f"See the step {found.point.label}."
+                )
+        names = ", ".join(change.name for change in blame.changes)
+        self.notes.append(f"No commit was found for {names}: {reason}")
+        return [blame]
+
+    def _commits_of_release(self, blame: Blame, change: Change, repository: Repository) -> Found:
+        ends = (_commit_of(repository, f"{change.name}=={v}") for v in (change.good, change.bad))
+        line = line_between(repository, *ends)
+        sides = [self._runner.locked(step) for step in (blame.pair.good, blame.pair.bad)]
+        older = sides[-1] if change.is_fix else sides[0]
+        environment = replace(held_still(older), as_of=max(side.lock.as_of for side in sides))
+        builds = builds_in(environment, older, repository, line, self._runner)
+        if builds.name != change.name:
+            raise UsageError(f"The repository builds {builds.name}.")
+        with self._oracle.following(blame.tests):
+            return self._explain_every_test(partial(self._search_commits, builds, line))
+
+    def _search_commits(self, builds: Builds, line: Sequence[Commit]) -> Found:
+        found = CommitSearch(builds, self._oracle).run(line)
+        if isinstance(found, NothingToSearch):
+            return found
+        name = builds.name or ""
+        change = Change(kind="commit", name=name, good=found.good.hash, bad=found.bad.hash)
+        return [Blame(found.pair, (change,), commit=found)]
+
+
+def _commit_of(repository: Repository, end: str) -> str:
+    """Return the hash that an end names. A release stands for its tag."""
+    release = release_named(end)
+    if release is None:
+        return repository.resolve(end)
+    name, version = release
+    tag = repository.tag_of(name, str(version))
+    if tag is None:
+        cause = f"The repository has no tag for {name} {version}."
+        raise UsageError(cause, "Fetch its tags, or give the commit.")
+    return repository.resolve(f"refs/tags/{tag}")
+
+
+def _merged(blames: Sequence[Blame]) -> list[Blame]:
+    """Join the blames that two rounds put on one change."""
+    by_change: dict[tuple[Change, ...], Blame] = {}
+    for blame in blames:
+        earlier = by_change.get(blame.changes)
+        tests = (*earlier.tests, *blame.tests) if earlier else blame.tests
+        by_change[blame.changes] = replace(earlier or blame, tests=tests)
+    return list(by_change.values())
 
 
 def _moved(good: Values, bad: Values) -> tuple[Change, ...]:
@@ -294,5 +456,5 @@ def _with_release(
     if released and isinstance(environment.as_of, date) and released > environment.as_of:
         # What a newer release needs afresh is taken from its own day; `prefer` holds the rest.
         environment = replace(environment, as_of=released)
-        later_dates = (released + _DEPENDENCIES_MAY_LAG,)
+        later_dates = (released + DEPENDENCIES_MAY_LAG,)
     return Candidate(span.spell(version), environment, prefer, later_dates, forced=forced)

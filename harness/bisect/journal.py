@@ -40,6 +40,8 @@ class Entries(Document):
     version: int = 3
     scenarios: list[str] = []
     """The `scenario_digest` of the scenario that was run, and of those that make its input."""
+    machine: str = ""
+    """The runtime that made the trials, with the GPUs and their driver if it used any."""
     trials: dict[str, list[SavedTrial]] = {}
     unresolvable: dict[str, str] = {}
     """The resolver's reason for each candidate that has no lock."""
@@ -50,7 +52,7 @@ class Entries(Document):
 class Journal:
     """The locks, trials and images of one search. Every change is written at once."""
 
-    def __init__(self, folder: Path, scenarios: list[str]) -> None:
+    def __init__(self, folder: Path, scenarios: list[str], machine: str) -> None:
         self._folder = folder
         self._file = folder / "journal.json"
         self._entries = Entries.read(self._file) if self._file.exists() else Entries()
@@ -58,8 +60,10 @@ class Journal:
         self.is_migrated = self._entries.version < Entries.FORMAT
         # Earlier formats judged runs by older rules, and could mistake a host error for a step
         # that does not resolve. Only their locks and images are kept.
-        if self.is_migrated or self._entries.scenarios != scenarios:
-            self._entries = Entries(scenarios=scenarios, images=self._entries.images)
+        self.has_moved = self._entries.machine not in ("", machine)
+        is_same = (self._entries.scenarios, self._entries.machine) == (scenarios, machine)
+        if self.is_migrated or not is_same:
+            self._entries = Entries(scenarios=scenarios, machine=machine, images=self.images)
 
     @property
     def trial_count(self) -> int:
@@ -108,20 +112,28 @@ class Journal:
                 return read(saved[position])
             except BadFile:  # `harness clean` has removed its runs from the store
                 del saved[position]
-        saved.append(evaluate())
-        self._entries.write(self._file)
+        self.add_trial(key, evaluate())
         return read(saved[-1])
+
+    def waiting(self, key: str) -> int:
+        """Return how many saved trials under `key` have not been read yet."""
+        return len(self._entries.trials.get(key, [])) - self._taken[key]
+
+    def add_trial(self, key: str, trial: SavedTrial) -> None:
+        """Save a trial that was made ahead of time, for `next_run` to read."""
+        self._entries.trials.setdefault(key, []).append(trial)
+        self._entries.write(self._file)
 
     def forget_steps(self) -> None:
         """Discard every lock and trial. The images are still to be removed, so they stay."""
         for path in self._folder.glob("*.lock.json"):
             path.unlink()
-        self._entries = Entries(scenarios=self._entries.scenarios, images=self.images)
+        self._entries = self._entries.model_copy(update={"trials": {}, "unresolvable": {}})
         self._entries.write(self._file)
 
 
 @contextmanager
-def open_journal(folder: Path, scenarios: list[str]) -> Iterator[Journal]:
+def open_journal(folder: Path, scenarios: list[str], machine: str) -> Iterator[Journal]:
     """Yield the journal in `folder`. It is deleted afterwards, unless the block raises."""
     guard = FileLock(folder / "in-use", timeout=0)
     try:
@@ -133,7 +145,7 @@ def open_journal(folder: Path, scenarios: list[str]) -> Iterator[Journal]:
         cause = f"Could not write {folder}: {error.strerror}."
         raise HostError(cause, "Check that the folder is writable.") from error
     try:
-        yield Journal(folder, scenarios)
+        yield Journal(folder, scenarios, machine)
         shutil.rmtree(folder, ignore_errors=True)
     finally:
         guard.release()

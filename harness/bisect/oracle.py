@@ -7,7 +7,8 @@ A run's failure is reduced to signatures, which say whether two runs failed in t
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
@@ -33,7 +34,11 @@ Mark = Literal["good", "bad", "skip"]
 Purpose = Literal["end", "search", "confirm", "pair", "pin"]
 
 FAILED_TESTS, SYMPTOM = "failed tests", "symptom"
-"""The two signatures under which a search follows single tests."""
+"""The two signatures under which a search follows single tests. A compared output is one too."""
+
+_LOAD_CAN_CAUSE = {"timeout", "memory", "SIGKILL"}
+_MOST_RUNS_AHEAD = 8
+_LIBRARY = re.compile(r"/(?:site|dist)-packages/(?:google/)?(\w+)")
 
 _SIGHTINGS_FOR_A_RATE = 3
 _WORKING_FOLDER = "/work/"
@@ -110,6 +115,8 @@ class Run(Record):
     metrics: dict[str, float] = {}
     ratios: dict[str, float] = {}
     excerpt: str = ""
+    modules: tuple[str, ...] = ()
+    """The installed top-level modules in its traceback, outermost first."""
     log: str | None = None
     seconds: float = 0.0
 
@@ -139,6 +146,8 @@ class Decision(Generic[P]):
     purpose: Purpose
     mark: Mark
     runs: tuple[Run, ...]
+    followed: tuple[str, ...] = ()
+    """The tests that the mark is about."""
 
 
 class Oracle(Generic[P]):
@@ -147,7 +156,8 @@ class Oracle(Generic[P]):
     `run(point, baseline)` makes a fresh run. `canonical` maps points that are really the same to
     one of them. A `relative` scenario is judged against the first good point. A `timed` one does
     its own sampling, so that one `Run` settles a point. A `described` one says what its bug looks
-    like, so that any point may be the first to show it.
+    like, so that any point may be the first to show it. `run_ahead` is told of runs that are about
+    to be asked for, so that it can make them side by side.
     """
 
     def __init__(
@@ -156,12 +166,14 @@ class Oracle(Generic[P]):
         *,
         canonical: Callable[[P], P] = lambda point: point,
         on_decision: Callable[[Decision[P]], None] = lambda decision: None,
+        run_ahead: Callable[[list[tuple[P, P | None]]], None] = lambda runs: None,
         patience: int = PATIENCE,
         relative: bool = False,
         timed: bool = False,
         described: bool = False,
     ) -> None:
         self._run = run
+        self._run_ahead = run_ahead
         self._canonical = canonical
         self._on_decision = on_decision
         self._patience = 1 if timed else patience
@@ -182,7 +194,34 @@ class Oracle(Generic[P]):
         self._flukes: set[P] = set()
         """Points that failed once and never again. They are skipped."""
         self._confirmed: set[P] = set()
-        self._pairs: dict[tuple[P, P], Mark] = {}
+        self._pairs: dict[tuple[P, P], list[Run]] = defaultdict(list)
+        self.expected_steps = 0
+        """An estimate of how many decisions there will be in all, for the progress line."""
+
+    @property
+    def bad_run(self) -> Run | None:
+        """A run of the bad end that shows the bug."""
+        runs = [] if self._bad_end is None else self._runs[self._bad_end]
+        return next((run for run in runs if self.read(run) == "bad"), None)
+
+    def expect_steps(self, count: int) -> None:
+        """Say that about `count` more decisions are to come."""
+        self.expected_steps = len(self.decisions) + count
+
+    @contextmanager
+    def following(self, tests: Iterable[str]) -> Iterator[None]:
+        """Within the block, only these of the followed tests stand for the bug.
+
+        Earlier runs still count, and are read again for these tests. A confirmation does not.
+        """
+        before, confirmed = self.followed, self._confirmed
+        self.followed = {test: before[test] for test in tests}
+        if self.followed != before:
+            self._confirmed, self._has_chosen_tests = set(), True
+        try:
+            yield
+        finally:
+            self.followed, self._confirmed = before, confirmed
 
     @property
     def rate(self) -> Rate:
@@ -239,22 +278,36 @@ class Oracle(Generic[P]):
             if test in run.failed_tests and any(map(run.failed_tests[test].is_like, failures))
         ]
 
+    def showing_at(self, point: P) -> list[str]:
+        """Return the followed tests that show the bug in any run of the point."""
+        runs = self._runs[self._canonical(point)]
+        return list(dict.fromkeys(test for run in runs for test in self.showing(run)))
+
+    def unmoved_between(self, good: P, bad: P) -> list[str]:
+        """Return the followed tests that passed at `bad` whenever `good` was its baseline."""
+        runs = self._pairs[self._canonical(good), self._canonical(bad)]
+        return [test for test in self.followed if runs and all(run.passes(test) for run in runs)]
+
     def confirm(self, good: P, bad: P) -> bool:
         """Return whether both marks hold on fresh runs. One that does not is corrected."""
         if self._timed and self.compare(good, bad) == "bad":
             return True
+        good, bad = self._canonical(good), self._canonical(bad)
+        planned = [bad] + [good] * self._runs_to_confirm()
+        self._announce([point for point in planned if point not in self._confirmed])
         return self._confirm(bad, "bad") and self._confirm(good, "good")
 
     def compare(self, good: P, bad: P) -> Mark:
         """Return the mark of `bad` with `good` as its baseline: is this one step too much?"""
-        pair = good, bad = self._canonical(good), self._canonical(bad)
-        if pair not in self._pairs:
-            runs = [self._run(bad, good)]
-            while self.read(runs[-1]) == "good" and len(runs) < self._runs_to_confirm():
-                runs.append(self._run(bad, good))
-            self._pairs[pair] = self.read(runs[-1])
-            self._note(Decision(bad, "pair", self._pairs[pair], tuple(runs)))
-        return self._pairs[pair]
+        good, bad = self._canonical(good), self._canonical(bad)
+        runs = self._pairs[good, bad]
+        before = len(runs)
+        while all(self.read(run) == "good" for run in runs) and len(runs) < self._runs_to_confirm():
+            runs.append(self._run(bad, good))
+        mark: Mark = next((mark for mark in map(self.read, runs) if mark != "good"), "good")
+        if runs[before:]:
+            self._note(bad, "pair", mark, runs[before:])
+        return mark
 
     def read(self, run: Run) -> Mark:
         """Return what one run says about the bug."""
@@ -314,15 +367,25 @@ class Oracle(Generic[P]):
 
     def _fails_again(self, point: P) -> bool:
         """Run until the bug has shown often enough for a rate. False if it never comes back."""
+        self._announce([point] * (_SIGHTINGS_FOR_A_RATE - 1))
         for sightings in range(1, _SIGHTINGS_FOR_A_RATE):
             if self._run_while_clean(point, 2 * self._patience) != "bad":
                 return sightings > 1
         return True
 
+    def _announce(self, points: Sequence[P]) -> None:
+        """Let these runs be made side by side, unless load on the machine could pass for the bug."""
+        seen = {way for runs in self._runs.values() for run in runs for way in run.signatures}
+        if not self._timed and seen.isdisjoint(_LOAD_CAN_CAUSE):
+            self._run_ahead([(each, self._baseline_of(each)) for each in points[:_MOST_RUNS_AHEAD]])
+
+    def _baseline_of(self, point: P) -> P | None:
+        return None if point == self.baseline else self.baseline
+
     def _run_while_clean(self, point: P, limit: int) -> Mark:
         """Make up to `limit` runs. Return the mark of the first that is not good, if any."""
         for _ in range(limit):
-            run = self._run(point, None if point == self.baseline else self.baseline)
+            run = self._run(point, self._baseline_of(point))
             self._runs[point].append(run)
             if (mark := self.read(run)) != "good":
                 return mark
@@ -339,10 +402,11 @@ class Oracle(Generic[P]):
         """Return the point's mark, and record it if there are more than `before` runs."""
         mark = self._known(point)
         if fresh := self._runs[point][before:]:
-            self._note(Decision(point, purpose, mark, tuple(fresh)))
+            self._note(point, purpose, mark, fresh)
         return mark
 
-    def _note(self, decision: Decision[P]) -> None:
+    def _note(self, point: P, purpose: Purpose, mark: Mark, runs: Sequence[Run]) -> None:
+        decision = Decision(point, purpose, mark, tuple(runs), tuple(self.followed))
         self.decisions.append(decision)
         self._on_decision(decision)
 
@@ -352,7 +416,7 @@ class Oracle(Generic[P]):
 
 def describes_bug(scenario: Scenario) -> bool:
     """Whether the scenario says what its bug looks like, so that no other failure counts."""
-    return bool(scenario.symptom or scenario.metrics) or expects_hang(scenario)
+    return bool(scenario.symptom or scenario.metrics or scenario.compare) or expects_hang(scenario)
 
 
 def expects_hang(scenario: Scenario) -> bool:
@@ -379,6 +443,7 @@ def read_verdict(scenario: Scenario, verdict: Verdict, shown: Observation) -> Ru
         "ending": "failed",
         "signatures": signatures(verdict, shown),
         "failed_tests": _failed_tests(scenario, shown),
+        "modules": _modules(shown.failure),
     }
     return run.model_copy(update=failure)
 
@@ -427,6 +492,11 @@ def _test_signature(message: str) -> str:
     """Mask a test's message, but keep a subtest's parameters: they say which case failed."""
     exception, _, subtest = message.partition(" [subtest ")
     return f"{_masked(exception)} {_ADDRESS.sub('', subtest)}"
+
+
+def _modules(failure: Failure | None) -> tuple[str, ...]:
+    files = [frame.file for frame in failure.frames] if failure else []
+    return tuple(found[1] for found in map(_LIBRARY.search, files) if found)
 
 
 def _own_lines(failure: Failure) -> str:

@@ -122,6 +122,8 @@ def _reproduction(bad: Reproduction) -> Iterator[str]:
     pins = [f"{name}=={version}" for name, version in bad.packages.items()]
     variables = [f"{name}={shlex.quote(value)}" for name, value in bad.env.items()]
     install = [shlex.join(["pip", "install", "--no-deps", *pins])] if pins else []
+    if bad.commit:
+        install.append(f"git checkout {bad.commit} && pip install --no-deps .  # in a clone")
     yield gfm.block("\n".join([*install, " ".join([*variables, shlex.join(bad.command)])]), "sh")
     if bad.source:
         yield gfm.folded(bad.script or "The script", gfm.block(bad.source.rstrip(), "python"))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
-from harness.bisect.candidates import Candidate, Change, changes
+from harness.bisect.candidates import SHORT_HASH, Candidate, Change, Locked, changes
 from harness.bisect.investigation import Blame, Found, Investigation
 from harness.bisect.oracle import Decision, Mark, Oracle, Purpose, Run
 from harness.bisect.runner import UNRESOLVED, CandidateRunner
@@ -29,6 +29,7 @@ _REMEDIES = {
     "no dates": "Give two releases (NAME==VERSION) or two environments as the ends.",
 }
 _MOST_TESTS = 5
+_MOST_COMMITS = 10
 
 
 # The JSON that `bisect --json` prints
@@ -38,15 +39,20 @@ class Culprit(Change):
     """A change that brings the bug, between its last good and first bad version."""
 
     untested: tuple[str, ...] = ()
-    """The releases between `good` and `bad` that could not be judged."""
+    """The releases or commits between `good` and `bad` that could not be judged."""
     left_out: tuple[str, ...] = ()
     """The pre-releases between them, and in a search by date the yanked releases."""
     tests: tuple[str, ...] = ()
-    """The followed tests that fail at `bad`."""
+    """The followed tests or compared outputs that it explains."""
     moved: tuple[Change, ...] = ()
     """What else differs between the final pair."""
     alongside: tuple[str, ...] = ()
     """What both of the final pair took from the bad side, since the culprit needs it."""
+    subject: str = ""
+    """For a commit: the subject of the newer of the two."""
+    pull_request: int | None = None
+    fixes: bool = False
+    """For a commit: whether `good` is the newer of the two, and so fixes the bug."""
 
 
 class SearchStep(Record):
@@ -88,6 +94,8 @@ class Reproduction(Record):
     apt: tuple[str, ...] = ()
     conda: tuple[str, ...] = ()
     cuda: str | None = None
+    commit: str | None = None
+    """The commit to install from the repository, beside the `packages`."""
     command: tuple[str, ...]
     script: str | None = None
     source: str | None = None
@@ -103,6 +111,8 @@ class Answer(Document):
     outcome: Outcome
     sentence: str
     culprits: tuple[Culprit, ...] = ()
+    release: Culprit | None = None
+    """Where the search went on from a release to a commit: that release."""
     pin: Workaround | None = None
     notes: tuple[str, ...] = ()
     tests: tuple[str, ...] = ()
@@ -137,7 +147,22 @@ def blame_sentence(outcome: Outcome, culprits: Sequence[Culprit]) -> str:
             "The ends differ, but moving every package, variable and setting from the good one "
             "to the bad one does not reproduce it."
         )
-    spans = listed([f"{c.spell(c.good)} and {c.bad}" for c in culprits])
+    by_tests: dict[tuple[str, ...], list[Culprit]] = {}
+    for culprit in culprits:
+        by_tests.setdefault(culprit.tests, []).append(culprit)
+    if len(by_tests) > 1 and outcome != "gradual":
+        sentences = []
+        is_gap_elsewhere = any(culprit.untested for culprit in culprits)
+        for tests, group in by_tests.items():
+            is_exact = is_gap_elsewhere and not any(culprit.untested for culprit in group)
+            sentence = _sentence("exact" if is_exact else outcome, group)
+            sentences.append(f"For {listed(tests, _MOST_TESTS)}: {sentence}")
+        return " ".join(sentences)
+    return _sentence(outcome, culprits)
+
+
+def _sentence(outcome: Outcome, culprits: Sequence[Culprit]) -> str:
+    spans = listed([f"{c.spell(c.good)} and {_short(c, c.bad)}" for c in culprits])
     if outcome == "gradual":
         return f"The change is gradual: it crosses the limit between {spans}, by a step within it."
     if outcome == "range" and not any(culprit.untested for culprit in culprits):
@@ -199,7 +224,31 @@ def _spell_change(change: Change) -> str:
     return f"{change.spell(change.good)} -> {change.bad}"
 
 
+def _short(change: Change, value: str | None) -> str:
+    return str(value)[:SHORT_HASH] if change.kind == "commit" else str(value)
+
+
+def _about_a_commit(culprit: Culprit) -> str:
+    old, new = _short(culprit, culprit.good), _short(culprit, culprit.bad)
+    if culprit.fixes:
+        old, new = new, old
+    if culprit.untested:
+        return (
+            f"The {'fix' if culprit.fixes else 'bug'} came after {culprit.name} commit {old} and "
+            f"no later than {new}: {counted(len(culprit.untested), 'commit')} between them could "
+            "not be judged"
+        )
+    does = "fixes" if culprit.fixes else "brings"
+    number = culprit.pull_request
+    request = (
+        f", from pull request #{number}" if number and f"#{number}" not in culprit.subject else ""
+    )
+    return f'{culprit.name} commit {new} {does} the bug: "{culprit.subject}"{request}'
+
+
 def _about_one(culprit: Culprit) -> str:
+    if culprit.kind == "commit":
+        return _about_a_commit(culprit)
     name, good, bad = culprit.name, culprit.good, culprit.bad
     if not culprit.untested and not (culprit.has_releases and culprit.kind == "package"):
         return f"The bug comes with {culprit.spell(bad)}, and is absent with {culprit.spell(good)}"
@@ -248,23 +297,26 @@ class Conclusion:
             purpose=decision.purpose,
             verdict=decision.mark,
             runs=len(decision.runs),
-            reason=self._reason(decision.mark, run),
+            reason=self._reason(decision, run),
             seconds=round(sum(each.seconds for each in decision.runs), 1),
             metrics=run.metrics,
             ratios=run.ratios,
-            moved=tuple(changes(start, locked)) if start and locked else (),
+            moved=_differences(start, locked, decision.point) if start and locked else (),
             excerpt="" if run.ending == "clean" else run.excerpt,
             log=run.log,
             as_of=locked.lock.as_of if locked else None,
         )
 
-    def _reason(self, mark: Mark, run: Run) -> str:
+    def _reason(self, decision: Decision[Candidate], run: Run) -> str:
         """Explain a mark, above all where it is not what the run's own verdict suggests."""
-        oracle, reason = self.oracle, run.reason
-        if showing := oracle.showing(run):
+        oracle, mark, reason = self.oracle, decision.mark, run.reason
+        showing = oracle.showing(run)
+        if showing := [test for test in showing if test in decision.followed] or showing:
             others = f" (and {len(showing) - 1} more)" if showing[1:] else ""
             reason = f"{showing[0]}{others}: {run.failed_tests[showing[0]].message}"
         if mark == "good" and run.ending != "clean":
+            if self.scenario.compare:
+                return f"the followed outputs match, though another differs: {reason}"
             return f"the followed tests pass, beside another failure: {reason}"
         if mark != "skip":
             return reason
@@ -319,30 +371,36 @@ class Conclusion:
     def _blame(self, blames: Sequence[Blame]) -> Answer:
         culprits = [self._culprit(blame, change) for blame in blames for change in blame.changes]
         outcome, pin = self._outcome(blames, culprits), self._pin()
-        notes = [note for culprit in culprits for note in _notes_on(culprit)]
+        sources = [blame.release for blame in blames if blame.release]
+        releases = [self._culprit(blame, change) for blame in sources for change in blame.changes]
+        notes = [f"{_about_one(release)}." for release in releases]
+        notes += [note for culprit in (*releases, *culprits) for note in _notes_on(culprit)]
         if self.investigation.pins and not pin:
             notes.append(_NO_PIN)
         elif self.investigation.has_only_yanked_pins and not pin:
             notes.append(_YANKED_PIN)
-        for culprit in culprits:
+        for culprit in (*releases, *culprits):
             if self.investigation.history.is_yanked(culprit, culprit.bad):
                 notes.append(f"{culprit.spell(culprit.bad)} is yanked.")
-        notes += self._notes_on_tests(culprits)
+        notes += self._notes_on_tests(blames)
         return Answer(
             scenario=self.scenario.name,
             outcome=outcome,
             sentence=blame_sentence(outcome, culprits),
             culprits=tuple(culprits),
+            release=next((r for r in releases if r.name in {c.name for c in culprits}), None),
             pin=pin,
             tests=tuple(self.oracle.followed),
             notes=tuple(dict.fromkeys(notes)),
-            reproduction=self._reproduction(blames[-1].pair.bad) if blames else None,
+            reproduction=self._reproduction(blames[-1]) if blames else None,
         )
 
     def _outcome(self, blames: Sequence[Blame], culprits: Sequence[Culprit]) -> Outcome:
         """Say how certain the answer is. Against a baseline, the final pair is compared too."""
-        pairs = [blame.pair for blame in blames] if self.oracle.relative else []
-        jumps = {self.oracle.compare(pair.good, pair.bad) for pair in pairs}
+        jumps = set()
+        for blame in blames if self.oracle.relative else []:
+            with self.oracle.following(blame.tests):
+                jumps.add(self.oracle.compare(blame.pair.good, blame.pair.bad))
         if jumps == {"good"}:
             return "gradual"
         is_certain = blames and jumps <= {"bad"} and not any(c.untested for c in culprits)
@@ -350,35 +408,45 @@ class Conclusion:
 
     def _culprit(self, blame: Blame, change: Change) -> Culprit:
         history = self.investigation.history
-        differences = changes(*map(self.runner.locked, (blame.pair.good, blame.pair.bad)))
+        good, bad = map(self.runner.locked, (blame.pair.good, blame.pair.bad))
         blamed = {each.name for each in blame.changes}
-        return Culprit(
+        culprit = Culprit(
             **change.model_dump(),
             untested=tuple(history.between(change)),
             left_out=tuple(history.left_out(change)),
-            tests=self._failing_tests(blame.pair.bad),
-            moved=tuple(each for each in differences if each.name not in blamed),
+            tests=blame.tests,
+            moved=tuple(c for c in _differences(good, bad, blame.pair.bad) if c.name not in blamed),
             alongside=tuple(each.spell(each.bad) for each in blame.alongside),
         )
+        if blame.commit is None:
+            return culprit
+        details = {
+            "untested": blame.commit.untested,
+            "subject": blame.commit.newer.subject,
+            "pull_request": blame.commit.pull_request,
+            "fixes": blame.commit.is_fix,
+        }
+        return culprit.model_copy(update=details)
 
-    def _failing_tests(self, point: Candidate) -> tuple[str, ...]:
-        runs = self._summary(point).runs
-        return tuple(dict.fromkeys(test for run in runs for test in self.oracle.showing(run)))
-
-    def _notes_on_tests(self, culprits: Sequence[Culprit]) -> Iterator[str]:
+    def _notes_on_tests(self, blames: Sequence[Blame]) -> Iterator[str]:
         followed, others = list(self.oracle.followed), self.oracle.not_followed
-        if followed:
-            names = listed(followed, _MOST_TESTS)
+        names = listed(followed, _MOST_TESTS)
+        if followed and self.scenario.compare:
+            yield f"Followed, as the outputs that differ between the ends: {names}."
+        elif followed:
             yield f"Followed, as failing at the bad end and passing at the good one: {names}."
         if others:
             names = listed(others, _MOST_TESTS)
             yield f"Not followed, as flaky or not passing at the good end: {names}."
-        for culprit in culprits:
-            if rest := [test for test in followed if test not in culprit.tests]:
+        explained = {test for blame in blames for test in blame.tests}
+        if blames and (rest := [test for test in followed if test not in explained]):
+            yield f"No culprit here explains {listed(rest, _MOST_TESTS)}."
+        for blame in blames:
+            unmoved = self.oracle.unmoved_between(blame.pair.good, blame.pair.bad)
+            if gradual := [test for test in blame.tests if test in unmoved]:
                 yield (
-                    f"The tests break at different releases: {culprit.spell(culprit.bad)} fails "
-                    f"{listed(culprit.tests, _MOST_TESTS)}, but not {listed(rest, _MOST_TESTS)}. "
-                    "To search for one of those, pick it after `--`, as in `-- -k NAME`."
+                    f"The change in {listed(gradual, _MOST_TESTS)} is gradual: it crosses the "
+                    f"tolerance at {blame.pair.bad.label}, by a step within it."
                 )
 
     def _pin(self) -> Workaround | None:
@@ -397,6 +465,7 @@ class Conclusion:
         return None
 
     def _notes_on_the_search(self, steps: Sequence[SearchStep]) -> Iterator[str]:
+        yield from dict.fromkeys(self.investigation.notes)
         for dates in self.investigation.date_boundaries:
             yield f"It is good as of {dates.good.label}, and bad as of {dates.bad.label}."
         lost = [step.label for step in steps if (step.purpose, step.verdict) == ("end", "skip")]
@@ -415,7 +484,8 @@ class Conclusion:
         runs = tuple(run for decision in own for run in decision.runs)
         return Decision(point, "search", self.oracle.known(point), runs)
 
-    def _reproduction(self, bad: Candidate) -> Reproduction:
+    def _reproduction(self, blame: Blame) -> Reproduction:
+        bad = (blame.release or blame).pair.bad  # A release is easier to install than a commit.
         locked = self.runner.locked(bad)
         experiment = Experiment(
             self.scenario,
@@ -433,7 +503,9 @@ class Conclusion:
                 producer=_cell_setup(producer) if producer else None,
                 hit_a_limit=not {"timeout", "memory"}.isdisjoint(run.signatures),
             )
+        commit = blame.changes[0] if blame.commit and not blame.release else None
         return Reproduction(
+            commit=commit.bad if commit else None,
             python=locked.lock.python,
             packages=locked.lock.versions,
             env={**locked.environment.env, **self.scenario.env},
@@ -448,6 +520,12 @@ class Conclusion:
         )
 
 
+def _differences(before: Locked, after: Locked, step: Candidate) -> tuple[Change, ...]:
+    """Return what differs, less the commit that a step is about: its label says that."""
+    own = ("project", step.builds) if step.builds else ()
+    return tuple(change for change in changes(before, after) if change.name not in own)
+
+
 def _cell_setup(experiment: Experiment) -> CellSetup:
     environment = describe_environment(experiment.environment, experiment.lock, None)
     scenario = describe_scenario(experiment.scenario)
@@ -457,7 +535,9 @@ def _cell_setup(experiment: Experiment) -> CellSetup:
 def _notes_on(culprit: Culprit) -> Iterator[str]:
     name = culprit.name
     if culprit.untested:
-        yield f"Could not be judged: {name} {listed(culprit.untested)}."
+        untested = [_short(culprit, each) for each in culprit.untested]
+        most = _MOST_COMMITS if culprit.kind == "commit" else None
+        yield f"Could not be judged: {name} {listed(untested, most)}."
     if culprit.left_out:
         yield f"Left out between the two: {name} {listed(culprit.left_out)}."
     if culprit.moved:

@@ -1,14 +1,17 @@
 """Where a search meets the pipeline: a candidate goes in, and a run comes out."""
 
+import threading
 import time
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
 from harness.bisect.candidates import Candidate, Locked
 from harness.bisect.journal import Journal, SavedTrial
 from harness.bisect.oracle import Run, expects_hang, read_verdict
-from harness.errors import BuildError, HarnessError, HostError, LockError
+from harness.errors import BadFile, BuildError, HarnessError, HostError, LockError
 from harness.lock.model import Lock
 from harness.matrix.model import Scenario
 from harness.pipeline import Experiment, Pipeline, Trial
@@ -39,12 +42,15 @@ class CandidateRunner:
         self._locked: dict[Candidate, Locked] = {}
         self._first_with_contents: dict[str, Candidate] = {}
         self._image_tags: dict[Candidate, str] = {}
+        self._writing_journal = threading.Lock()
 
     # Locking
 
     def locked(self, candidate: Candidate) -> Locked:
         """Return the candidate with its lock. Raises `LockError` if it does not resolve."""
         if candidate not in self._locked:
+            if candidate.export:
+                candidate.export()
             lock = self._journal.lock(candidate, lambda: self._resolve(candidate))
             self._locked[candidate] = Locked(candidate.named, lock)
         return self._locked[candidate]
@@ -63,6 +69,15 @@ class CandidateRunner:
         return self._first_with_contents.setdefault(locked.contents, candidate)
 
     def _resolve(self, candidate: Candidate) -> Lock:
+        try:
+            return self._resolve_on_some_date(candidate)
+        except BadFile as error:
+            if not candidate.export:
+                raise
+            # A commit's broken pyproject.toml is no mistake of the user's.
+            raise LockError(error.problems[0].cause) from error
+
+    def _resolve_on_some_date(self, candidate: Candidate) -> Lock:
         environment = candidate.named
         if candidate.in_matrix:
             return self._pipeline.current_lock(environment)
@@ -79,11 +94,33 @@ class CandidateRunner:
         """Return one more run of the candidate, measured against `baseline` if there is one."""
         read = partial(self._read, candidate, baseline)
         try:
-            key = "/".join(self.locked(each).contents for each in (candidate, baseline) if each)
+            key = self._key(candidate, baseline)
         except LockError as error:
             return read(_untested(UNRESOLVED, error))
         evaluate = partial(self._evaluate, candidate, baseline)
         return self._journal.next_run(key, evaluate, read)
+
+    def run_ahead(self, planned: Sequence[tuple[Candidate, Candidate | None]]) -> None:
+        """Make these runs side by side. They wait in the journal until `run` is asked for them."""
+        missing = []
+        for (candidate, baseline), count in Counter(planned).items():
+            waiting = self._journal.waiting(self._key(candidate, baseline))
+            missing += [(candidate, baseline)] * (count - waiting)
+        if self.scenario.runs_alone or len(missing) < 2 or self._pipeline.scheduler.jobs < 2:
+            return
+        pool = ThreadPoolExecutor(self._pipeline.scheduler.jobs)
+        try:
+            futures = [pool.submit(self._evaluate, *each) for each in missing]
+            for each, future in zip(missing, futures, strict=True):
+                trial = future.result()
+                with self._writing_journal:
+                    self._journal.add_trial(self._key(*each), trial)
+        finally:
+            # After a Ctrl-C, it is closing the pipeline that stops the runs under way.
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _key(self, candidate: Candidate, baseline: Candidate | None) -> str:
+        return "/".join(self.locked(each).contents for each in (candidate, baseline) if each)
 
     def _evaluate(self, candidate: Candidate, baseline: Candidate | None) -> SavedTrial:
         started = time.monotonic()
@@ -172,8 +209,9 @@ class CandidateRunner:
         """Note the step's image before it runs, so that it is removed even after a Ctrl-C."""
         build = self._pipeline.built(experiment)
         tag = self._image_tags[candidate] = build.image.tag
-        if build.image.fresh and not candidate.in_matrix and tag not in self._journal.images:
-            self._journal.save_images([*self._journal.images, tag])
+        with self._writing_journal:
+            if build.image.fresh and not candidate.in_matrix and tag not in self._journal.images:
+                self._journal.save_images([*self._journal.images, tag])
         return replace(experiment, build=build)
 
 

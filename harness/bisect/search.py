@@ -12,6 +12,8 @@ from harness.bisect.oracle import Mark, Oracle, P
 
 S = TypeVar("S")
 
+_CONFIRMATIONS = 2
+
 
 @dataclass(frozen=True)
 class Boundary(Generic[P]):
@@ -32,14 +34,19 @@ class NothingToSearch(Generic[P]):
     """For `no dates`: the packages that have none."""
 
 
-def search(line: Sequence[P], oracle: Oracle[P]) -> Boundary[P] | NothingToSearch[P]:
-    """Return a point where the line turns from good to bad, or why there is none."""
+def search(
+    line: Sequence[P], oracle: Oracle[P], guesses: Sequence[P] = ()
+) -> Boundary[P] | NothingToSearch[P]:
+    """Return a point where the line turns from good to bad, or why there is none.
+
+    The `guesses` are tried before any other point, for as long as they could be the boundary.
+    """
     while True:
         inner = between_ends(line, oracle)
         if isinstance(inner, NothingToSearch):
             return inner
         # A flaky bug can overturn an end's mark, and then the ends are checked again.
-        if boundary := _close_in(inner, oracle):
+        if boundary := _close_in(inner, oracle, guesses):
             return boundary
 
 
@@ -64,6 +71,7 @@ def sweep(line: Sequence[P], oracle: Oracle[P]) -> list[Boundary[P]] | NothingTo
     for point in reversed(line):
         if not oracle.bug and oracle.mark(point) == "bad":
             oracle.seek_bug(point)
+    oracle.expect_steps(len(line) - 1 + _CONFIRMATIONS)
     for point in line:
         oracle.seek_good(point, "search")
     while True:
@@ -73,16 +81,20 @@ def sweep(line: Sequence[P], oracle: Oracle[P]) -> list[Boundary[P]] | NothingTo
             return boundaries or _why_no_boundary(line, marks)
 
 
-def _close_in(line: Sequence[P], oracle: Oracle[P]) -> Boundary[P] | None:
+def _close_in(line: Sequence[P], oracle: Oracle[P], guesses: Sequence[P]) -> Boundary[P] | None:
     """Bisect between two checked ends. None if one of them turns out otherwise after all."""
     visited = {0, len(line) - 1}
+    guessed = [line.index(point) for point in guesses if point in line]
     while True:
         marks = {index: oracle.mark(line[index]) for index in sorted(visited)}
         if (marks[0], marks[len(line) - 1]) != ("good", "bad"):
             return None
         bad = min(index for index in marks if marks[index] == "bad")
         good = max(index for index in marks if marks[index] == "good" and index < bad)
-        probe = _next_probe([index for index in marks if good <= index <= bad])
+        oracle.expect_steps((bad - good - 1).bit_length() + _CONFIRMATIONS)
+        untried = [index for index in guessed if good < index < bad and index not in visited]
+        tried = [index for index in marks if good <= index <= bad]
+        probe = untried[0] if untried else _next_probe(tried)
         if probe is not None:
             visited.add(probe)
         elif oracle.confirm(line[good], line[bad]):
@@ -159,12 +171,17 @@ def _why_no_boundary(line: Sequence[P], marks: Sequence[Mark]) -> NothingToSearc
 # Narrowing a set of suspects, by delta debugging
 
 
-def smallest_set(suspects: tuple[S, ...], mark: Callable[[tuple[S, ...]], Mark]) -> tuple[S, ...]:
+def smallest_set(
+    suspects: tuple[S, ...], mark: Callable[[tuple[S, ...]], Mark], guesses: Sequence[S] = ()
+) -> tuple[S, ...]:
     """Return suspects that bring the bug together, and no longer do without any one of them.
 
-    The bug must show with all of `suspects`, and not with none. Earlier ones are tried first, and
-    `mark` is asked about some sets more than once.
+    The bug must show with all of `suspects`, and not with none. Each of the `guesses` is tried
+    alone first, and then earlier suspects before later ones. `mark` may be asked the same twice.
     """
+    for guess in guesses:
+        if mark((guess,)) == "bad":
+            return (guess,)
     parts = 2
     while len(suspects) > 1:
         parts = min(parts, len(suspects))

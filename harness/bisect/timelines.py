@@ -18,7 +18,11 @@ from harness.matrix.values import parse_date, parse_past_date
 from harness.text import nearest
 
 _RELEASE = re.compile(r"\s*([A-Za-z0-9][\w.-]*)\s*==?\s*(\S+)\s*")
-_FORMS = "Give two releases (keras==3.4.1), two dates (2024-05-01) or two environment names."
+_DATE = re.compile(r"\d{4}-\d\d?-\d\d?|today")
+_FORMS = (
+    "Give two releases (keras==3.4.1), two dates (2024-05-01), two environment names or files, "
+    "or with --repo two commits."
+)
 
 
 _OLDEST_PYTHON_3 = 6
@@ -56,7 +60,16 @@ class Environments:
     bad: Environment
 
 
-Ends = Versions | Dates | Environments
+@dataclass(frozen=True)
+class Commits:
+    """Two commits, tags or branches of the repository, each built in one environment."""
+
+    environment: Environment
+    good: str
+    bad: str
+
+
+Ends = Versions | Dates | Environments | Commits
 
 
 def choose_scenario(matrix: Matrix, name: str | None) -> Scenario:
@@ -94,6 +107,21 @@ def parse_ends(
     if ends.good == ends.bad:
         raise UsageError(f"--good and --bad are both {good}.", "Give two different ends.")
     return ends
+
+
+def parse_ends_in_repository(
+    matrix: Matrix, scenario: Scenario, good: str, bad: str, environment: str | None, today: date
+) -> Ends:
+    """Like `parse_ends`, but ends that are not both of one of its kinds name commits."""
+    for is_kind in (matrix.environments.__contains__, _RELEASE.fullmatch, _DATE.fullmatch):
+        if is_kind(good) and is_kind(bad):
+            return parse_ends(matrix, scenario, good, bad, environment, today)
+    return Commits(_choose_environment(matrix, scenario, environment), good, bad)
+
+
+def release_named(end: str) -> tuple[str, Version] | None:
+    """Return the package and the version of an end such as `keras==3.4.1`."""
+    return _release(end) if _RELEASE.fullmatch(end) else None
 
 
 def _kind(matrix: Matrix, option: str, end: str) -> str:

@@ -22,7 +22,7 @@ from harness.cli.options import (
     trailing_arguments,
 )
 
-_END = "NAME==VERSION, a date (YYYY-MM-DD or today) or an environment"
+_END = "NAME==VERSION, a date, an environment or its file; with --repo, a commit or tag"
 
 
 def command(
@@ -33,6 +33,10 @@ def command(
     environment: Annotated[
         str | None,
         Option("--environment", "-e", metavar="ENV", help="Where releases or dates are searched."),
+    ] = None,
+    repo: Annotated[
+        str | None,
+        Option(metavar="PATH_OR_URL", help="A git repository, in which to find the commit."),
     ] = None,
     sweep: Annotated[bool, Option("--sweep", help="Run every release, and plot them.")] = False,
     pre: Annotated[bool, Option("--pre", help="Search pre-releases too.")] = False,
@@ -59,7 +63,7 @@ def command(
     ] = DEFAULT_OUTPUT / "bisect",
     as_json: AsJson = False,
 ) -> None:
-    """Name the package and the release that bring a bug, or fix it.
+    """Name the package, release or commit that brings a bug, or fixes it.
 
     What follows `--` is appended to the scenario's command, as in `-- -k test_name`.
 
@@ -67,7 +71,7 @@ def command(
     """
     from harness.bisect.bisect import SearchRequest, bisect
     from harness.bisect.report import summary, write_answer
-    from harness.bisect.timelines import choose_scenario, parse_ends
+    from harness.bisect.timelines import choose_scenario, parse_ends, parse_ends_in_repository
     from harness.cli.progress import progress
     from harness.cli.selection import MatrixSource, parse_gpus_option
     from harness.lock.lockfile import today
@@ -79,15 +83,17 @@ def command(
     )
     matrix = source.load([scenario_name] if scenario_name else None)
     scenario = choose_scenario(matrix, scenario_name)
+    parse = parse_ends_in_repository if repo else parse_ends
     request = SearchRequest(
         scenario,
-        parse_ends(matrix, scenario, good, bad, environment, today()),
+        parse(matrix, scenario, good, bad, environment, today()),
         sweep=sweep,
         prereleases=pre,
         yanked=yanked,
         patience=patience,
         fresh=fresh,
         keep_images=keep_images,
+        repo=repo,
     )
     options = Options(device=device, gpus=parse_gpus_option(gpus), output=output)
     try:

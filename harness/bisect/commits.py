@@ -1,0 +1,175 @@
+"""Searching a repository's commits. Each is built as the environment's `project`.
+
+The search halves the chain of first parents. If that ends at a merge, it goes on in the branch
+that was merged, until it has a commit that differs from every one of its parents.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import partial
+
+from harness.bisect.candidates import (
+    DEPENDENCIES_MAY_LAG,
+    SHORT_HASH,
+    Candidate,
+    Locked,
+    held_still,
+    without_package,
+)
+from harness.bisect.oracle import Oracle
+from harness.bisect.repository import Commit, Repository
+from harness.bisect.runner import CandidateRunner
+from harness.bisect.search import Boundary, NothingToSearch, search
+from harness.errors import UsageError
+from harness.lock.model import Lock
+from harness.matrix.model import Environment, Project, ProjectSnapshot
+
+
+@dataclass(frozen=True)
+class FoundCommit:
+    """A confirmed pair of commits. The newer one brings the bug, or else its fix."""
+
+    pair: Boundary[Candidate]
+    good: Commit
+    bad: Commit
+    is_fix: bool
+    untested: tuple[str, ...] = ()
+    """The other commits that may be the cause, because they could not be judged."""
+    pull_request: int | None = None
+
+    @property
+    def newer(self) -> Commit:
+        return self.good if self.is_fix else self.bad
+
+    @property
+    def older(self) -> Commit:
+        return self.bad if self.is_fix else self.good
+
+
+@dataclass(frozen=True)
+class Builds:
+    """Makes a candidate of any commit. Dependencies keep to `prefer` where the commit allows."""
+
+    repository: Repository
+    environment: Environment
+    prefer: Lock | None
+    name: str | None = None
+    """The package that the repository builds, once that is known."""
+    extras: tuple[str, ...] = ()
+
+    def of(self, commit: Commit) -> Candidate:
+        folder = self.repository.package_folder(commit.hash)
+        project = Project(folder, self.extras, ProjectSnapshot(folder, commit.hash, dirty=False))
+        as_of = self.environment.as_of
+        is_newer = isinstance(as_of, date) and commit.date > as_of
+        return Candidate(
+            f"{self.name or 'commit'} {commit.hash[:SHORT_HASH]}",
+            replace(self.environment, project=project),
+            self.prefer,
+            later_dates=(commit.date, commit.date + DEPENDENCIES_MAY_LAG) if is_newer else (),
+            builds=self.name,
+            export=partial(self.repository.export, commit.hash),
+        )
+
+    def held_at(self, commits: Sequence[Commit], runner: CandidateRunner) -> "Builds":
+        """Fix the package's name and the dependencies as the first commit that locks has them."""
+        locks = (runner.try_locked(self.of(commit)) for commit in commits)
+        locked = next(filter(None, locks), None) or runner.locked(self.of(commits[0]))
+        name = _project_name(locked)
+        asked = (*self.environment.packages, *self.environment.requirements)
+        extras = next((each.extras for each in asked if each.name == name), self.extras)
+        environment = without_package(held_still(locked), name)
+        return Builds(self.repository, environment, locked.lock, name, extras)
+
+
+def builds_in(
+    environment: Environment,
+    start: Locked | None,
+    repository: Repository,
+    line: Sequence[Commit],
+    runner: CandidateRunner,
+) -> Builds:
+    """Return how to build the line's commits in an environment, whose own lock is `start`."""
+    extras = environment.project.extras if environment.project else ()
+    builds = Builds(repository, environment, start.lock if start else None, extras=extras)
+    # From the oldest commit's dependencies, one moves only at the commit that needs it to.
+    oldest_first = sorted(line, key=lambda commit: commit.date)
+    builds = builds.held_at([*oldest_first[:3], line[0], line[-1]], runner)
+    if start and environment.project and _project_name(start) != builds.name:
+        cause = f"{builds.name} cannot be built from commits beside the environment's `project`."
+        raise UsageError(cause, "Give the project's code to the scenario as `files` instead.")
+    return builds
+
+
+def line_between(repository: Repository, good: str, bad: str) -> list[Commit]:
+    """Return the commits from `good` to `bad`, by way of the ancestor that they share."""
+    if good == bad:
+        raise UsageError(f"Both ends are the commit {good[:SHORT_HASH]}.", "Give two that differ.")
+    base = repository.merge_base(good, bad)
+    if base is None:
+        cause = f"The commits {good[:SHORT_HASH]} and {bad[:SHORT_HASH]} share no history."
+        raise UsageError(cause, "If the clone is shallow, run `git fetch --unshallow` in it.")
+    return repository.path(base, good)[::-1] + repository.path(base, bad)[1:]
+
+
+class CommitSearch:
+    """Finds the commit at which a line of commits turns from good to bad."""
+
+    def __init__(self, builds: Builds, oracle: Oracle[Candidate]) -> None:
+        self._builds = builds
+        self._repository = builds.repository
+        self._oracle = oracle
+
+    def run(self, line: Sequence[Commit]) -> FoundCommit | NothingToSearch[Candidate]:
+        found = self._halve(line)
+        if isinstance(found, NothingToSearch):
+            return found
+        while not found.pair.hidden and (inner := self._in_a_merged_branch(found)):
+            # The commits of a branch belong to the pull request that merged it.
+            found = replace(inner, pull_request=inner.pull_request or found.pull_request)
+        return replace(found, untested=self._untested(found))
+
+    def _halve(self, line: Sequence[Commit]) -> FoundCommit | NothingToSearch[Candidate]:
+        commits = {self._builds.of(commit): commit for commit in line}
+        pair = search(list(commits), self._oracle)
+        if isinstance(pair, NothingToSearch):
+            return pair
+        good, bad = commits[pair.good], commits[pair.bad]
+        is_fix = self._repository.merge_base(good.hash, bad.hash) == bad.hash
+        newer = good if is_fix else bad
+        return FoundCommit(pair, good, bad, is_fix, pull_request=newer.pull_request)
+
+    def _in_a_merged_branch(self, found: FoundCommit) -> FoundCommit | None:
+        """If the newer commit is a merge, return the boundary inside a branch that it merged."""
+        for parent in self._unexplained_parents(found):
+            base = self._repository.merge_base(found.older.hash, parent)
+            if base is None:
+                continue
+            branch = [*self._repository.path(base, parent), found.newer]
+            inner = self._halve(branch[::-1] if found.is_fix else branch)
+            if isinstance(inner, FoundCommit) and inner.newer != found.newer:
+                return inner
+        return None
+
+    def _unexplained_parents(self, found: FoundCommit) -> list[str]:
+        """Return the newer commit's other parents, less those that behave like the older one."""
+        parents = []
+        for parent in found.newer.parents:
+            if parent == found.older.hash:
+                continue
+            step = self._builds.of(self._repository.commit(parent))
+            pair = (found.pair.good, step) if found.is_fix else (step, found.pair.bad)
+            is_alike = self._oracle.mark(step) == ("bad" if found.is_fix else "good")
+            if not (is_alike and self._oracle.confirm(*pair)):
+                parents.append(parent)
+        return parents
+
+    def _untested(self, found: FoundCommit) -> tuple[str, ...]:
+        tips = [found.newer.hash] if found.pair.hidden else self._unexplained_parents(found)
+        added = (commit for tip in tips for commit in self._repository.added(found.older.hash, tip))
+        return tuple(dict.fromkeys(commit.hash for commit in added if commit != found.newer))
+
+
+def _project_name(locked: Locked) -> str:
+    return locked.lock.project.name if locked.lock.project else ""

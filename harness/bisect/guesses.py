@@ -1,0 +1,73 @@
+"""Guessing what to try first. A guess only orders the steps, and never counts as evidence."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+from packaging.version import Version
+
+from harness.bisect.candidates import Change
+from harness.bisect.oracle import Run
+from harness.matrix.model import Scenario
+from harness.run.attachments import scenario_files
+
+_MOST_GUESSES = 2
+"""Each wrong guess costs one step more than halving alone would."""
+
+_FIRST_CALENDAR_VERSION = 20
+_IMPORT = re.compile(r"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
+_MODULES = {
+    "scikit-learn": "sklearn",
+    "scikit-image": "skimage",
+    "pillow": "pil",
+    "pyyaml": "yaml",
+    "opencv-python": "cv2",
+    "opencv-python-headless": "cv2",
+}
+
+
+def imported_by(scenario: Scenario) -> set[str]:
+    """Return the top-level modules that the scenario's script or command imports."""
+    text = "\n".join(scenario.command).replace(";", "\n")
+    if scenario.script:
+        text += "\n" + scenario_files(scenario)[scenario.script.target].read_text(
+            "utf-8", "replace"
+        )
+    return {name.lower() for name in _IMPORT.findall(text)}
+
+
+def likeliest(suspects: Sequence[Change], bug: Run | None, imported: set[str]) -> list[Change]:
+    """Return the few packages that the failure, their versions or the imports point at."""
+    in_traceback = [name.lower() for name in bug.modules] if bug else []
+    in_output = set(re.findall(r"\w+", bug.excerpt.lower())) if bug else set()
+
+    def score(change: Change) -> int:
+        plain = re.sub(r"-(cpu|gpu|nightly)$", "", change.name)
+        module = _MODULES.get(plain, plain.replace("-", "_"))
+        signs = (
+            (3, _is_major(change)),
+            (2, module in in_traceback[-1:]),
+            (2, module in in_traceback or module in in_output),
+            (1, module in imported),
+        )
+        return sum(weight for weight, holds in signs if holds)
+
+    packages = [change for change in suspects if change.kind == "package" and score(change)]
+    return sorted(packages, key=score, reverse=True)[:_MOST_GUESSES]
+
+
+def around_major_releases(versions: Sequence[str | None]) -> list[int]:
+    """Return the positions on either side of each change of major version, if there are few."""
+    majors = [(version or "").partition(".")[0] for version in versions]
+    changes = [index for index, (one, other) in enumerate(pairwise(majors)) if one != other]
+    if len(changes) > _MOST_GUESSES:
+        return []
+    return [position for index in changes for position in (index + 1, index)]
+
+
+def _is_major(change: Change) -> bool:
+    if not change.has_releases:
+        return False
+    majors = {Version(version or "").major for version in (change.good, change.bad)}
+    # In a version such as 2024.1, a new first number says only that a year has passed.
+    return len(majors) > 1 and max(majors) < _FIRST_CALENDAR_VERSION

@@ -1,0 +1,262 @@
+"""Reading a git repository: its history, its tags, and the files of a commit.
+
+Everything is read from a bare copy, so the user's clone is never written to. The copy has none of
+the original's hooks or settings, and nothing that a commit holds is run here.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import urljoin
+
+from packaging.version import InvalidVersion, Version
+
+from harness.errors import HarnessError, HostError, LockError, UsageError, host_error
+from harness.stored import digest
+from harness.text import nearest, without_logins
+
+_URL = re.compile(r"[\w+]+://|[\w.-]+@[\w.-]+:")
+_PULL_REQUEST = re.compile(r"^Merge pull request #(\d+)|\(#(\d+)\)\s*$")
+_VERSIONED_BY_GIT = re.compile(rb"setuptools[-_]scm|use_scm_version|hatch[-_]vcs|flit[-_]scm|pbr")
+_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_SUBMODULE_MODE = "160000"
+# A commit's .gitattributes can name any filter that the user's own settings define.
+_NO_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+# These are set inside a git hook, and would lead git back to the user's clone.
+_LOCATIONS = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX)")
+
+
+class GitError(HarnessError):
+    """A git command failed. The cause is git's own message."""
+
+
+@dataclass(frozen=True)
+class Commit:
+    """One commit, by its full hash."""
+
+    hash: str
+    parents: tuple[str, ...]
+    date: date
+    subject: str
+
+    @property
+    def pull_request(self) -> int | None:
+        """The number that GitHub puts in the subject when it merges or squashes."""
+        found = _PULL_REQUEST.search(self.subject)
+        return int(found[1] or found[2]) if found else None
+
+
+@dataclass(frozen=True)
+class Repository:
+    """A bare copy of a repository, in a folder of its own."""
+
+    source: str
+    """The URL or absolute path that it was copied from."""
+    folder: Path
+    subfolder: str = ""
+    """Where the package is, in a repository that holds more."""
+
+    @classmethod
+    def open(cls, given: str, folder: Path) -> "Repository":
+        """Copy the repository that `--repo` names into `folder`. Raises `UsageError`."""
+        shutil.rmtree(folder, ignore_errors=True)
+        source, _, subfolder = given.removeprefix("git+").partition("#subdirectory=")
+        try:
+            if not _URL.match(source):
+                path = Path(source).expanduser()
+                found = _git("-C", str(path), "rev-parse", "--absolute-git-dir", "--show-prefix")
+                source, _, prefix = found.partition("\n")
+                subfolder = subfolder or prefix
+            return cls(source, folder.absolute(), subfolder)._cloned()
+        except GitError as error:
+            cause = f"--repo {without_logins(given)} could not be read: {error.cause}"
+            raise UsageError(cause, "Give the folder or the URL of a git repository.") from error
+
+    # History
+
+    def resolve(self, revision: str) -> str:
+        """Return the hash of a commit, tag or branch. Raises `UsageError` if there is none."""
+        try:
+            return self._git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        except GitError as error:
+            close = nearest(revision, self._tags)
+            remedy = "If the clone is old or shallow, run `git fetch --tags --unshallow` in it."
+            cause = f"The repository has no commit, tag or branch `{revision}`."
+            raise UsageError(cause, f"Did you mean `{close}`?" if close else remedy) from error
+
+    def tag_of(self, name: str, version: str) -> str | None:
+        """Return a release's tag, such as `v1.2`, `1.2.0`, `NAME-v1.2` or `release/1.2`."""
+        wanted = Version(Version(version).public)
+        for prefix in (re.escape(name).replace(r"\-", "[-_.]"), "", "releases?|rel|version"):
+            for tag in self._tags:
+                found = re.fullmatch(rf"(?:{prefix})[-_/@=]*v?\.?(\d.*)", tag, re.IGNORECASE)
+                if found and _version(found[1].replace("_", ".")) == wanted:
+                    return tag
+        return None
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        """Return the newest ancestor that the two commits share, if they share any."""
+        try:
+            return self._git("merge-base", one, other)
+        except GitError:
+            return None
+
+    def commit(self, revision: str) -> Commit:
+        return self._log("--max-count=1", revision)[0]
+
+    def added(self, older: str, newer: str) -> list[Commit]:
+        """Return the commits that `newer` has and `older` lacks, oldest first."""
+        return self._log("--reverse", "--topo-order", f"{older}..{newer}")
+
+    def path(self, ancestor: str, descendant: str) -> list[Commit]:
+        """Return a chain of parents and children, both ends included, by first parents."""
+        between = self._log("--ancestry-path", f"{ancestor}..{descendant}")
+        commits = {commit.hash: commit for commit in (*between, self.commit(ancestor))}
+        chain = [commits[descendant]]
+        while chain[-1].hash != ancestor:
+            chain.append(next(commits[each] for each in chain[-1].parents if each in commits))
+        return chain[::-1]
+
+    def version(self, commit: str) -> str:
+        """Return the version that setuptools-scm gives the commit by default."""
+        tag, distance = Version("0.0"), int(self._git("rev-list", "--count", commit))
+        with suppress(GitError):  # no tag lies before it
+            described = self._git("describe", "--tags", "--long", "--match", "*[0-9]*", commit)
+            name, count, _ = described.rsplit("-", 2)
+            tag, distance = _version(re.sub(r"^(.*?[-_/])??v?(?=\d)", "", name)) or tag, int(count)
+        if distance == 0:
+            return str(tag)
+        following = tag.public.partition(".dev")[0]
+        if not tag.is_devrelease:
+            following = re.sub(r"\d+$", lambda last: str(int(last[0]) + 1), following)
+        return f"{following}.dev{distance}+g{commit[:9]}"
+
+    # Files
+
+    def package_folder(self, commit: str) -> Path:
+        """Return where `export` puts the package's source."""
+        return self.folder / commit / self.subfolder
+
+    def export(self, commit: str) -> None:
+        """Write the commit's files, with its submodules. Raises `LockError` if it cannot."""
+        tree, package = self.folder / commit, self.package_folder(commit)
+        if tree.exists():
+            return
+        try:
+            self._write_tree(commit, tree)
+        except GitError as error:
+            shutil.rmtree(tree, ignore_errors=True)
+            cause = f"Its files could not be read: {error.cause}"
+            raise host_error(error.cause) or LockError(cause) from error
+        settings = [package / name for name in _BUILD_FILES if (package / name).is_file()]
+        if not all(path.resolve().is_relative_to(tree.resolve()) for path in settings):
+            shutil.rmtree(tree)
+            raise LockError("Its build settings are a link to outside the repository.")
+        if not settings:
+            shutil.rmtree(tree)
+            raise LockError("It has no pyproject.toml or setup.py.")
+        if any(_VERSIONED_BY_GIT.search(path.read_bytes()) for path in settings):
+            # The build has no history to ask, so it gets the version as an sdist would.
+            info = package / "PKG-INFO"
+            info.unlink(missing_ok=True)  # it could be a link
+            info.write_text(f"Metadata-Version: 2.1\nVersion: {self.version(commit)}\n", "utf-8")
+
+    def _write_tree(self, commit: str, target: Path) -> None:
+        target.mkdir(parents=True, exist_ok=True)
+        self._git("read-tree", commit)
+        self._git(f"--work-tree={target}", "checkout-index", "--all", "--force")
+        for path, pinned in self._submodules(commit):
+            self._submodule(commit, path)._write_tree(pinned, target / path)
+
+    def _submodules(self, commit: str) -> Iterator[tuple[str, str]]:
+        """Yield the path and the pinned commit of each submodule."""
+        for entry in self._git("ls-tree", "-r", "-z", commit).split("\0"):
+            details, _, path = entry.partition("\t")
+            if details.startswith(_SUBMODULE_MODE):
+                yield path, details.split()[-1]
+
+    def _submodule(self, commit: str, path: str) -> "Repository":
+        """Return a copy of a submodule: of the user's own clone of it, or else from its URL."""
+        listing = self._git("config", "-z", "--list", "--blob", f"{commit}:.gitmodules")
+        settings = dict(entry.partition("\n")[::2] for entry in listing.split("\0"))
+        keys = [key for key, value in settings.items() if key.endswith(".path") and value == path]
+        if not keys:
+            raise GitError(f".gitmodules does not list the submodule {path}.")
+        name = keys[0].removeprefix("submodule.").removesuffix(".path")
+        folder = self.folder / "modules" / digest(name)[:16]
+        own = Path(self.source, "modules", name)
+        if not _URL.match(self.source) and ".." not in own.parts and own.is_dir():
+            return Repository(str(own), folder)._cloned()
+        url = settings.get(f"submodule.{name}.url", "")
+        if url.startswith(("./", "../")):
+            url = urljoin(f"{self._origin.rstrip('/')}/", url)
+        # As `git submodule` does, refuse a URL that would read this machine's other repositories.
+        return Repository(url, folder)._cloned({"GIT_PROTOCOL_FROM_USER": "0"})
+
+    # Running git
+
+    @cached_property
+    def _tags(self) -> list[str]:
+        return self._git("tag", "--list").split()
+
+    @property
+    def _origin(self) -> str:
+        """The URL that a submodule's relative one starts from."""
+        with suppress(GitError):
+            return _git(f"--git-dir={self.source}", "config", "--local", "remote.origin.url")
+        return self.source
+
+    def _cloned(self, variables: Mapping[str, str] | None = None) -> "Repository":
+        # The user's settings apply to this one command, which needs their logins and proxies.
+        copy = self.folder / "git"
+        if not copy.exists():
+            options = ("--quiet", "--mirror", "--shared", "--template=")
+            _git("clone", *options, "--", self.source, str(copy), variables=variables)
+        return self
+
+    def _log(self, *selection: str) -> list[Commit]:
+        commits = []
+        listing = self._git("log", "-z", "--format=%H%n%P%n%ct%n%s", *selection, "--")
+        for entry in filter(None, listing.split("\0")):
+            name, parents, seconds, subject = entry.split("\n", 3)
+            day = datetime.fromtimestamp(int(seconds), UTC).date()
+            commits.append(Commit(name, tuple(parents.split()), day, subject))
+        return commits
+
+    def _git(self, *arguments: str) -> str:
+        return _git(f"--git-dir={self.folder / 'git'}", *arguments, variables=_NO_SETTINGS)
+
+
+def _git(*arguments: str, variables: Mapping[str, str] | None = None) -> str:
+    """Run git, and return what it printed."""
+    inherited = {key: value for key, value in os.environ.items() if not _LOCATIONS.fullmatch(key)}
+    try:
+        done = subprocess.run(
+            ["git", "-c", f"core.hooksPath={os.devnull}", *arguments],
+            env={**inherited, "GIT_TERMINAL_PROMPT": "0", **(variables or {})},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            check=False,
+        )
+    except FileNotFoundError as error:
+        raise HostError("--repo needs git, which is not on the PATH.", "Install git.") from error
+    if done.returncode:
+        message = done.stderr.strip().partition("\n")[0].removeprefix("fatal: ")
+        raise GitError(without_logins(message))
+    return done.stdout.rstrip("\n")
+
+
+def _version(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        return None
