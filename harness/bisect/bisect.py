@@ -102,7 +102,11 @@ def _search(
         runner, oracle, history, sweeping=request.sweep, repository=repository
     )
     conclusion = Conclusion(scenario, runner, oracle, investigation)
-    return conclusion.answer(investigation.run(request.ends))
+    found = investigation.run(request.ends)
+    if request.keep_images and isinstance(found, list):
+        for step in (step for blame in found for step in (blame.pair.good, blame.pair.bad)):
+            investigation.notes.append(f"The image of {step.label} is {runner.build_image(step)}.")
+    return conclusion.answer(found)
 
 
 def _announce_resuming(pipeline: Pipeline, journal: Journal, request: SearchRequest) -> None:
@@ -130,7 +134,8 @@ def _history(pipeline: Pipeline, request: SearchRequest) -> History:
     sides = _sides(request.ends)
 
     def releases_of(name: str) -> ReleaseHistory:
-        return pipeline.locker.index.releases(name, side_that_ties(name, sides) or sides[0])
+        side = side_that_ties(name, sides) or max(sides, key=lambda side: bool(side.indexes))
+        return pipeline.locker.index.releases(name, side)
 
     return History(releases_of, request.prereleases, request.yanked)
 

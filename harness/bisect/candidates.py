@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_version
 from packaging.version import InvalidVersion, Version
 
 from harness.difference import ChangedPart, Parts, changed_parts, lock_parts
-from harness.lock.model import Lock
+from harness.lock.model import Distribution, Lock
 from harness.matrix.model import LATEST, Environment, Index, Project, Requirement
 from harness.matrix.values import name_from
 from harness.run.legacy import plain_fields
@@ -22,6 +22,7 @@ DEPENDENCIES_MAY_LAG = timedelta(days=30)
 """How long after a release or a commit the dependencies that it needs may have been uploaded."""
 
 SHORT_HASH = 10
+_FROM_GIT = "git:"
 
 SETTINGS = ("conda", "apt", "base", "platform", "project")
 """The keys of an environment that can only be moved whole."""
@@ -91,7 +92,7 @@ class Locked:
         """A digest of what an image of it holds, however that was asked for."""
         lock, environment = self.lock, self.environment
         installed = lock.model_dump(mode="json", include={"interpreter", "conda", "cuda", "apt"})
-        packages = sorted((each.name, each.version, sorted(each.hashes)) for each in lock.packages)
+        packages = sorted((each.name, _value(each), sorted(each.hashes)) for each in lock.packages)
         # A snapshot's folder is new in every process, and a resumed search needs the same digest.
         project = environment.project and replace(environment.project, snapshot=None)
         where = environment.base, lock.platform, project
@@ -168,6 +169,10 @@ def suspects(good: Locked, bad: Locked) -> tuple[Change, ...]:
 def _parts(locked: Locked) -> Parts:
     lock, environment = locked.lock, locked.environment
     parts = lock_parts(lock)
+    parts["package"] = {
+        **parts["package"],
+        **{p.name: _value(p) for p in lock.packages if p.commit},
+    }
     parts["variable"] = environment.env  # The lock's other variables follow from its packages.
     parts["system"] = {name: _spelled(getattr(environment, name)) for name in SETTINGS}
     if lock.cuda and lock.cuda.provider == "framework":
@@ -175,6 +180,11 @@ def _parts(locked: Locked) -> Parts:
     elif lock.cuda:
         parts["cuda"] = {**parts["cuda"], "omit": _spelled(lock.cuda.omit)}
     return parts
+
+
+def _value(package: Distribution) -> str:
+    """Return its version. A package from git has no releases to search, and is moved whole."""
+    return f"{_FROM_GIT}{package.commit}" if package.commit else package.version
 
 
 def _as_change(part: ChangedPart) -> Change:
@@ -207,7 +217,8 @@ class Mixer:
 
     def __init__(self, origin: Candidate, good: Locked, bad: Locked) -> None:
         """`origin` is the candidate that `good` was locked from."""
-        self._origin, self.good, self.bad = origin, good, bad
+        self._origin = origin
+        self.good, self.bad = (replace(s, environment=_tied_as_locked(s)) for s in (good, bad))
         self.suspects = suspects(good, bad)
 
     def mix(self, moved: Values) -> Candidate:
@@ -287,8 +298,20 @@ def _forced(values: Values) -> tuple[tuple[str, str], ...]:
     return tuple(
         (change.name, value)
         for change, value in values.items()
-        if change.kind == "package" and value is not None
+        if change.kind == "package" and value is not None and not value.startswith(_FROM_GIT)
     )
+
+
+def _tied_as_locked(locked: Locked) -> Environment:
+    """Return the environment with each package listed under the index that served it.
+
+    A requirements file names an extra index, but not what comes from it.
+    """
+    indexes = []
+    for index in locked.environment.indexes:
+        served = [each.name for each in locked.lock.packages if each.index == index.name]
+        indexes.append(replace(index, packages=tuple(dict.fromkeys((*index.packages, *served)))))
+    return replace(locked.environment, indexes=tuple(indexes))
 
 
 def held_still(locked: Locked) -> Environment:
@@ -361,9 +384,12 @@ def without_package(environment: Environment, name: str) -> Environment:
 def _with_package(
     environment: Environment, name: str, version: str | None, source: Environment, *, force: bool
 ) -> Environment:
-    asked = (each for each in (*source.packages, *source.requirements) if each.name == name)
-    extras = next((each.extras for each in asked), ())
+    named = (*source.overrides, *source.packages, *source.requirements)
+    asked = [each for each in named if each.name == name]
+    extras = next((each.extras for each in asked if each.extras), ())
     pin = () if version is None else (Requirement(name, f"=={version}", extras),)
+    if version and version.startswith(_FROM_GIT):
+        pin = tuple(each for each in asked if each.git)[:1]
     omitted = tuple(each for each in environment.omit if each != name)
     environment = without_package(environment, name)
     return replace(
@@ -387,6 +413,6 @@ def _indexes(environment: Environment, name: str, source: Environment) -> tuple[
             label = index.name
             while any(each.name == label for each in indexes.values()):
                 label += "-other"
-            shared = indexes.get(index.url, Index(label, index.url, ()))
+            shared = indexes.get(index.url, Index(label, index.url, (), index.flat))
             indexes[index.url] = replace(shared, packages=(*shared.packages, name))
-    return tuple(index for index in indexes.values() if index.packages)
+    return tuple(index for index in indexes.values() if index.packages or index.also)

@@ -207,9 +207,12 @@ class Investigation:
         mixer = Mixer(good, self._runner.locked(good), self._runner.locked(bad))
         if not any(self._mark(mixer, [guess]) == "bad" for guess in self._guesses(mixer)):
             return []
+        # No date installs a backport once there is a higher release.
+        whole, self.history = self.history, replace(self.history, backports=False)
         blames = self._narrow(mixer)
         # Releases that cannot be judged on the good date's stack may work on that of their own.
         if not blames or any(blame.pair.hidden for blame in blames):
+            self.history = whole
             return []
         self._propose_pins(mixer, blames, bad)
         for change in (change for blame in blames for change in blame.changes):

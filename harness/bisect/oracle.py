@@ -374,7 +374,7 @@ class Oracle(Generic[P]):
         return True
 
     def _announce(self, points: Sequence[P]) -> None:
-        """Let these runs be made side by side, unless load on the machine could pass for the bug."""
+        """Let these runs be made side by side, unless their load could pass for the bug."""
         seen = {way for runs in self._runs.values() for run in runs for way in run.signatures}
         if not self._timed and seen.isdisjoint(_LOAD_CAN_CAUSE):
             self._run_ahead([(each, self._baseline_of(each)) for each in points[:_MOST_RUNS_AHEAD]])
@@ -429,9 +429,16 @@ def read_verdict(scenario: Scenario, verdict: Verdict, shown: Observation) -> Ru
     is_other_crash = verdict.cause in ("exit", "signal", "memory") and expects_hang(scenario)
     ruled = {rule.name for rule in scenario.metrics}
     metrics = {name: metric for name, metric in verdict.metrics.items() if name in ruled}
+    passed = [test.id for test in shown.tests if test.status == "pass"]
+    passed += [output.name for output in verdict.outputs if not output.differs]
+    differing = {
+        output.name: FailedTest(signature="differs", message=output.summary)
+        for output in verdict.outputs
+        if output.differs
+    }
     run = Run(
         ending="clean" if verdict.status == "pass" else "untested",
-        passed_tests=frozenset(test.id for test in shown.tests if test.status == "pass"),
+        passed_tests=frozenset(passed),
         reason=verdict.reason,
         metrics={name: metric.value for name, metric in metrics.items()},
         ratios={name: each.ratio for name, each in metrics.items() if each.ratio is not None},
@@ -442,7 +449,7 @@ def read_verdict(scenario: Scenario, verdict: Verdict, shown: Observation) -> Ru
     failure = {
         "ending": "failed",
         "signatures": signatures(verdict, shown),
-        "failed_tests": _failed_tests(scenario, shown),
+        "failed_tests": _failed_tests(scenario, shown) | differing,
         "modules": _modules(shown.failure),
     }
     return run.model_copy(update=failure)
@@ -452,6 +459,8 @@ def signatures(verdict: Verdict, observation: Observation) -> tuple[str, ...]:
     """Return the ways in which a run failed, without what varies while the bug is the same."""
     if verdict.cause == "symptom":
         return (SYMPTOM,)
+    if verdict.cause == "output":
+        return (FAILED_TESTS,)
     if verdict.cause == "metric":
         return tuple(f"the rule on {name}" for name in verdict.broken_rules)
     failure = observation.failure

@@ -15,9 +15,8 @@ from harness.errors import BadFile, BuildError, HarnessError, HostError, LockErr
 from harness.lock.model import Lock
 from harness.matrix.model import Scenario
 from harness.pipeline import Experiment, Pipeline, Trial
-from harness.pipeline.experiment import DependencyFailed
+from harness.pipeline.experiment import DependencyFailed, judge_runs
 from harness.report.excerpt import log_excerpt
-from harness.verdict.judge import judge
 
 UNRESOLVED = "does not resolve"
 
@@ -112,9 +111,12 @@ class CandidateRunner:
         try:
             futures = [pool.submit(self._evaluate, *each) for each in missing]
             for each, future in zip(missing, futures, strict=True):
-                trial = future.result()
-                with self._writing_journal:
-                    self._journal.add_trial(self._key(*each), trial)
+                if future.exception() is None:
+                    with self._writing_journal:
+                        self._journal.add_trial(self._key(*each), future.result())
+            # Only now is an error raised, so that it loses none of the other runs.
+            for future in futures:
+                future.result()
         finally:
             # After a Ctrl-C, it is closing the pipeline that stops the runs under way.
             pool.shutdown(wait=False, cancel_futures=True)
@@ -158,6 +160,7 @@ class CandidateRunner:
             input=self.locked_input(),
             device_choice=self.device_choice,
             lock=locked.lock,
+            throwaway=True,
         )
 
     def _scenario_for(self, candidate: Candidate, baseline: Candidate | None) -> Scenario:
@@ -189,12 +192,18 @@ class CandidateRunner:
         store, scenario = self._pipeline.store, self._scenario_for(candidate, baseline)
         runs = [store.get(run_id) for run_id in saved.runs]
         baseline_runs = [store.get(run_id) for run_id in saved.baseline_runs]
-        verdict = judge(scenario, scenario.expected(candidate.named.name), runs, baseline_runs)
+        expected = scenario.expected(candidate.named.name)
+        verdict = judge_runs(scenario, expected, runs, baseline_runs)
         shown = store.get(saved.shown_run)
         run = read_verdict(scenario, verdict, shown)
         return run.model_copy(update={"log": str(store.log(shown)), "seconds": saved.seconds})
 
     # The steps' images
+
+    def build_image(self, candidate: Candidate) -> str:
+        """Build an image of a step for the user to keep, and return its tag."""
+        experiment = replace(self._experiment(candidate, None), throwaway=False)
+        return self._pipeline.built(experiment).image.tag
 
     def remove_images(self, *, but: Iterable[Candidate] = ()) -> None:
         """Remove the images that were built for steps, except those of the given candidates."""

@@ -1,7 +1,7 @@
 """The ends of a search, and the releases and dates that lie between them."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from fnmatch import fnmatchcase
@@ -186,6 +186,8 @@ class History:
     """A search by date knows nothing of what came out after its later end."""
     nightlies: frozenset[str] = frozenset()
     """The packages whose pre-releases count in any case, because an end has one."""
+    backports: bool = True
+    """Whether a release counts although a higher one came out before it."""
 
     def with_ends(self, versions: Iterable[tuple[str, str | None]]) -> "History":
         """Count the pre-releases of each package that is at a pre-release in one of the ends."""
@@ -195,8 +197,7 @@ class History:
     def between(self, change: Change) -> list[str]:
         """Return the versions to search, from the good side to the bad side, without either."""
         if change.kind == "package":
-            inside = self._inside(change)
-            return [str(each.version) for each in inside if not self._left_out(change.name, each)]
+            return [str(version) for version, reason in self._sorted_out(change) if not reason]
         if not change.has_releases:
             return []
         low, high = sorted((Version(change.good or ""), Version(change.bad or "")))
@@ -205,8 +206,7 @@ class History:
 
     def left_out(self, change: Change) -> list[str]:
         """Return the releases that `between` passes over, each with the reason."""
-        reasons = ((r.version, self._left_out(change.name, r)) for r in self._inside(change))
-        return [f"{version} ({reason})" for version, reason in reasons if reason]
+        return [f"{version} ({reason})" for version, reason in self._sorted_out(change) if reason]
 
     def is_yanked(self, change: Change, version: str | None) -> bool:
         if change.kind != "package" or version is None:
@@ -284,6 +284,23 @@ class History:
                 by_date[day] = current
         steps = list(by_date.values())
         return steps[::-1] if is_fix else steps
+
+    def _sorted_out(self, change: Change) -> Iterator[tuple[Version, str | None]]:
+        """Yield each version between the two sides, with the reason if it is not searched."""
+        for release in self._inside(change):
+            reason = self._left_out(change.name, release)
+            if not reason and not self.backports and self._is_backport(change, release):
+                reason = "a later backport"
+            yield release.version, reason
+
+    def _is_backport(self, change: Change, release: Release) -> bool:
+        highest = max(Version(change.good or ""), Version(change.bad or ""))
+        return any(
+            release.version < other.version <= highest
+            and (other.upload_date or date.max) < (release.upload_date or date.min)
+            and not self._left_out(change.name, other)
+            for other in self.releases_of(change.name)
+        )
 
     def _inside(self, change: Change) -> list[Release]:
         if change.kind != "package" or not change.has_releases:

@@ -48,7 +48,9 @@ def command(
         Option(min=1, metavar="N", help="Runs that the bad end gets to show a flaky bug."),
     ] = None,
     fresh: Annotated[bool, Option("--fresh", help="Do not resume an unfinished search.")] = False,
-    keep_images: Annotated[bool, Option("--keep-images", help="Keep the steps' images.")] = False,
+    keep_images: Annotated[
+        bool, Option("--keep-images", help="Build the final pair's images.")
+    ] = False,
     matrix_file: MatrixFile = DEFAULT_MATRIX,
     script: Script = None,
     packages: Packages = None,

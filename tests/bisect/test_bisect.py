@@ -1,3 +1,4 @@
+import itertools
 import json
 import math
 import random
@@ -226,11 +227,14 @@ def test_only_tests_that_break_between_the_ends_count(lib, mine, other, outcome,
     assert answer.tests == answer.culprits[0].tests == ("t.py::mine",)
 
 
-def test_tests_that_break_at_different_releases_are_named(lib):
-    lib.script = suite(early="ppFFFFFFF", late="ppppppFFF")
+def test_each_test_gets_the_release_that_breaks_it(lib):
+    lib.script = suite(early="ppFFFFFFF", late="ppppppFFF", later="ppppppFFF")
     answer = lib.bisect(ONE, "lib==1", "lib==9")
-    assert blamed(answer) == ("exact", [("lib", "2", "3")])
-    assert any("lib 3 fails t.py::early, but not t.py::late" in note for note in answer.notes)
+    assert blamed(answer) == ("exact", [("lib", "2", "3"), ("lib", "6", "7")])
+    explained = [culprit.tests for culprit in answer.culprits]
+    assert explained == [("t.py::early",), ("t.py::late", "t.py::later")]
+    assert answer.sentence.startswith("For t.py::early: lib 3 brings the bug")
+    assert answer.pin.tested_in == "lib 2"
 
 
 def test_a_good_end_that_skips_the_test_is_not_good(lib):
@@ -309,7 +313,8 @@ def test_a_flaky_bug_gets_more_runs(lib):
 def test_a_host_fault_stops_the_search_and_it_resumes_without_repeating_a_run(lib, stop):
     whole = lib.bisect(ONE, "lib==1", "lib==9")
     script, runs, lib.runs = lib.script, lib.runs, 0
-    lib.script = lambda has: KILLED if lib.runs == stop else script(has)
+    number = itertools.count(1)  # Runs that are side by side would read `lib.runs` too late.
+    lib.script = lambda has: KILLED if next(number) == stop else script(has)
     with pytest.raises(HostError, match="no fair run"):
         lib.bisect(ONE, "lib==1", "lib==9")
     assert described(lib.bisect(ONE, "lib==1", "lib==9")) == described(whole)
@@ -512,7 +517,8 @@ def test_dates_narrow_to_the_package_and_know_nothing_of_later_backports(drift):
     drift.publish("lib", "5.1", "2024-08-01")
     answer = drift.bisect("{app: {packages: {app: 1}}}", "2024-01-20", "2024-12-01")
     assert blamed(answer) == ("exact", [("lib", "5", "6")])
-    assert "It is good as of 2024-05-10, and bad as of 2024-06-10." in answer.notes
+    assert "lib 6 was released on 2024-06-10." in answer.notes
+    assert answer.culprits[0].left_out == ("5.1 (a later backport)",)
     assert (answer.pin.tested_in, answer.pin.forced) == ("2024-12-01 + lib 5", False)
 
 

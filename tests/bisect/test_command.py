@@ -58,7 +58,7 @@ def search(harness_cli, tmp_path_factory):
 @pytest.mark.engine
 def test_a_real_search_by_date_blames_a_dependency(search):
     answer = search("--environment", "new", "--good", "2023-01-20", "--bad", "2023-06-01")
-    assert "It is good as of 2023-02-10, and bad as of 2023-03-10." in answer["notes"]
+    assert "lib 3.0 was released on 2023-03-10." in answer["notes"]
     assert answer["pin"]["tested_in"] == "2023-06-01 + lib 2.0"
 
 
