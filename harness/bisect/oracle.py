@@ -293,7 +293,8 @@ class Oracle(Generic[P]):
         if self._timed and self.compare(good, bad) == "bad":
             return True
         good, bad = self._canonical(good), self._canonical(bad)
-        planned = [bad] + [good] * self._runs_to_confirm()
+        # The bad point's run is read first, and one more sighting may spare a clean run.
+        planned = [bad] + [good] * (self.rate + Rate(1, 1)).runs_to_confirm
         self._announce([point for point in planned if point not in self._confirmed])
         return self._confirm(bad, "bad") and self._confirm(good, "good")
 

@@ -144,6 +144,8 @@ class CandidateRunner:
             trial = self._pipeline.evaluate(self._with_image(candidate, experiment))
         except BuildError as error:
             return _untested("does not build", error)
+        except LockError as error:
+            return _untested("its tools do not resolve", error)
         except DependencyFailed as error:
             if baseline:
                 return _untested("cannot be compared", error)
