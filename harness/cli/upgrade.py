@@ -1,0 +1,48 @@
+"""`harness upgrade`: find the newest stack that passes."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from harness.cli import options
+from harness.cli.console import complain, say_json, show
+from harness.errors import UsageError
+
+
+def command(
+    name: Annotated[str, Argument(metavar="ENV", help="The environment to start from.")],
+    packages: Annotated[
+        list[str] | None,
+        Option("--package", metavar="NAME", help="Move only this, and what it needs. Repeatable."),
+    ] = None,
+    matrix_file: options.MatrixFile = options.DEFAULT_MATRIX,
+    device: options.DeviceChoice = "auto",
+    gpus: options.Gpus = None,
+    output: options.OutputFolder = options.DEFAULT_OUTPUT / "upgrade",
+    as_json: options.AsJson = False,
+) -> None:
+    """Find the newest packages on which all of an environment's scenarios pass.
+
+    Lifts `as_of` and exact pins, and keeps ranges, Python and CUDA. Edits none of your files.
+
+    Exits 0 with a stack that passed, 1 if none does, and 3 if that could not be tested.
+    """
+    from harness.cli.progress import progress
+    from harness.cli.selection import parse_gpus_option
+    from harness.matrix.load import load_matrix
+    from harness.matrix.select import select_environments
+    from harness.pipeline import Options, Pipeline
+    from harness.upgrade.report import summary, write_upgrade
+    from harness.upgrade.upgrade import upgrade
+
+    matrix = load_matrix(matrix_file)
+    environment, *others = select_environments(matrix, [name])
+    if others:
+        raise UsageError(f"{name} matches several environments.", "Name one of them.")
+    how = Options(device, parse_gpus_option(gpus), output=output)
+    with progress() as listener, Pipeline.of(matrix, how, listener) as pipeline:
+        found = upgrade(pipeline, matrix, environment, packages or ())
+    show(summary(found), on_stderr=as_json)
+    complain(f"Wrote {', '.join(map(str, write_upgrade(found, output)))}.")
+    if as_json:
+        say_json(found)

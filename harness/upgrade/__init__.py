@@ -1,0 +1,1 @@
+"""`harness upgrade`: the newest stack on which an environment's scenarios all pass."""

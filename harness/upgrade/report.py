@@ -1,0 +1,88 @@
+"""Showing an upgrade in the terminal, and writing its files."""
+
+from pathlib import Path
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from harness.files import write_text
+from harness.report.format import code, duration, folded, one_line, table
+from harness.text import counted
+from harness.upgrade.upgrade import HeldBack, Move, Upgrade
+
+
+def summary(found: Upgrade) -> RenderableType:
+    """Return what moved, what is held back and why, and then the conclusion."""
+    parts: list[RenderableType] = []
+    if found.moved:
+        moved = Table("moved", "from", "to", box=None, pad_edge=False)
+        for move in found.moved:
+            moved.add_row(*map(Text, _row(move)))
+        parts += [moved, ""]
+    for held in found.held_back:
+        parts.append(Text(f"{held.name} stays at {held.good}: {_stopped_by(held)}", style="yellow"))
+        parts += [Padding.indent(Text(one_line(held.reason)), 2), ""]
+    parts += [Text(f"warning: {one_line(warning)}") for warning in found.warnings]
+    parts.append(Text(_conclusion(found), style="bold"))
+    return Group(*parts)
+
+
+def write_upgrade(found: Upgrade, folder: Path) -> list[Path]:
+    """Write the tested pins, the text for a pull request and the JSON. Return their paths."""
+    files = {
+        "requirements.txt": render_requirements(found),
+        "upgrade.md": render_markdown(found),
+        "upgrade.json": found.to_json(),
+    }
+    for name, text in files.items():
+        write_text(folder / name, text)
+    return [folder / name for name in files]
+
+
+def render_requirements(found: Upgrade) -> str:
+    lines = [f"# Tested on Python {found.python} with: {', '.join(found.scenarios)}"]
+    for held in found.held_back:
+        lines.append(f"# {held.name} stays at {held.good}: {_stopped_by(held)}")
+    return "\n".join([*lines, *found.requirements]) + "\n"
+
+
+def render_markdown(found: Upgrade) -> str:
+    scenarios = ", ".join(map(code, found.scenarios))
+    parts = [
+        f"## Upgrade {code(found.environment)}",
+        f"This stack passes {scenarios} on Python {found.python}.",
+    ]
+    if found.moved:
+        rows = [[code(entry) for entry in _row(move)] for move in found.moved]
+        parts.append(table(["package", "from", "to"], rows))
+    else:
+        parts.append("Nothing could move.")
+    if found.held_back:
+        rows = [
+            [code(held.name), code(held.good), code(_stopped_by(held)), code(held.reason)]
+            for held in found.held_back
+        ]
+        parts += ["### Held back", table(["package", "stays at", "because", "failure"], rows)]
+    if found.warnings:
+        parts.append(folded("Warnings", "\n".join(f"- {code(each)}" for each in found.warnings)))
+    return "\n\n".join(parts) + "\n"
+
+
+def _row(move: Move) -> list[str]:
+    return [move.name, move.before or "absent", move.after or "absent"]
+
+
+def _stopped_by(held: HeldBack) -> str:
+    outcome = f"breaks {held.scenario}" if held.tested else "could not be tested"
+    needs = [f"{move.name} {move.after}" for move in held.alongside if move.after]
+    return f"{held.bad} {outcome}" + (f" (it brings {', '.join(needs)})" if needs else "")
+
+
+def _conclusion(found: Upgrade) -> str:
+    cost = f"{counted(found.runs, 'run')}, {duration(found.seconds)}"
+    if not found.moved and not found.held_back:
+        return f"{found.environment} passes, and nothing newer is allowed ({cost})."
+    moved, held = counted(len(found.moved), "package"), len(found.held_back)
+    return f"{found.environment} passes with {moved} moved and {held} held back ({cost})."
