@@ -22,6 +22,13 @@ DeviceChoice = Annotated[
     Literal["auto", "cpu", "gpu"],
     Option("--device", help="With no GPU, auto skips CUDA environments and gpu is an error."),
 ]
+RuntimeChoice = Annotated[
+    Literal["docker", "local"],
+    Option("--runtime", envvar="HARNESS_RUNTIME", help="local needs no Docker and no root."),
+]
+NoSandbox = Annotated[
+    bool, Option("--no-sandbox", help="With --runtime local: run code unconfined, as yourself.")
+]
 Gpus = Annotated[str | None, Option("--gpus", metavar="0,2", help="The GPUs to use.")]
 Jobs = Annotated[
     int | None,
