@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
@@ -250,12 +250,15 @@ class Pipeline:
 
     # Building
 
-    def build(self, environment: Environment, lock: Lock) -> Build:
-        """Build the environment's image unless it exists, and check it against the lock."""
+    def build(self, environment: Environment, lock: Lock, *, throwaway: bool = False) -> Build:
+        """Build the environment's image unless it exists, and check it against the lock.
+
+        A `throwaway` environment is linked from the package store instead.
+        """
         began = time.monotonic()
         environment = self.snapshots.of_environment(environment)
         with self.scheduler.shared():
-            image = self.runtime.prepare(recipe_for(environment, lock))
+            image = self.runtime.prepare(recipe_for(environment, lock), throwaway=throwaway)
         if image.fresh:
             summary = f"built {image.tag} in {time.monotonic() - began:.0f} s"
             self.listener(Event("note", environment.name, summary))
@@ -266,7 +269,8 @@ class Pipeline:
         if experiment.build:
             return experiment.build
         environment, lock = experiment.environment, self.locked(experiment)
-        return self._builds.get(repr((environment, lock)), lambda: self.build(environment, lock))
+        build = partial(self.build, environment, lock, throwaway=experiment.throwaway)
+        return self._builds.get(repr((environment, lock, experiment.throwaway)), build)
 
     def adopt(self, environment: Environment, lock: Lock, image_id: str) -> Build:
         """Take an image that was built elsewhere, if it holds what `lock` says."""
@@ -378,7 +382,9 @@ class Pipeline:
                 # Its `LockError` or `BuildError` must not pass for that of the cell that needs it.
                 trial = untested_trial(dependency, error)
         result = trial.result
-        if result.status == "pass":
+        # A baseline that differs from itself is for the judge to report.
+        is_unsteady = (result.status, result.cause) == ("inconclusive", "output")
+        if result.status == "pass" or (role == "baseline" and is_unsteady):
             return trial
         cause = f"its {role}, {dependency.cell}, did not pass ({result.status}): {result.reason}"
         raise HostError(cause) if result.host_fault else DependencyFailed(cause)

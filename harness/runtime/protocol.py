@@ -91,14 +91,23 @@ class Runtime(Protocol):
     def check_interrupted(self) -> None:
         """Raise `Interrupted` if it has been closed."""
 
-    def prepare(self, recipe: Recipe) -> Image:
-        """Install the recipe, unless that has been done. A step that fails raises `BuildError`."""
+    def prepare(self, recipe: Recipe, *, throwaway: bool = False) -> Image:
+        """Install the recipe, unless that has been done. A step that fails raises `BuildError`.
+
+        A `throwaway` environment is linked from the package store, and cannot be pinned.
+        """
 
     def discard(self, tag: str) -> None:
         """Remove a prepared image, unless another process relies on it."""
 
     def open_sandbox(self, recipe: Recipe) -> AbstractContextManager[Sandbox]:
         """Return a confined place with the recipe's Python and the network, for resolvers."""
+
+    def open_resolver(self, recipe: Recipe) -> AbstractContextManager[Sandbox]:
+        """As `open_sandbox`, but it may be used again, and uv's cache lasts.
+
+        The caller must run no package's code in it.
+        """
 
     def start(self, job: Job) -> AbstractContextManager[Process]:
         """Run a job under the launcher. Nothing of it outlives the block."""
@@ -123,7 +132,7 @@ class Runtime(Protocol):
         *,
         dry_run: bool,
     ) -> Sweep:
-        """Remove the images that are not `pinned`: all, or as many as the two limits call for."""
+        """Remove unpinned images and the store's packages: all, or what the two limits call for."""
 
     @property
     def images(self) -> ImageTransfer: ...

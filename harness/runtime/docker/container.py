@@ -13,9 +13,11 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from docker.errors import APIError, NotFound
 from docker.types import DeviceRequest, LogConfig, Mount
 
 from harness.errors import EngineError, HostError
+from harness.image.dockerfile import LABEL
 from harness.lock.sandbox import Completed
 from harness.run.job import MAX_PROCESSES
 from harness.runtime.docker.engine import OWNER, Engine, engine_errors, is_abandoned, owner_labels
@@ -66,6 +68,38 @@ class ContainerSpec:
     volumes: Mapping[str, Files] = field(default_factory=dict)
     """Folders on the engine's disk, with the files to copy there. The user cannot write them."""
     gpus: GpuRequest | None = None
+    shared: Mapping[str, str] = field(default_factory=dict)
+    """The names of volumes that outlast it, by where they appear."""
+    user: str = NOBODY
+
+
+@dataclass(frozen=True)
+class Volume:
+    """A folder on the engine's disk that lasts from one container to the next."""
+
+    engine: Engine
+    name: str
+
+    def folder(self) -> Path:
+        """Create it if need be, and return its path on the engine's machine."""
+        with engine_errors("create a volume"):
+            if not self.exists():
+                with suppress(APIError):  # Podman refuses if another process has just made it
+                    self.engine.api.create_volume(self.name, labels={LABEL: "true"})
+            return Path(self.engine.api.inspect_volume(self.name)["Mountpoint"])
+
+    def exists(self) -> bool:
+        with engine_errors("inspect a volume"):
+            try:
+                self.engine.api.inspect_volume(self.name)
+            except NotFound:
+                return False
+        return True
+
+    def remove(self) -> None:
+        """Remove it, unless a container uses it."""
+        with engine_errors("remove a volume"), suppress(APIError):
+            self.engine.api.remove_volume(self.name)
 
 
 class Container:
@@ -166,6 +200,13 @@ def abandoned_containers(engine: Engine) -> list[str]:
     return [container for container, labels in owned.items() if is_abandoned(labels)]
 
 
+def mounted_folders(engine: Engine) -> set[str]:
+    """Return the name of each folder that a container of any harness on any host has mounted."""
+    with engine_errors("list containers"):
+        found = engine.api.containers(all=True, filters={"label": OWNER})
+    return {Path(mount.get("Source", "")).name for each in found for mount in each["Mounts"]}
+
+
 def _collect(chunks: Iterator[tuple[bytes | None, bytes | None]]) -> tuple[bytes, bytes]:
     stdout, stderr = bytearray(), bytearray()
     for out, err in chunks:
@@ -184,6 +225,7 @@ def _create(engine: Engine, name: str, spec: ContainerSpec) -> None:
     # Only its owner may set a folder's times, as `tar` and `copytree` do. Podman has no `uid=`.
     owner = "" if engine.facts.is_podman else ",uid=65534,gid=65534"
     binds = [Mount(at, str(path), type="bind", read_only=True) for at, path in spec.mounts.items()]
+    shared = [Mount(at, volume, type="volume") for at, volume in spec.shared.items()]
     host_config = api.create_host_config(
         network_mode=spec.network,
         cap_drop=["ALL"],
@@ -194,7 +236,7 @@ def _create(engine: Engine, name: str, spec: ContainerSpec) -> None:
         shm_size=spec.memory // 2 if spec.memory else None,
         read_only=bool(spec.scratch),
         tmpfs={at: f"exec,mode=1777,size={size}{owner}" for at, size in spec.scratch.items()},
-        mounts=[*volumes, *binds],
+        mounts=[*volumes, *binds, *shared],
         ulimits=[{"name": "core", "soft": 0, "hard": 0}],
         log_config=LogConfig(type="none"),
         device_requests=[spec.gpus.for_docker()] if spec.gpus else None,
@@ -204,7 +246,7 @@ def _create(engine: Engine, name: str, spec: ContainerSpec) -> None:
             spec.image,
             entrypoint=list(spec.command),
             name=name,
-            user=NOBODY,
+            user=spec.user,
             environment=dict(spec.env),
             hostname=spec.hostname,
             labels=labels,

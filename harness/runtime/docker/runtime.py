@@ -1,5 +1,6 @@
 """The `Runtime` that builds images with Docker or Podman, and runs each job in a container."""
 
+import os
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -7,7 +8,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from harness.cuda.gpus import GpuHost
-from harness.events import Event, Listener
+from harness.events import Event, Listener, activity
 from harness.image.model import Image
 from harness.image.recipe import Recipe
 from harness.lock.sandbox import Sandbox
@@ -17,15 +18,18 @@ from harness.run.job import Job
 from harness.run.runner import Process
 from harness.runtime.docker.builder import Builder, inspect_image
 from harness.runtime.docker.clean import carry_out, plan_sweep
-from harness.runtime.docker.container import ContainerSpec, abandoned_containers, created
+from harness.runtime.docker.container import ContainerSpec, Volume, abandoned_containers, created
 from harness.runtime.docker.engine import Engine
 from harness.runtime.docker.gpus import find_gpus, request_for
 from harness.runtime.docker.job import HELPERS, LAUNCHER, RECORDS, container_spec
-from harness.runtime.docker.sandbox import open_sandbox
+from harness.runtime.docker.sandbox import TrustedSandboxes, open_sandbox
+from harness.runtime.docker.store import DockerStore
 from harness.runtime.docker.transfer import DockerImages
 from harness.runtime.protocol import HostFacts, Isolation, Sweep
+from harness.runtime.store import ID_PREFIX, IMAGE_PREFIX
 
 _SHELL_LIFETIME_SECONDS = 24 * 3600
+_TOOLS = "/opt/tools"
 
 
 class DockerRuntime:
@@ -40,6 +44,10 @@ class DockerRuntime:
         self._network = network
         self._listener = listener
         self._builder = Builder(self.engine, network, listener)
+        volume = os.environ.get("HARNESS_STORE_VOLUME") or "harness-store"
+        self._store = DockerStore(self.engine, network, self._builder, volume)
+        self._resolver_cache = Volume(self.engine, f"{volume}-resolver")
+        self._resolvers = TrustedSandboxes(self.engine, network, self._resolver_cache, "/cache")
         self._connecting = threading.Lock()
         self._has_tidied = False
         self._gpus_use_cdi = False  # `find_gpus` learns this before any job is given a GPU
@@ -54,22 +62,32 @@ class DockerRuntime:
             return facts
 
     def close(self) -> None:
+        self._store.close()
+        self._resolvers.remove_idle()
         self.engine.close()
 
     def check_interrupted(self) -> None:
         self.engine.containers.check()
 
-    def prepare(self, recipe: Recipe) -> Image:
+    def prepare(self, recipe: Recipe, *, throwaway: bool = False) -> Image:
+        if throwaway:
+            with activity(self._listener, recipe.name, "installing"):
+                return self._store.prepare(recipe)
         tag, fresh = self._builder.build(recipe)
         base = self._builder.bases.find(recipe.base, recipe.platform)
         return inspect_image(self.engine, tag, base.description, fresh)
 
     def discard(self, tag: str) -> None:
-        self.engine.remove_image(tag)
+        if not tag.startswith(ID_PREFIX):  # links cost next to nothing, so they wait for `clean`
+            self.engine.remove_image(tag)
 
     def open_sandbox(self, recipe: Recipe) -> AbstractContextManager[Sandbox]:
         tag, _ = self._builder.build(recipe, doing=f"building Python {recipe.python}")
         return open_sandbox(self.engine, self._network, tag, recipe.indexes)
+
+    def open_resolver(self, recipe: Recipe) -> AbstractContextManager[Sandbox]:
+        tag, _ = self._builder.build(recipe, doing=f"building Python {recipe.python}")
+        return self._resolvers.borrow(tag, recipe.indexes)
 
     @contextmanager
     def start(self, job: Job) -> Iterator[Process]:
@@ -106,12 +124,36 @@ class DockerRuntime:
         *,
         dry_run: bool,
     ) -> Sweep:
+        self._resolvers.remove_idle()
+        # The store is the quicker to fill again, so it gets only the room that images leave.
         sweep = plan_sweep(self.engine, pinned, unused_since, max_bytes)
+        room = None if max_bytes is None else max(0, max_bytes - sweep.kept_bytes)
+        stored = self._store.clean(unused_since, room, dry_run)
         if not dry_run:
+            if not stored.kept_bytes:
+                self._resolver_cache.remove()
+            # Cleaning the store may have taken an image.
+            sweep = plan_sweep(self.engine, pinned, unused_since, max_bytes)
             for image in carry_out(self.engine, sweep):
                 self._listener(Event("warning", image, "it stays, because a container uses it"))
-        return sweep
+        return Sweep(
+            sweep.containers,
+            sweep.images + stored.images,
+            sweep.freed_bytes + stored.freed_bytes,
+            sweep.kept_bytes + stored.kept_bytes,
+        )
 
     def _container_spec(self, job: Job, helpers: Helpers) -> ContainerSpec:
         gpus = request_for(job.gpus, cdi=self._gpus_use_cdi)
-        return container_spec(job, helpers, self.engine, self._network, gpus)
+        mounts, variables = {}, {}
+        if linked := self._store.linked.get(job.image.id):
+            job = replace(job, image=linked.image)
+            mounts[IMAGE_PREFIX] = linked.folder
+            variables |= linked.variables
+        if job.tools:
+            mounts[_TOOLS] = self._store.tools(job.tools)
+            variables["PYTHONUSERBASE"] = _TOOLS
+            path = filter(None, (helpers.prepend.get("PATH"), f"{_TOOLS}/bin"))
+            helpers = replace(helpers, prepend={**helpers.prepend, "PATH": ":".join(path)})
+        spec = container_spec(job, helpers, self.engine, self._network, gpus)
+        return replace(spec, mounts={**spec.mounts, **mounts}, env={**variables, **spec.env})

@@ -1,0 +1,102 @@
+"""The package store under Docker: in a volume, so that the engine may be on another machine."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+from harness.image.model import Image
+from harness.image.recipe import AptStep, CondaStep, CudaStep, OmitCudaStep, Recipe
+from harness.lock.sandbox import Sandbox
+from harness.matrix.model import DEFAULT_BASE
+from harness.network import HostNetwork
+from harness.runtime.docker.builder import Builder, inspect_image
+from harness.runtime.docker.container import Volume, mounted_folders
+from harness.runtime.docker.engine import Engine
+from harness.runtime.docker.sandbox import TrustedSandboxes, open_sandbox
+from harness.runtime.protocol import Sweep
+from harness.runtime.store import IMAGE_PREFIX, Installed, PackageStore
+
+_ROOT = "/store"
+
+
+@dataclass(frozen=True)
+class Linked:
+    """An environment in the store, and the image that it is mounted over."""
+
+    image: Image
+    folder: Path
+    """On the engine's machine."""
+    variables: dict[str, str]
+
+
+class DockerStore:
+    """Makes environments in the volume, and remembers how to mount each."""
+
+    def __init__(self, engine: Engine, network: HostNetwork, builder: Builder, volume: str) -> None:
+        self.linked: dict[str, Linked] = {}
+        """By the id that `prepare` gave."""
+        self._engine = engine
+        self._network = network
+        self._builder = builder
+        self._volume = Volume(engine, volume)
+        self._keepers = TrustedSandboxes(engine, network, self._volume, _ROOT)
+        self._store = PackageStore(_ROOT, network, self._open_keeper, self._open_builder)
+        self._tools: dict[str, Path] = {}
+
+    def prepare(self, recipe: Recipe) -> Image:
+        """Link the recipe's wheels to those of an image that holds the rest."""
+        under = self._image_under(recipe)
+        installed = self._store.install(recipe, under.id)
+        self.linked[installed.image.id] = Linked(
+            under, self._hold(installed), dict(installed.variables)
+        )
+        inventory = installed.image.inventory.model_copy(update={"debian": under.inventory.debian})
+        return replace(installed.image, inventory=inventory, base=under.base)
+
+    def tools(self, recipe: Recipe) -> Path:
+        """Return the folder, on the engine's machine, that holds only the recipe's wheels."""
+        if repr(recipe) not in self._tools:
+            installed = self._store.install_tools(recipe, self._image_under(recipe).id)
+            self._tools[repr(recipe)] = self._hold(installed)
+        return self._tools[repr(recipe)]
+
+    def clean(self, unused_since: datetime | None, max_bytes: int | None, dry_run: bool) -> Sweep:
+        if not self._volume.exists():
+            return Sweep((), (), 0, 0)
+        keep = [*self._engine.lease.held_by_others(), *mounted_folders(self._engine)]
+        no_python = Recipe(DEFAULT_BASE, f"linux/{self._engine.facts.architecture}", "3.11", (), ())
+        sweep = self._store.clean(no_python, keep, unused_since, max_bytes, dry_run=dry_run)
+        self._keepers.remove_idle()
+        if not dry_run and not sweep.kept_bytes:
+            self._volume.remove()
+        return sweep
+
+    def close(self) -> None:
+        self._keepers.remove_idle()
+
+    def _image_under(self, recipe: Recipe) -> Image:
+        base = self._builder.bases.find(recipe.base, recipe.platform)
+        return inspect_image(self._engine, self._tag_under(recipe), base.description)
+
+    def _tag_under(self, recipe: Recipe) -> str:
+        """Build the steps that change more than /opt/env, or seldom change in a search."""
+        kinds = (CondaStep, AptStep, CudaStep, OmitCudaStep)
+        steps = tuple(step for step in recipe.steps if isinstance(step, kinds))
+        return self._builder.build(replace(recipe, steps=steps))[0]
+
+    def _open_keeper(self, recipe: Recipe) -> AbstractContextManager[Sandbox]:
+        return self._keepers.borrow(self._tag_under(recipe), recipe.indexes)
+
+    def _open_builder(self, recipe: Recipe, prefix: str) -> AbstractContextManager[Sandbox]:
+        mounts = {IMAGE_PREFIX: self._on_engine(prefix)}
+        image = self._tag_under(recipe)
+        return open_sandbox(self._engine, self._network, image, recipe.indexes, mounts)
+
+    def _hold(self, installed: Installed) -> Path:
+        self._engine.lease.add(installed.image.tag)
+        return self._on_engine(installed.prefix)
+
+    def _on_engine(self, prefix: str) -> Path:
+        # Engines before Docker 26 cannot mount part of a volume, but can mount its folders.
+        return self._volume.folder() / Path(prefix).relative_to(_ROOT)

@@ -1,0 +1,422 @@
+"""The only program that writes to the package store. It runs no code of any package.
+
+Usage: keep_store.py REQUEST.json, on Python 3.8 or later. It prints its answer as JSON.
+It exits with 3 if an installer failed, and otherwise fails only for a fault of the host.
+
+    packages/KEY/          one wheel, one build from source, or one Python, laid out as a prefix
+    environments/KEY/      hard links to the files of several packages
+    environments/KEY.lock  touched at each use, and locked by whoever relies on it
+    tmp/                   folders in the making, which are renamed into place once whole
+"""
+
+import asyncio
+import fcntl
+import fnmatch
+import hashlib
+import json
+import os
+import re
+import shutil
+import stat
+import subprocess
+import sys
+import tarfile
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+REQUEST = json.loads(Path(sys.argv[1]).read_text())
+ROOT = Path(REQUEST["root"])
+PACKAGES, ENVIRONMENTS, TMP = ROOT / "packages", ROOT / "environments", ROOT / "tmp"
+RECORD = ".store.json"
+DOWNLOADS_AT_ONCE = 6
+CONDA_CUDA = re.compile(r"lib(cu(dart|blas|dnn|fft|pti|rand|solver|sparse)|n(ccl|pp|v)).*\.so.*")
+# The two forms in which installers name the interpreter. The second is for long or odd paths.
+SHEBANG = re.compile(
+    rb"#!(/bin/sh\n'''exec' .* \"\$0\" \"\$@\"\n' '''|/.*/bin/python[\d.]*['\"]?)\n"
+)
+
+
+class Failed(Exception):
+    """A tool failed. The argument is its output."""
+
+
+# Folders that are whole, and unchanged since they were made
+
+
+def walk(folder, prefix=""):
+    """Yield the relative path and directory entry of each file and symbolic link."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                yield from walk(entry.path, prefix + entry.name + "/")
+            elif prefix or entry.name != RECORD:
+                yield prefix + entry.name, entry
+
+
+def survey(folder):
+    """Return a digest that changes when a file is added, removed or written to, and the size."""
+    listing, size = [], 0
+    for name, entry in walk(folder):
+        status = entry.stat(follow_symlinks=False)
+        size += status.st_size
+        if not name.endswith(".pyc"):  # Python adds these wherever it may write
+            listing.append((name, status.st_size, status.st_mtime_ns, status.st_mode))
+    return hashlib.sha256(json.dumps(sorted(listing)).encode()).hexdigest(), size
+
+
+def read_record(folder):
+    try:
+        return json.loads((folder / RECORD).read_text())
+    except (OSError, ValueError):
+        return {}
+
+
+def is_intact(folder):
+    stamp = read_record(folder).get("stamp")
+    return stamp is not None and stamp == survey(folder)[0]
+
+
+def publish(made, folder, **facts):
+    """Put a finished folder in its place, over any damaged one."""
+    stamp, size = survey(made)
+    (made / RECORD).write_text(json.dumps(dict(facts, stamp=stamp, size=size)))
+    remove(folder)
+    made.rename(folder)
+
+
+def remove(folder):
+    """Rename it first, so that a kill leaves no half of it in place."""
+    if folder.exists():
+        with scratch() as bin_:
+            folder.rename(bin_ / "removed")
+
+
+@contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory(dir=TMP) as name:
+        yield Path(name)
+
+
+@contextmanager
+def locked(path, mode=fcntl.LOCK_EX):
+    """Hold a lock that ends with this process, however that ends."""
+    with open(path, "a+") as file:
+        fcntl.flock(file, mode)
+        yield
+
+
+def run(command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", **options)
+    if done.returncode < 0:
+        os.kill(os.getpid(), -done.returncode)  # a kill is the host's fault, and must look like one
+    if done.returncode:
+        raise Failed(done.stdout + done.stderr)
+    return done.stdout
+
+
+# Making packages
+
+
+def add_packages(packages):
+    """Make those that the store lacks. Locks are taken in one order, so none can deadlock."""
+    lacking = {each["key"]: each for each in packages if not is_intact(PACKAGES / each["key"])}
+    with ExitStack() as held, scratch() as work:
+        todo = []
+        for key in sorted(lacking):
+            held.enter_context(locked(PACKAGES / (key + ".lock")))
+            if not is_intact(PACKAGES / key):  # another process may have made it meanwhile
+                todo.append(lacking[key])
+        todo.sort(key=lambda package: -package.get("size", 0))
+        with ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as pool:
+            list(pool.map(lambda each: MAKERS[each["kind"]](each, work / each["key"]), todo))
+        wheels = [work / each["key"] for each in todo if each["kind"] in ("wheel", "built")]
+        compile_bytecode(wheels, work)
+        for folder in wheels:
+            relocate_scripts(folder)
+        for package in todo:
+            make_read_only(work / package["key"])
+            publish(work / package["key"], PACKAGES / package["key"])
+
+
+def copy_prefix(package, folder):
+    shutil.copytree(package["path"], folder, symlinks=True)
+
+
+def install_conda(package, folder):
+    import rattler  # only a runtime without images needs it
+
+    url = package["mirror"] or rattler.Channel("conda-forge").base_url
+    records = []
+    for subdir, file, sha256 in package["files"]:
+        name, version, build = re.sub(r"\.(conda|tar\.bz2)$", "", file).rsplit("-", 2)
+        about = rattler.PackageRecord(name, version, rattler.BuildString(build), 0, subdir)
+        about.sha256 = bytes.fromhex(sha256)
+        records.append(rattler.RepoDataRecord(about, file, f"{url}{subdir}/{file}", url))
+    installing = rattler.install(
+        records,
+        folder,
+        folder.parent / "conda-cache",
+        show_progress=False,
+        client=rattler.Client.default_client(),
+        alternative_target_prefix=PACKAGES / package["key"],
+    )
+    try:
+        asyncio.run(installing)
+    except Exception as error:  # rattler's errors have no common base
+        raise Failed(str(error)) from error
+
+
+def install_wheel(package, folder):
+    """Download one wheel, check its hash and unpack it."""
+    listing = folder.with_suffix(".txt")
+    listing.write_text(package["requirement"])
+    options = ["--no-deps", "--require-hashes", "--only-binary", ":all:", "-r", listing]
+    options += package["index"]
+    uv = [REQUEST["uv"], "pip", "install", "--no-config", "--cache-dir", folder.parent / "uv"]
+    if package["kind"] == "cuda-tools":
+        run([*uv, "--python", sys.executable, "--target", folder / "cuda-tools", *options])
+        for libraries in [*folder.glob("*/nvidia/*/lib"), *folder.glob("*/nvidia/*/nvvm/lib64")]:
+            shutil.rmtree(libraries)  # conda-forge's are the ones to load
+    elif REQUEST["needs_pip"]:
+        pip = [REQUEST["python"], "-m", "pip", "install", "--no-cache-dir", "--ignore-installed"]
+        run([*pip, "--no-compile", "--prefix", folder, *options], cwd=folder.parent)
+    else:
+        run([*uv, "--python", REQUEST["python"], "--prefix", folder, *options])
+
+
+def unpack_build(package, folder):
+    """Unpack what a sandbox built. A setup.py made the archive, so only plain files are taken."""
+    folder.mkdir()
+    with tarfile.open(package["archive"]) as archive:
+        for entry in archive:
+            name = os.path.normpath(entry.name)
+            if entry.isfile() and name.split("/")[0] not in ("", ".."):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                with open(folder / name, "wb") as file:
+                    shutil.copyfileobj(archive.extractfile(entry), file)
+                (folder / name).chmod(0o755 if entry.mode & stat.S_IXUSR else 0o644)
+
+
+MAKERS = {
+    "prefix": copy_prefix,
+    "conda": install_conda,
+    "wheel": install_wheel,
+    "cuda-tools": install_wheel,
+    "built": unpack_build,
+}
+
+
+def compile_bytecode(folders, work):
+    """Compile on every core. Some wheels hold files that cannot be compiled, which is no fault."""
+    sources = [e.path for f in folders for name, e in walk(f) if re.match(r"lib/.*\.py$", name)]
+    workers = min(len(os.sched_getaffinity(0)), len(sources))
+    command = [REQUEST["python"], "-E", "-S", "-B", "-m", "compileall", "-q", "-f", "-i", "-"]
+
+    def compile_share(worker):
+        listing = os.fsencode("\n".join(sources[worker::workers]))
+        subprocess.run(command, input=listing, capture_output=True, cwd=work)
+
+    with ThreadPoolExecutor(workers or 1) as pool:
+        list(pool.map(compile_share, range(workers)))
+
+
+def relocate_scripts(folder):
+    """Make console scripts start the Python of whichever environment they are linked into."""
+    for script in folder.glob("bin/*"):
+        text = script.read_bytes() if script.is_file() else b""
+        first = SHEBANG.match(text)
+        if first:
+            script.unlink()  # it may be a link into uv's cache
+            script.write_bytes(b"#!%s\n%s" % (REQUEST["shebang"].encode(), text[first.end() :]))
+            script.chmod(0o755)
+
+
+def make_read_only(folder):
+    for name, entry in walk(folder):
+        if name == ".lock":  # uv's
+            os.unlink(entry.path)
+        elif not entry.is_symlink():
+            runs = entry.stat().st_mode & stat.S_IXUSR or entry.name == "ptxas"
+            os.chmod(entry.path, 0o555 if runs else 0o444)
+
+
+# Making environments
+
+
+def files_of(packages):
+    """Return where each file of an environment comes from. As with pip, a later package wins."""
+    files = {}
+    for package in packages:
+        folder = PACKAGES / package["key"]
+        theirs = {name: entry.path for name, entry in walk(folder)}
+        if package["kind"] in ("wheel", "built"):
+            for name in replaced_conda_files(files, theirs):
+                files.pop(name, None)
+        files.update(theirs)
+    unwanted = re.compile("|".join(map(fnmatch.translate, REQUEST["omit"])) or "(?!)")
+    return {n: path for n, path in files.items() if not any(map(unwanted.match, n.split("/")))}
+
+
+def distributions_in(names):
+    found = (re.search(r"site-packages/([^/-]+)(-[^/]*)?\.(dist|egg)-info", name) for name in names)
+    return {re.sub(r"[_.]+", "_", match[1]).lower() for match in found if match}
+
+
+CONDA_DISTRIBUTIONS = {}
+
+
+def replaced_conda_files(files, wheel_files):
+    """Return the files of conda's Python packages that pip would uninstall for this wheel."""
+    names, replaced = distributions_in(wheel_files), []
+    for record in (path for name, path in files.items() if name.startswith("conda-meta/")):
+        if record.endswith(".json") and record not in CONDA_DISTRIBUTIONS:
+            listed = json.loads(Path(record).read_text())["files"]
+            modules = [name for name in listed if "site-packages/" in name]
+            CONDA_DISTRIBUTIONS[record] = distributions_in(modules), modules
+        provided, modules = CONDA_DISTRIBUTIONS.get(record, (set(), []))
+        if provided & names:
+            replaced += modules
+    return replaced
+
+
+def link_files(files, folder):
+    for parent in sorted({os.path.dirname(name) for name in files}):
+        # The Python's own symbolic links come later, so no wheel's file is written through one.
+        os.makedirs(os.path.join(folder, parent), exist_ok=True)
+    for name, source in files.items():
+        target = os.path.join(folder, name)
+        try:
+            os.link(source, target, follow_symlinks=False)
+        except FileExistsError:
+            raise Failed(f"{name} is a file in one package and a folder in another.") from None
+        except OSError:  # a file system with no hard links, or a file that has too many
+            shutil.copy2(source, target, follow_symlinks=False)
+
+
+def link_cuda(names, folder):
+    """Gather CUDA under `cuda/`, in the layout of /usr/local/cuda, which loaders and XLA expect."""
+    links = {}
+    for name in sorted(names):
+        base = os.path.basename(name)
+        in_wheel = "/nvidia/" in name
+        header = re.search(r"/nvidia/.*?/include/((?!__).*)", name)
+        if in_wheel and re.search(r"/lib/lib(?!OpenCL)[^/]*\.so", name):
+            links["cuda/lib64/" + base] = name
+        elif name == "lib/" + base and CONDA_CUDA.fullmatch(base):
+            links["cuda/lib64/" + base] = name
+        elif fnmatch.fnmatch(base, "libdevice*.bc"):
+            links["cuda/nvvm/libdevice/" + base] = name
+        elif in_wheel and base == "ptxas":
+            links["cuda/bin/ptxas"] = links["bin/ptxas"] = name
+        elif header or fnmatch.fnmatch(name, "include/cudnn*.h"):
+            links["cuda/include/" + (header[1] if header else base)] = name
+    for link, name in list(links.items()):
+        if link.startswith("cuda/lib64/"):
+            links.setdefault(link.partition(".so")[0] + ".so", name)
+    for link in links.keys() - set(names):
+        (folder / link).parent.mkdir(parents=True, exist_ok=True)
+        (folder / link).symlink_to(os.path.relpath(links[link], os.path.dirname(link)))
+
+
+def environment(packages):
+    """Return the folder that holds these packages, making it unless it is there and intact."""
+    keys = [package["key"] for package in packages]
+    content = json.dumps([keys, REQUEST["omit"], REQUEST["links_cuda"]])
+    folder = ENVIRONMENTS / hashlib.sha256(content.encode()).hexdigest()[:32]
+    with locked(folder.with_suffix(".making")):
+        folder.with_suffix(".lock").touch()
+        if is_intact(folder):
+            return folder
+        add_packages(packages)
+        with scratch() as work:
+            made, files = work / "environment", files_of(packages)
+            made.mkdir()
+            link_files(files, made)
+            if REQUEST["links_cuda"]:
+                link_cuda(files, made)
+            listing = [sys.executable, "-I", "-W", "ignore", REQUEST["inventory"]]
+            inventory = json.loads(run([*listing, made, REQUEST["python"]]))
+            publish(made, folder, packages=keys, inventory=inventory)
+    return folder
+
+
+def install():
+    """Make the environment, or as much of it as the first package that is not built yet needs."""
+    packages, unbuilt = REQUEST["packages"], None
+    interpreter = REQUEST["interpreter"]
+    if interpreter["kind"] == "conda":  # its Python installs the others
+        add_packages([interpreter])
+    for position, package in enumerate(packages):
+        if "archive" in package:
+            add_packages([package])
+        elif package["kind"] == "built" and not is_intact(PACKAGES / package["key"]):
+            packages, unbuilt = packages[:position], package["key"]
+            break
+    # A build needs a Python, even for packages that are to be laid beside another.
+    is_bare = REQUEST["is_bare"] and not unbuilt
+    folder = environment(packages if is_bare else [interpreter, *packages])
+    record = read_record(folder)
+    return dict(record, key=folder.name, unbuilt=unbuilt)
+
+
+# Cleaning
+
+
+def is_held(folder):
+    try:
+        with locked(folder.with_suffix(".lock"), fcntl.LOCK_EX | fcntl.LOCK_NB):
+            return folder.name in REQUEST["keep"]
+    except BlockingIOError:
+        return True
+
+
+def clean():
+    """Remove environments, least recently used first, and the packages that no other needs."""
+    since, budget = REQUEST["unused_since"], REQUEST["max_bytes"]
+    sizes = {f.name: read_record(f).get("size", 0) for f in PACKAGES.iterdir() if f.is_dir()}
+    kept = {f: read_record(f).get("packages", []) for f in ENVIRONMENTS.iterdir() if f.is_dir()}
+    free = [folder for folder in kept if not is_held(folder)]
+    used = {folder: folder.with_suffix(".lock").stat().st_mtime for folder in free}
+
+    def needed():
+        return {key for keys in kept.values() for key in keys} & sizes.keys()
+
+    doomed = []
+    for folder in sorted(free, key=used.get):
+        is_old = since is not None and used[folder] < since
+        is_over = budget is not None and sum(map(sizes.get, needed())) > budget
+        if is_old or is_over or (since is None and budget is None):
+            del kept[folder]
+            doomed.append(folder)
+    unneeded = [PACKAGES / key for key in sizes.keys() - needed()]
+    leftovers = list(TMP.iterdir())
+    kept_bytes = sum(map(sizes.get, needed()))
+    freed_bytes = sum(sizes.values()) - kept_bytes + survey(TMP)[1]
+    if not REQUEST["dry_run"]:
+        for folder in doomed + unneeded + leftovers:
+            remove(folder)
+            for suffix in (".lock", ".making"):
+                with suppress(FileNotFoundError):
+                    folder.with_suffix(suffix).unlink()
+    return dict(removed=[f.name for f in doomed], freed_bytes=freed_bytes, kept_bytes=kept_bytes)
+
+
+def main():
+    os.umask(0o022)
+    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+    is_cleaning = REQUEST["action"] == "clean"
+    try:
+        for folder in (PACKAGES, ENVIRONMENTS, TMP):
+            folder.mkdir(parents=True, exist_ok=True)
+        with locked(ROOT / "store.lock", fcntl.LOCK_EX if is_cleaning else fcntl.LOCK_SH):
+            print(json.dumps(clean() if is_cleaning else install()), flush=True)
+        status = 0
+    except (Failed, OSError) as error:
+        print(error, file=sys.stderr, flush=True)
+        status = 3 if isinstance(error, Failed) else 2
+    os._exit(status)  # skip the interpreter's shutdown, which races with rattler's threads
+
+
+main()

@@ -1,0 +1,306 @@
+"""The package store: each wheel is unpacked and compiled once, and an environment is links to it.
+
+This module turns a recipe into a list of packages, and has source releases built in a sandbox.
+`in_image/keep_store.py` does all the writing, wherever the runtime keeps the store.
+"""
+
+import json
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import datetime
+from importlib.resources import files
+from itertools import groupby
+from typing import Any
+
+from harness.errors import BuildError, HostError, host_error
+from harness.image.dockerfile import in_image_script, requirement_line
+from harness.image.model import Image, Inventory, explain_failed_step
+from harness.image.recipe import (
+    CondaStep,
+    CudaStep,
+    OmitCudaStep,
+    Recipe,
+    SourceStep,
+    VariablesStep,
+    WheelsStep,
+)
+from harness.lock.model import CondaPackage, Distribution, needs_pip
+from harness.lock.project import read_build_system
+from harness.lock.sandbox import Completed, PackagingTools, Sandbox
+from harness.network import HostNetwork
+from harness.runtime.protocol import Sweep
+from harness.stored import digest
+
+OpenKeeper = Callable[[Recipe], AbstractContextManager[Sandbox]]
+"""Opens a place that can write to the store. No package's code runs there."""
+OpenBuilder = Callable[[Recipe, str], AbstractContextManager[Sandbox]]
+"""Opens a sandbox whose Python is the environment at that path, which it can only read."""
+Package = dict[str, Any]
+"""One folder of the store, as `keep_store.py` is asked for it: a `key`, a `kind` and details."""
+
+ID_PREFIX = "store-"
+"""Starts the id of an environment in the store, so that it is never taken for an image's."""
+IMAGE_PREFIX = "/opt/env"
+# Part of every key, so that a release that lays packages out differently makes its own.
+_FORMAT = 1
+_TOOL_FAILED = 3
+
+
+@dataclass(frozen=True)
+class Installed:
+    """An environment in the store."""
+
+    image: Image
+    prefix: str
+    """The folder that holds its `bin` and `lib`."""
+    variables: Mapping[str, str]
+    """What a job needs to have set, if it sees the environment at `prefix`."""
+
+
+class PackageStore:
+    """A store in the folder `root`. Any number of threads and processes may share one."""
+
+    def __init__(
+        self, root: str, network: HostNetwork, open_keeper: OpenKeeper, open_builder: OpenBuilder
+    ) -> None:
+        self.root = root
+        self._network = network
+        self._open_keeper = open_keeper
+        self._open_builder = open_builder
+
+    def install(self, recipe: Recipe, image: str | None = None) -> Installed:
+        """Return the recipe's environment, making whatever is missing or has been altered.
+
+        `image` is the id of the keeper's image, if that already holds Python, conda's packages
+        and CUDA. The environment is then a replacement for that image's /opt/env.
+        """
+        return self._install(recipe, image, is_bare=False)
+
+    def install_tools(self, recipe: Recipe, image: str | None = None) -> Installed:
+        """Return the recipe's wheels without its Python, to lay beside another environment."""
+        return self._install(recipe, image, is_bare=True)
+
+    def clean(
+        self,
+        recipe: Recipe,
+        keep: Collection[str],
+        unused_since: datetime | None,
+        max_bytes: int | None,
+        *,
+        dry_run: bool,
+    ) -> Sweep:
+        """Remove all, or as much as the limits call for, but the environments that are in use.
+
+        `recipe` is only handed to `open_keeper`, and `keep` holds ids.
+        """
+        request = {
+            "action": "clean",
+            "keep": [id_.removeprefix(ID_PREFIX) for id_ in keep],
+            "unused_since": unused_since.timestamp() if unused_since else None,
+            "max_bytes": max_bytes,
+            "dry_run": dry_run,
+        }
+        answer = self._ask(recipe, request, {})
+        removed = tuple(ID_PREFIX + key for key in answer["removed"])
+        return Sweep((), removed, answer["freed_bytes"], answer["kept_bytes"])
+
+    def _install(self, recipe: Recipe, image: str | None, *, is_bare: bool) -> Installed:
+        interpreter = self._interpreter(recipe, image)
+        packages, builds = _packages(recipe, interpreter["key"], has_image=image is not None)
+        cuda = None if image else next((s for s in recipe.steps if isinstance(s, CudaStep)), None)
+        home = IMAGE_PREFIX if image else f"{self.root}/packages/{interpreter['key']}"
+        request = {
+            "action": "install",
+            "interpreter": interpreter,
+            "packages": packages,
+            "python": f"{home}/bin/python",
+            "shebang": f"{IMAGE_PREFIX}/bin/python" if image else "/usr/bin/env python",
+            "needs_pip": needs_pip(recipe.python),
+            "is_bare": is_bare,
+            "links_cuda": cuda is not None,
+            "omit": _omitted_files(recipe) if cuda else [],
+        }
+        archives: dict[str, bytes] = {}
+        while True:
+            answer = self._ask(recipe, request, archives)
+            prefix = f"{self.root}/environments/{answer['key']}"
+            unbuilt = answer["unbuilt"]
+            if unbuilt is None:
+                break
+            archives = {unbuilt: self._build(recipe, builds[unbuilt], prefix)}
+
+        variables = _cuda_variables(cuda, prefix) if cuda else {}
+        if is_bare:
+            variables["PYTHONUSERBASE"] = prefix  # scenarios set PYTHONPATH themselves
+        for step in recipe.steps:
+            if isinstance(step, VariablesStep):
+                variables |= step.variables
+        # Variables change what a run sees, so they are part of the id under which it is stored.
+        settings = [step.digest for step in recipe.steps if isinstance(step, VariablesStep)]
+        tag = ID_PREFIX + answer["key"]
+        id_ = f"{ID_PREFIX}{digest(tag, settings)[:32]}" if settings else tag
+        inventory = Inventory.model_validate(answer["inventory"])
+        return Installed(Image(id_, tag, answer["size"], inventory, None, False), prefix, variables)
+
+    def _interpreter(self, recipe: Recipe, image: str | None) -> Package:
+        """Return the package that holds Python and all else that comes from conda-forge."""
+        if image:
+            return {"key": _key(image), "kind": "prefix", "path": IMAGE_PREFIX}
+        by_name: dict[str, CondaPackage] = {}
+        for step in recipe.steps:
+            if isinstance(step, CondaStep | CudaStep):
+                added = step.stack.conda if isinstance(step, CudaStep) else step.packages
+                by_name |= {package.name: package for package in added}
+        listed = sorted((each.subdir, each.file, each.sha256) for each in by_name.values())
+        # conda writes the folder's path into its files.
+        key = _key(listed, self.root)
+        return {"key": key, "kind": "conda", "files": listed, "mirror": self._network.conda_mirror}
+
+    def _ask(
+        self, recipe: Recipe, request: dict[str, Any], archives: Mapping[str, bytes]
+    ) -> dict[str, Any]:
+        """Run `keep_store.py`, and return its answer. `archives` holds builds, by key."""
+        script = files("harness.runtime").joinpath("in_image/keep_store.py").read_bytes()
+        with self._open_keeper(recipe) as keeper:
+            tools = PackagingTools(keeper, self._network)
+            folder = f"{tools.paths.uploads}/store"
+            request = request | {
+                "root": self.root,
+                "uv": tools.paths.uv,
+                "inventory": f"{folder}/inventory.py",
+                "packages": [
+                    each | {"archive": f"{folder}/built.tar"} if each["key"] in archives else each
+                    for each in request.get("packages", ())
+                ],
+            }
+            uploads = {
+                "keep_store.py": script,
+                "inventory.py": in_image_script("inventory.py").encode(),
+                "request.json": json.dumps(request).encode(),
+                "built.tar": b"".join(archives.values()),
+            }
+            tools.put_folder("store", uploads)
+            command = [tools.paths.tool_python, f"{folder}/keep_store.py", f"{folder}/request.json"]
+            done = tools.run(*command)
+        if done.exit_code == _TOOL_FAILED:
+            raise explain_failed_step(done.output)
+        if done.exit_code:
+            reason = done.output.strip().rpartition("\n")[2] or "its program was stopped"
+            cause = f"The package store in {self.root} could not be used: {reason}."
+            remedy = "Check that its folder is writable, has room and supports file locks."
+            raise host_error(done.output) or HostError(cause, remedy, details=done.output)
+        answer: dict[str, Any] = json.loads(done.stdout)
+        return answer
+
+    def _build(self, recipe: Recipe, step: WheelsStep | SourceStep, prefix: str) -> bytes:
+        """Build source releases or the project against `prefix`. Return a tar of the result."""
+        with self._open_builder(recipe, prefix) as sandbox:
+            tools = PackagingTools(sandbox, self._network)
+            if step.build_tools:
+                pins = map(requirement_line, step.build_tools)
+                _check(tools.install_build_tools(pins, recipe.indexes))
+            target = f"{tools.paths.scratch}/prefix"
+            install = [tools.paths.uv, "pip", "install", "--no-config", "--no-build-isolation"]
+            if needs_pip(recipe.python):
+                install = [tools.paths.python, "-m", "pip", "install", "--ignore-installed"]
+            install += ["--no-cache-dir", "--no-deps", "--prefix", target]
+            if isinstance(step, SourceStep):
+                wheels = _build_project(tools, step)
+                folder = tools.put_folder("wheels", wheels)
+                _check(tools.run(*install, *(f"{folder}/{name}" for name in wheels)))
+            else:
+                ordered = sorted(step.packages, key=lambda package: package.index or "")
+                for index, group in groupby(ordered, key=lambda package: package.index):
+                    listing = tools.put("sources.txt", "\n".join(map(requirement_line, group)))
+                    where = _index_options(recipe, index)
+                    _check(tools.run(*install, "--require-hashes", "-r", listing, *where))
+            return _check(tools.run("tar", "--hard-dereference", "-cC", target, ".")).stdout
+
+
+def _packages(
+    recipe: Recipe, interpreter: str, *, has_image: bool
+) -> tuple[list[Package], dict[str, WheelsStep | SourceStep]]:
+    """Return the packages in the order of installing, and what each built one is made from."""
+    packages: list[Package] = []
+    builds: dict[str, WheelsStep | SourceStep] = {}
+
+    def add_wheels(wheels: Sequence[Distribution], kind: str = "wheel") -> None:
+        for wheel in wheels:
+            line = requirement_line(wheel)
+            key = _key(kind, line, _series(recipe), recipe.platform, has_image)
+            index = _index_options(recipe, wheel.index)
+            details = {"requirement": line, "index": index, "size": wheel.size}
+            packages.append({"key": key, "kind": kind, **details})
+
+    def add_build(step: WheelsStep | SourceStep) -> None:
+        # A build may compile against anything that is installed, so all of that is in its key.
+        before = [package["key"] for package in packages]
+        key = _key(interpreter, before, step.digest, repr(step.build_tools))
+        packages.append({"key": key, "kind": "built"})
+        builds[key] = step
+
+    for step in recipe.steps:
+        if isinstance(step, CudaStep) and not has_image:
+            add_wheels(step.stack.wheels)
+            add_wheels(step.stack.lent, "cuda-tools")
+        elif isinstance(step, WheelsStep):
+            add_wheels([package for package in step.packages if not package.from_source])
+            sources = tuple(package for package in step.packages if package.from_source)
+            if sources:
+                add_build(WheelsStep(sources, step.build_tools))
+        elif isinstance(step, SourceStep):
+            add_build(step)
+    return packages, builds
+
+
+def _index_options(recipe: Recipe, name: str | None) -> list[str]:
+    """Return the options with which pip or uv looks in that index alone."""
+    for index in recipe.indexes:
+        if index.name == name:
+            return ["--no-index", "--find-links", index.url] if index.flat else ["-i", index.url]
+    return []
+
+
+def _build_project(tools: PackagingTools, step: SourceStep) -> dict[str, bytes]:
+    built = tools.call_build_backend(step.files, read_build_system(step.files), "build_wheel")
+    if built.exit_code:
+        remedy = "Check that `pip wheel` works on it; compilers go under `apt`."
+        error = BuildError("The project could not be built.", remedy, details=built.output)
+        raise host_error(built.output) or error
+    return tools.built_files()
+
+
+def _omitted_files(recipe: Recipe) -> list[str]:
+    """Return patterns for the names of the files that `omit` takes out of CUDA."""
+    parts = [part for step in recipe.steps if isinstance(step, OmitCudaStep) for part in step.parts]
+    not_libraries = {"libdevice": "libdevice*", "ptxas": "ptxas"}
+    return [not_libraries.get(part, f"lib{part}*.so*") for part in parts]
+
+
+def _cuda_variables(step: CudaStep, prefix: str) -> dict[str, str]:
+    """Point at the environment's CUDA, which an image has in /usr/local/cuda."""
+    home = f"{prefix}/cuda"
+    variables = {
+        "CUDA_HOME": home,
+        "CUDA_PATH": home,
+        "LD_LIBRARY_PATH": f"{home}/lib64",
+        "XLA_FLAGS": f"--xla_gpu_cuda_data_dir={home}",
+    }
+    if step.for_theano:
+        variables["THEANO_FLAGS"] = f"device=cuda,cuda.root={home},dnn.base_path={home}"
+    return variables
+
+
+def _check(done: Completed) -> Completed:
+    if done.exit_code:
+        raise explain_failed_step(done.output)
+    return done
+
+
+def _series(recipe: Recipe) -> str:
+    return ".".join(recipe.python.split(".")[:2])
+
+
+def _key(*content: object) -> str:
+    return digest(_FORMAT, *content)[:32]
