@@ -14,12 +14,13 @@ from harness.image.model import Build
 from harness.image.recipe import recipe_for
 from harness.lock.lockfile import LockFolder, why_stale, with_settings
 from harness.lock.model import Lock
-from harness.matrix.model import Cell, Environment, Matrix
+from harness.matrix.model import Cell, Environment, Matrix, Scenario
 from harness.matrix.select import select_cells
 from harness.pipeline.experiment import Experiment, Options, Trial, untested_trial
 from harness.pipeline.pipeline import Pipeline, images_folder
 from harness.pipeline.results_writer import ResultsWriter
 from harness.pipeline.scheduler import Task, run_tasks
+from harness.pipeline.tools import outdated_tools, with_tools
 from harness.results import Results
 
 A = TypeVar("A")
@@ -75,11 +76,19 @@ class Prepared:
     error: HarnessError | None = None
 
 
-def lock_all(pipeline: Pipeline, environments: Sequence[Environment]) -> list[Prepared]:
-    """Lock the environments side by side, and save their locks."""
+def lock_all(
+    pipeline: Pipeline, environments: Sequence[Environment], scenarios: Sequence[Scenario] = ()
+) -> list[Prepared]:
+    """Lock the environments side by side, with the scenarios' tools, and save the locks."""
+
+    def save(environment: Environment) -> Lock:
+        saved = pipeline.saved_lock(environment)
+        for scenario in with_tools(scenarios, environment):
+            pipeline.tools.saved(scenario, environment, saved)
+        return saved
 
     def lock(environment: Environment) -> Prepared:
-        outcome = _attempt(pipeline.saved_lock, environment)
+        outcome = _attempt(save, environment)
         if isinstance(outcome, HarnessError):
             return Prepared(environment, error=outcome)
         return Prepared(environment, outcome)
@@ -103,9 +112,9 @@ def build_all(pipeline: Pipeline, environments: Sequence[Environment]) -> list[P
 
 def outdated(matrix: Matrix, environments: Sequence[Environment]) -> dict[str, str]:
     """Return why `lock` would change each environment's folder, for those that it would."""
-    reasons = {}
+    reasons, images = {}, images_folder(matrix)
     for environment in environments:
-        folder = LockFolder(images_folder(matrix), environment)
+        folder = LockFolder(images, environment)
         lock = folder.read()
         if lock is None:
             reasons[environment.name] = "it has no lock"
@@ -116,6 +125,8 @@ def outdated(matrix: Matrix, environments: Sequence[Environment]) -> dict[str, s
             dockerfile = render_dockerfile(recipe_for(environment, lock))
             if files := folder.differing(lock, {"Dockerfile": dockerfile}):
                 reasons[environment.name] = f"{' and '.join(files)} would be written differently"
+            elif reason := outdated_tools(images, matrix.scenarios.values(), environment, lock):
+                reasons[environment.name] = reason
     return reasons
 
 

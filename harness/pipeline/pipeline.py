@@ -34,6 +34,7 @@ from harness.pipeline.experiment import (
 from harness.pipeline.sampler import Sampler
 from harness.pipeline.scheduler import Once, Scheduler, jobs_that_fit
 from harness.pipeline.snapshots import Snapshots
+from harness.pipeline.tools import Tools
 from harness.results import Device
 from harness.run.attachments import check_attachments
 from harness.run.observation import Observation
@@ -78,6 +79,7 @@ class Pipeline:
         self.snapshots = Snapshots(root)
         self.devices = Devices(lambda: self.runtime.find_gpus(self.options.gpus), listener)
         self._images = images or root / "images"
+        self.tools = Tools(self._images, self.lock, upgrade=self.options.upgrade)
         self._siblings = tuple(siblings)
         self._connecting = threading.Lock()
         self._scheduler: Scheduler | None = None
@@ -392,7 +394,13 @@ class Pipeline:
     @cached_property
     def _sampler(self) -> Sampler:
         return Sampler(
-            self.runtime, self.network, self.store, self.scheduler, self.devices, self.listener
+            self.runtime,
+            self.network,
+            self.store,
+            self.scheduler,
+            self.devices,
+            self.listener,
+            self.tools,
         )
 
     @cached_property

@@ -1,6 +1,6 @@
 """What the pipeline needs from a runtime. `tests/runtime/test_contract.py` holds each to it."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -58,6 +58,9 @@ class ImageTransfer(Protocol):
 
     def inspect(self, reference: str) -> Image:
         """Return an image that is already here, with the list of what it holds."""
+
+    def same_environment(self, image: Image, has_runs: Callable[[str], bool]) -> list[str]:
+        """Return the ids of this and earlier builds of the image's environment that `has_runs`."""
 
     def tag(self, image: str, tag: str) -> None: ...
 

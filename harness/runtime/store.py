@@ -7,7 +7,7 @@ This module turns a recipe into a list of packages, and has source releases buil
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from importlib.resources import files
 from itertools import groupby
@@ -29,6 +29,7 @@ from harness.lock.model import CondaPackage, Distribution, needs_pip
 from harness.lock.project import read_build_system
 from harness.lock.sandbox import Completed, PackagingTools, Sandbox
 from harness.network import HostNetwork
+from harness.run.command import Helpers
 from harness.runtime.protocol import Sweep
 from harness.stored import digest
 
@@ -131,8 +132,6 @@ class PackageStore:
             archives = {unbuilt: self._build(recipe, builds[unbuilt], prefix)}
 
         variables = _cuda_variables(cuda, prefix) if cuda else {}
-        if is_bare:
-            variables["PYTHONUSERBASE"] = prefix  # scenarios set PYTHONPATH themselves
         for step in recipe.steps:
             if isinstance(step, VariablesStep):
                 variables |= step.variables
@@ -216,6 +215,19 @@ class PackageStore:
                     where = _index_options(recipe, index)
                     _check(tools.run(*install, "--require-hashes", "-r", listing, *where))
             return _check(tools.run("tar", "--hard-dereference", "-cC", target, ".")).stdout
+
+
+def with_tools(helpers: Helpers, tools: Recipe, prefix: str) -> Helpers:
+    """Return helpers that also let a job import and run the tools that it sees at `prefix`."""
+    site = f"{prefix}/lib/python{_series(tools)}/site-packages"
+    # Unlike PYTHONPATH, a .pth file outlasts whatever the scenario sets.
+    loader = f"import site; site.addsitedir({site!r})\n".encode()
+    first = [helpers.prepend["PATH"][0]] if "PATH" in helpers.prepend else []
+    return replace(
+        helpers,
+        files={**helpers.files, "harness_tools.pth": loader},
+        prepend={**helpers.prepend, "PATH": (":".join([*first, f"{prefix}/bin"]), ":")},
+    )
 
 
 def _packages(

@@ -56,9 +56,9 @@ def test_every_image_gets_the_project_that_the_matrix_began_with(tmp_path):
             return super().versions(environment, prefer)
 
     class Reading(FakeRuntime):
-        def prepare(self, recipe):
+        def prepare(self, recipe, **options):
             built.append(recipe.source.files["mine.py"].read_text())
-            return super().prepare(recipe)
+            return super().prepare(recipe, **options)
 
     built, matrix = [], lib_matrix(tmp_path, "project: mine", PROJECT)
     assert statuses(verdicts(matrix, Reading(), locker=EditingLocker())) == ["pass", "pass"]

@@ -71,7 +71,8 @@ class FakeRuntime:
     """`behaviour(job)` returns an `Outcome`, or None for a clean run, or raises.
 
     `unbuildable(packages)` says which builds fail. `calls` lists each `(method, argument)`,
-    `jobs` what was run, and `prepared` the images that exist now, by tag.
+    `jobs` what was run, `prepared` the images that exist now, by tag, and `linked` the
+    throwaway environments.
     """
 
     name = "fake"
@@ -82,7 +83,7 @@ class FakeRuntime:
         self.unbuildable = unbuildable or (lambda packages: False)
         self.gpus = gpus or GpuHost()
         self.facts = HostFacts("fake", "1.0", "amd64", cores, 64 << 30, "none")
-        self.calls, self.jobs, self.prepared = [], [], {}
+        self.calls, self.jobs, self.prepared, self.linked = [], [], {}, {}
         self.images = FakeImages(self.prepared)
         self.most_images = 0
         self.closed = False
@@ -97,16 +98,20 @@ class FakeRuntime:
         if self.closed:
             raise Interrupted
 
-    def prepare(self, recipe):
+    def prepare(self, recipe, *, throwaway=False):
         self._record("prepare", recipe)
         content = digest(recipe.base, recipe.platform, [step.digest for step in recipe.steps])
         tag = f"fake:{content[:16]}"
-        if tag in self.prepared:
+        if tag in self.prepared and not throwaway:
             return self.prepared[tag]
         inventory = _inventory(recipe)
         if self.unbuildable(inventory.packages):
             raise BuildError("A step of the build failed.", details="error: it does not compile")
         image = Image(f"sha256:{content}", tag, 10**6, inventory, self.describe_base(), fresh=False)
+        if throwaway:
+            id_ = f"store-{content[:32]}"
+            self.linked[id_] = replace(image, id=id_, tag=id_)
+            return self.linked[id_]
         self.prepared[tag] = image
         self.most_images = max(self.most_images, len(self.prepared))
         return replace(image, fresh=True)
@@ -118,10 +123,12 @@ class FakeRuntime:
     def open_sandbox(self, recipe):
         raise AssertionError("The fake runs no resolver: give the pipeline a `FakeLocker`.")
 
+    open_resolver = open_sandbox
+
     @contextmanager
     def start(self, job):
         self._record("start", job)
-        if self.images.identify(job.image.id) is None:
+        if job.image.id not in self.linked and self.images.identify(job.image.id) is None:
             raise HostError(f"No such image: {job.image.id}")
         self.jobs.append(job)
         yield FakeProcess(self.behaviour, job)
@@ -195,6 +202,10 @@ class FakeImages:
         if image is None:
             raise HostError(f"No such image: {reference}")
         return image
+
+    def same_environment(self, image, has_runs):
+        alike = {each.id for each in self._prepared.values() if each.inventory == image.inventory}
+        return sorted(filter(has_runs, alike))
 
     def tag(self, image, tag):
         self._prepared[tag] = replace(self.inspect(image), tag=tag)

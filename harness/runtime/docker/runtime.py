@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 
 from harness.cuda.gpus import GpuHost
 from harness.events import Event, Listener, activity
@@ -26,7 +27,7 @@ from harness.runtime.docker.sandbox import TrustedSandboxes, open_sandbox
 from harness.runtime.docker.store import DockerStore
 from harness.runtime.docker.transfer import DockerImages
 from harness.runtime.protocol import HostFacts, Isolation, Sweep
-from harness.runtime.store import ID_PREFIX, IMAGE_PREFIX
+from harness.runtime.store import ID_PREFIX, IMAGE_PREFIX, with_tools
 
 _SHELL_LIFETIME_SECONDS = 24 * 3600
 _TOOLS = "/opt/tools"
@@ -145,15 +146,14 @@ class DockerRuntime:
 
     def _container_spec(self, job: Job, helpers: Helpers) -> ContainerSpec:
         gpus = request_for(job.gpus, cdi=self._gpus_use_cdi)
-        mounts, variables = {}, {}
+        mounts: dict[str, Path] = {}
+        variables: dict[str, str] = {}
         if linked := self._store.linked.get(job.image.id):
             job = replace(job, image=linked.image)
             mounts[IMAGE_PREFIX] = linked.folder
             variables |= linked.variables
         if job.tools:
             mounts[_TOOLS] = self._store.tools(job.tools)
-            variables["PYTHONUSERBASE"] = _TOOLS
-            path = filter(None, (helpers.prepend.get("PATH"), f"{_TOOLS}/bin"))
-            helpers = replace(helpers, prepend={**helpers.prepend, "PATH": ":".join(path)})
+            helpers = with_tools(helpers, job.tools, _TOOLS)
         spec = container_spec(job, helpers, self.engine, self._network, gpus)
         return replace(spec, mounts={**spec.mounts, **mounts}, env={**variables, **spec.env})

@@ -302,9 +302,8 @@ def link_cuda(names, folder):
         base = os.path.basename(name)
         in_wheel = "/nvidia/" in name
         header = re.search(r"/nvidia/.*?/include/((?!__).*)", name)
-        if in_wheel and re.search(r"/lib/lib(?!OpenCL)[^/]*\.so", name):
-            links["cuda/lib64/" + base] = name
-        elif name == "lib/" + base and CONDA_CUDA.fullmatch(base):
+        is_wheel_library = in_wheel and re.search(r"/lib/lib(?!OpenCL)[^/]*\.so", name)
+        if is_wheel_library or (name == "lib/" + base and CONDA_CUDA.fullmatch(base)):
             links["cuda/lib64/" + base] = name
         elif fnmatch.fnmatch(base, "libdevice*.bc"):
             links["cuda/nvvm/libdevice/" + base] = name
@@ -400,7 +399,8 @@ def clean():
             for suffix in (".lock", ".making"):
                 with suppress(FileNotFoundError):
                     folder.with_suffix(suffix).unlink()
-    return dict(removed=[f.name for f in doomed], freed_bytes=freed_bytes, kept_bytes=kept_bytes)
+    removed = [folder.name for folder in doomed]
+    return {"removed": removed, "freed_bytes": freed_bytes, "kept_bytes": kept_bytes}
 
 
 def main():
