@@ -37,8 +37,11 @@ _SAFETENSORS_TYPES = {
     "F8_E5M2": ml_dtypes.float8_e5m2,
     "F8_E8M0": ml_dtypes.float8_e8m0fnu,
 }
-_DAMAGE = (ValueError, KeyError, TypeError, EOFError, OverflowError, RuntimeError, SyntaxError)
-_DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, TokenError)
+# What NumPy, `json` and `zipfile` raise on a damaged file.
+_DAMAGE = (
+    *(ValueError, KeyError, TypeError, EOFError, OverflowError, RuntimeError, SyntaxError),
+    *(TokenError, zipfile.BadZipFile, zlib.error),
+)
 
 Values = NDArray[Any]
 
@@ -80,8 +83,9 @@ def compare_arrays(
     name: str, ours: Path, theirs: Path, tolerance: Tolerance
 ) -> Iterator[OutputDifference]:
     """Yield how each array of a file differs from the baseline's."""
-    with ExitStack() as stack, _reading():
-        our_arrays, their_arrays = _open(ours, stack), _open(theirs, stack)
+    with ExitStack() as stack:
+        with _reading():
+            our_arrays, their_arrays = _open(ours, stack), _open(theirs, stack)
         for key in {**their_arrays, **our_arrays}:
             label = f"{name}[{key}]" if key else name
             if key not in our_arrays:
@@ -89,7 +93,9 @@ def compare_arrays(
             elif key not in their_arrays:
                 yield extra(label, tolerance)
             else:
-                yield from _compare(label, our_arrays[key](), their_arrays[key](), tolerance)
+                with _reading():
+                    our_array, their_array = our_arrays[key](), their_arrays[key]()
+                yield from _compare(label, our_array, their_array, tolerance)
 
 
 # Reading the three formats
@@ -99,7 +105,7 @@ def compare_arrays(
 def _reading() -> Iterator[None]:
     try:
         yield
-    except (*_DAMAGE, *_DAMAGED_ARCHIVE) as error:
+    except _DAMAGE as error:
         raise Unreadable(f"is damaged, or not what its suffix says ({error})") from error
 
 
@@ -146,12 +152,14 @@ def _safetensors(path: Path) -> ArrayFile:
 
     def load(entry: dict[str, Any]) -> StoredArray:
         if entry["dtype"] not in _SAFETENSORS_TYPES:
-            raise Unreadable(f"holds the type {entry['dtype']}; save it as float32")
+            raise Undecided(f"holds the type {entry['dtype']}; save it as float32")
         dtype, shape = np.dtype(_SAFETENSORS_TYPES[entry["dtype"]]), tuple(entry["shape"])
         begin, end = entry["data_offsets"]
-        if end - begin != dtype.itemsize * math.prod(shape):
+        if begin < 0 or end - begin != dtype.itemsize * math.prod(shape):
             raise ValueError("a tensor's size does not fit its shape")
-        return StoredArray(path, 8 + length + begin, dtype, shape)
+        array = StoredArray(path, 8 + length + begin, dtype, shape)
+        array.view()  # raises if the file is cut short
+        return array
 
     in_order = sorted(header, key=lambda key: header[key]["data_offsets"])
     return {key: partial(load, header[key]) for key in in_order}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.matrix.model import Tolerance
-from harness.text import without_colour
+from harness.text import shortened, without_colour
 from harness.verdict.model import OutputDifference
 from harness.verdict.tally import Tally, Undecided, Unreadable, extra, missing
 
@@ -18,6 +18,7 @@ MAX_LINE_LENGTH = 16 << 20
 _MAX_PARTS = 200
 """A file with more columns or keys than this is reported as one output."""
 _MAX_DIGITS = 400
+_MAX_HEADER = 200
 
 _DIGITS = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _ONE_NUMBER = re.compile(rf"[-+]?(?:{_DIGITS}|nan|inf|infinity)", re.I | re.A)
@@ -48,7 +49,9 @@ def compare_text(
     for number, (our_line, their_line) in enumerate(pairs, 1):
         place = f"line {number}"
         our_words, our_numbers = _split(our_line or "")
-        their_words, their_numbers = _split(their_line or "")
+        their_words, their_numbers = our_words, our_numbers
+        if their_line != our_line:
+            their_words, their_numbers = _split(their_line or "")
         if our_words != their_words:
             shown = [_NOTHING if line is None else line.rstrip() for line in (our_line, their_line)]
             tally.compare(place, *shown)
@@ -64,15 +67,19 @@ def compare_table(
     name: str, ours: Path, theirs: Path, tolerance: Tolerance
 ) -> Iterator[OutputDifference]:
     """Compare CSV or TSV field by field. Under a header, each column is an output of its own."""
+    rows: Iterator[tuple[list[str] | None, list[str] | None]]
     rows = zip_longest(_rows(ours), _rows(theirs))
-    first = next(rows, ([], []))
-    header = first[1] or []
-    has_header = all(isinstance(_value(field), str) for field in header)
+    our_header, header = next(rows, (None, None))
     whole, columns = Tally(name, tolerance), {}
-    if has_header and len(set(header)) == len(header) <= _MAX_PARTS:
+    if header and _is_header(header):
         columns = {at: Tally(f"{name}[{title}]", tolerance) for at, title in enumerate(header)}
+        if our_header != header:
+            shown = [shortened(",".join(row or ()), _MAX_HEADER) for row in (our_header, header)]
+            whole.changes.append(f"its header is {shown[0]!r}, not {shown[1]!r}")
+    else:
+        rows = chain([(our_header, header)], rows)
     our_count = their_count = 0
-    for number, (our_row, their_row) in enumerate(chain([first], rows), 1):
+    for number, (our_row, their_row) in enumerate(rows, 1):
         our_count += our_row is not None
         their_count += their_row is not None
         if our_row is None or their_row is None:
@@ -117,6 +124,11 @@ def compare_json_lines(
     for number, pair in enumerate(zip_longest(*records, fillvalue=_NOTHING), 1):
         _compare_values(tally, f"record {number}", *pair)
     yield tally.result()
+
+
+def _is_header(row: list[str]) -> bool:
+    are_words = all(isinstance(_value(field), str) for field in row)
+    return are_words and len(set(row)) == len(row) <= _MAX_PARTS
 
 
 def _results(whole: Tally, parts: Iterable[Tally]) -> list[OutputDifference]:

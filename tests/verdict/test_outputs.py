@@ -102,10 +102,11 @@ DIFFERENT = [
         safetensors(w=("F8_E4M3", A([2], ml_dtypes.float8_e4m3fn))),
         "worst by 1 at [0]",
     ),
-    ("a.csv", "x,y\n1,3\n", "x,y\n1,2\n", "a.csv[y]: 1 of 2 values differs, worst by 1 at row 2"),
-    ("a.csv", "x\n1\n", "x\n1\n2\n", "its count of rows is 2, not 3"),
+    ("a.csv", "x,y\n1,3\n", "x,y\n1,2\n", "a.csv[y]: 1 of 1 values differs, worst by 1 at row 1"),
+    ("a.csv", "x\n1\n", "x\n1\n2\n", "its count of rows is 1, not 2"),
+    ("a.csv", "y,x\n1,1\n", "x,y\n1,1\n", "its header is 'y,x', not 'x,y'"),
     ("a.csv", "1,2,3\n", "1,2\n", "row 1, column 3: 3, not nothing"),
-    ("a.csv", "", "x\n1\n", "its count of rows is 0, not 2"),
+    ("a.csv", "", "x\n1\n", "its count of rows is 0, not 1"),
     ("a.json", '{"a": [true]}', '{"a": [1]}', "a.json[a]: 1 of 1 values differs"),
     ("a.json", "[[1]]", "[[1, 2]]", "its length at [0] is 1, not 2"),
     ("a.json", str(10**400), "1.5", "not 1.5"),
@@ -118,6 +119,7 @@ UNTESTABLE = [
     ("a.npy", A([{}]), A([{}]), "a pickle is never loaded"),
     ("a.pkl", pickle.dumps(1), pickle.dumps(1), "is a pickle"),
     ("a.npz", b"no zip", b"no zip", "a.npz is damaged"),
+    ("a.safetensors", b"", safetensors(w=("F64", GRID))[:-1], "a.safetensors is damaged"),
     ("a.json", "{}", "{", "a.json is not JSON"),
     ("a.npy", A([]), A([]), "no value to compare"),
     ("stdout", "", "\n", "no value to compare"),
@@ -159,10 +161,10 @@ def test_outputs_come_in_the_order_of_saving(tmp_path):
     assert found.failure.type == "z.npz[pca]"
 
 
-@pytest.mark.parametrize(("ours", "status"), [("1", "inconclusive"), ("9", "inconclusive")])
-def test_a_baseline_that_differs_from_itself_decides_nothing(tmp_path, ours, status):
+@pytest.mark.parametrize("ours", ["1", "9"])
+def test_a_baseline_that_differs_from_itself_decides_nothing(tmp_path, ours):
     found = verdict(tmp_path, {"stdout": ours}, {"stdout": "1"}, again={"stdout": "2"})
-    assert found.status == status
+    assert found.status == "inconclusive"
     assert "the baseline differs from itself" in found.reason
 
 
