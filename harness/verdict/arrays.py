@@ -44,6 +44,8 @@ _DAMAGE = (
 )
 
 Values = NDArray[Any]
+Block = tuple[range, ...]
+"""A part of an array: a range of indexes on each axis."""
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,6 @@ class StoredArray:
         for name in self.fields:
             values = values[name]
         return values
-
-    def chunk(self, start: int, stop: int, *, transposed: bool) -> Values:
-        values = self.view().T if transposed else self.view()
-        flat = values.reshape(-1) if values.flags.c_contiguous else values.flat
-        return np.array(flat[start:stop])
 
 
 ArrayFile = dict[str, Callable[[], StoredArray]]
@@ -201,11 +198,11 @@ def _compare_plain(
         return changed(name, tolerance, "; ".join(changes))
 
     tally = Tally(name, tolerance, size=math.prod(shape), changes=changes)
-    # Walk the files in the order in which they lie on the disk, if they agree on one.
-    transposed = ours.is_fortran and theirs.is_fortran
-    step = max(1, CHUNK_BYTES // max(8, ours.dtype.itemsize, theirs.dtype.itemsize))
-    for start in range(0, tally.size, step):
-        a, b = (each.chunk(start, start + step, transposed=transposed) for each in (ours, theirs))
+    limit = max(1, CHUNK_BYTES // max(8, ours.dtype.itemsize, theirs.dtype.itemsize))
+    whole = tuple(range(length) for length in shape)
+    for block in _blocks(whole, limit, {ours.is_fortran, theirs.is_fortran}):
+        part = (*(slice(axis.start, axis.stop) for axis in block), ...)
+        a, b = (each.view()[part].flatten().view(np.ndarray) for each in (ours, theirs))
         if are_numbers:
             a, b = _widened(a), _widened(b)
             differs, distance = _compare_numbers(a, b, tally)
@@ -215,10 +212,27 @@ def _compare_plain(
         if differs.any():
             tally.differing += int(differs.sum())
             at = int(np.argmax(np.where(differs, distance, -1)))  # a NaN counts as the greatest
-            index = np.unravel_index(start + at, shape, "F" if transposed else "C")
-            place = str([int(each) for each in index]) if shape else ""
+            index = np.unravel_index(at, [len(axis) for axis in block]) if block else ()
+            place = str([axis[int(i)] for axis, i in zip(block, index, strict=True)] or "")
             tally.offer_worst(place, _plain(a[at]), _plain(b[at]), float(distance[at]))
     return tally.result()
+
+
+def _blocks(block: Block, limit: int, is_fortran: set[bool]) -> Iterator[Block]:
+    """Halve a block until each part has at most `limit` elements, which lie close on the disk."""
+    size = math.prod(map(len, block))
+    if size <= limit:
+        if size:
+            yield block
+        return
+    axes = [at for at, axis in enumerate(block) if len(axis) > 1]
+    if len(is_fortran) > 1:  # The files disagree, so squares suit both best.
+        at = max(axes, key=lambda at: len(block[at]))
+    else:
+        at = axes[-1] if True in is_fortran else axes[0]
+    middle = len(block[at]) // 2
+    for half in (block[at][:middle], block[at][middle:]):
+        yield from _blocks((*block[:at], half, *block[at + 1 :]), limit, is_fortran)
 
 
 def _compare_numbers(ours: Values, theirs: Values, tally: Tally) -> tuple[Values, Values]:
