@@ -36,6 +36,13 @@ class Options:
     selector: tuple[str, ...] = ()
     """Only recorded, so that reports can print commands that find the same matrix."""
     runtime: Literal["docker", "local"] = "docker"
+    no_sandbox: bool = False
+    """Let the local runtime run cells and setup.py files unconfined."""
+
+    @property
+    def runtime_arguments(self) -> tuple[str, ...]:
+        """What a printed command needs for this runtime. Only its reader may add `--no-sandbox`."""
+        return ("--runtime", "local") if self.runtime == "local" else ()
 
 
 class Skipped(HarnessError):

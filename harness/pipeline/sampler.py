@@ -73,7 +73,7 @@ class Sampler:
     scheduler: Scheduler
     devices: Devices
     listener: Listener
-    tools: Tools | None = None
+    tools: Tools
 
     def sample(
         self,
@@ -125,7 +125,7 @@ class Sampler:
         gpus = []
         if experiment.device == "gpu":
             gpus = self.devices.compatible_gpus(build.lock, experiment.gpu_count)
-        tools = self.tools.recipe(experiment, build.lock) if self.tools else None
+        tools = self.tools.recipe(experiment, build.lock)
         return Subject(experiment, build, input_run, tuple(gpus), tools)
 
     @contextmanager
