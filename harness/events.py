@@ -8,9 +8,12 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Event:
-    """`started` and `stopped` bracket work on a subject; the other kinds are lines to keep."""
+    """`started` and `stopped` bracket work on a subject; `note` and `warning` are lines to keep.
 
-    kind: Literal["started", "stopped", "note", "warning"]
+    `count` says how far the whole command is, such as `cells` and `3 of 12`.
+    """
+
+    kind: Literal["started", "stopped", "note", "warning", "count"]
     subject: str
     message: str = ""
 

@@ -17,6 +17,7 @@ from harness.image.project import Checkout
 from harness.matrix.model import Cell, Expectation, MetricRule
 from harness.run.observation import GpuRecord
 from harness.stored import Document, Record, digest
+from harness.tree import content_digest
 from harness.verdict.model import Verdict
 
 Device = Literal["cpu", "gpu"]
@@ -47,6 +48,8 @@ class CellResult(Verdict):
     """The versions that are installed in the image."""
     log: str | None = None
     """Relative to the folder of `results.json`."""
+    output_files: tuple[str, ...] = ()
+    """What the run wrote to `$HARNESS_OUTPUT`, each relative to the folder of `results.json`."""
     excerpt: str = ""
     """The lines of the log that say what went wrong."""
     runs: int = 0
@@ -64,10 +67,11 @@ class CellResult(Verdict):
         failure = self.failure
         if failure is None and self.cause == "exit":
             failure = last_exception(self.excerpt)  # Earlier releases recorded no failure.
-        if failure is None or failure.kind != "exception":
+        if failure is None:
             return self.reason
-        if failure.type.rpartition(".")[2] in self.reason:
-            return self.reason
+        if failure.kind != "exception" or failure.type.rpartition(".")[2] in self.reason:
+            where = failure.notebook_cell
+            return self.reason if where in self.reason else f"{self.reason} ({where})"
         return f"{failure.summary} ({self.reason})" if self.reason else failure.summary
 
     @property
@@ -88,6 +92,9 @@ class CellResult(Verdict):
 class EnvironmentRecord(Record):
     """An environment as it was locked and built, or as it was asked for if locking failed."""
 
+    group: str = ""
+    axes: tuple[tuple[str, str], ...] = ()
+    """Its value on each of its group's axes, as the matrix spells it."""
     python: str | None = None
     cuda: str | None = None
     cudnn: str | None = None
@@ -183,7 +190,7 @@ class Collected:
 
 
 def collect(paths: Sequence[Path], output: Path) -> Collected:
-    """Merge the runs under `paths`, and copy their logs to `output`.
+    """Merge the runs under `paths`, and copy their logs and output files to `output`.
 
     An unreadable file raises `BadFile`, unless the others are shards: those still get a report.
     """
@@ -203,7 +210,7 @@ def collect(paths: Sequence[Path], output: Path) -> Collected:
         errors = {file: error for file, error in errors.items() if file.exists()}
     unread = [f"{file} is unreadable: {error.problems[0].cause}" for file, error in errors.items()]
     problems = tuple(problem for error in errors.values() for problem in error.problems)
-    copied = [_with_logs_copied(run, file.parent, output) for file, run in runs.items()]
+    copied = [_with_files_copied(run, file.parent, output) for file, run in runs.items()]
     return Collected(merge(copied, unread), problems)
 
 
@@ -410,12 +417,12 @@ def _merge_hosts(runs: Sequence[Results]) -> dict[str, str | int | list[str]]:
     return host
 
 
-# The logs beside a results file. The file may come from anyone, so its paths are not trusted.
+# The logs and outputs beside a results file. The file may come from anyone, so its paths are not trusted.
 
 
 def read_log(folder: Path, log: str | None, limit: int) -> str | None:
     """Return the log, or `limit` bytes from its two ends, or None if it cannot be read."""
-    path = _find_log(folder, log)
+    path = _find_file(folder, log)
     if path is None:
         return None
     try:
@@ -436,7 +443,7 @@ def read_log(folder: Path, log: str | None, limit: int) -> str | None:
 
 def copy_log(cell: CellResult, source: Path, target: Path) -> str | None:
     """Copy the cell's log from one results folder to another, and return its path there."""
-    path = _find_log(source, cell.log)
+    path = _find_file(source, cell.log)
     if path is None:
         return None
     if source.resolve() == target.resolve():
@@ -445,8 +452,7 @@ def copy_log(cell: CellResult, source: Path, target: Path) -> str | None:
         with path.open("rb") as original:
             # Named by content, so that a copy never replaces a log that is already there.
             content = hashlib.file_digest(original, "sha256").hexdigest()[:12]
-            stem = re.sub(r"[^\w.-]", "_", f"{cell.scenario}.{cell.environment}", flags=re.ASCII)
-            log = f"logs/{stem[:_MAX_LOG_NAME]}.{content}.log"
+            log = f"logs/{_file_stem(cell)}.{content}.log"
             original.seek(0)
             with replacing(target / log) as copy:
                 shutil.copyfileobj(original, copy)
@@ -455,17 +461,53 @@ def copy_log(cell: CellResult, source: Path, target: Path) -> str | None:
     return log
 
 
-def _with_logs_copied(run: Results, source: Path, target: Path) -> Results:
-    cells = (cell.model_copy(update={"log": copy_log(cell, source, target)}) for cell in run.cells)
+def kept_outputs(cell: CellResult, folder: Path) -> dict[str, str]:
+    """Map the name of each of the cell's output files that is in `folder` to its path there."""
+    # A path is `outputs/SCENARIO/ENV/NAME`, or after a merge `outputs/CELL/HASH/NAME`.
+    matches = (re.fullmatch(r"outputs/[^/]+/[^/]+/(.+)", path) for path in cell.output_files)
+    return {
+        match[1]: match[0]
+        for match in matches
+        if match and ".." not in match[0].split("/") and _find_file(folder, match[0])
+    }
+
+
+def _copy_outputs(cell: CellResult, source: Path, target: Path) -> tuple[str, ...]:
+    """Copy the cell's output files to another results folder, and return their paths there."""
+    kept = kept_outputs(cell, source)
+    if source.resolve() == target.resolve():
+        return tuple(kept.values())
+    try:
+        # Named by content, so that two runs of one cell keep their files apart.
+        content = content_digest({name: source / path for name, path in kept.items()})
+        folder = f"outputs/{_file_stem(cell)}.files/{content[-12:]}"
+        for name, path in kept.items():
+            with (source / path).open("rb") as original, replacing(target / folder / name) as copy:
+                shutil.copyfileobj(original, copy)
+    except OSError:
+        return ()
+    return tuple(f"{folder}/{name}" for name in kept)
+
+
+def _file_stem(cell: CellResult) -> str:
+    name = f"{cell.scenario}.{cell.environment}"
+    return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:_MAX_LOG_NAME]
+
+
+def _with_files_copied(run: Results, source: Path, target: Path) -> Results:
+    cells = []
+    for cell in run.cells:
+        log, outputs = copy_log(cell, source, target), _copy_outputs(cell, source, target)
+        cells.append(cell.model_copy(update={"log": log, "output_files": outputs}))
     return run.model_copy(update={"cells": tuple(cells)})
 
 
-def _find_log(folder: Path, log: str | None) -> Path | None:
-    """Return the plain file that `log` names, if it lies in `folder` once links are followed."""
-    if not log:
+def _find_file(folder: Path, name: str | None) -> Path | None:
+    """Return the plain file of this name, if it lies in `folder` once links are followed."""
+    if not name:
         return None
     try:
-        path = (folder / log).resolve()
+        path = (folder / name).resolve()
         return path if path.is_relative_to(folder.resolve()) and path.is_file() else None
     except (OSError, ValueError, RuntimeError):  # The last two: a NUL in the name, a link loop.
         return None

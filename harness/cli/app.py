@@ -7,15 +7,43 @@ import os
 import signal
 import stat
 import sys
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from harness.cli import bisect, diff, host, merge_shards, new, pin, prepare, report, run, shards
-from harness.cli.console import complain
+from harness.cli.console import complain, say
 from harness.cli.options import CommandWithArguments
 from harness.errors import HarnessError
 
+SECTIONS = {
+    "Start": ("init", "new", "triage", "plan"),
+    "Run": ("lock", "build", "build-and-run", "report"),
+    "Find the cause": ("diff", "bisect", "shell"),
+    "Upgrade and ship": ("upgrade", "pin", "verify"),
+    "Split between machines": ("shards", "merge-shards"),
+    "Look after the host": ("doctor", "clean"),
+}
+
+
+class CommandsInSections(TyperGroup):
+    """Lists the commands under headings, each with the whole first paragraph of its help."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for title, names in SECTIONS.items():
+            rows = [
+                (name.ljust(width), (self.commands[name].help or "").partition("\n\n")[0])
+                for name in names
+                if name in self.commands
+            ]
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
 app = typer.Typer(
+    cls=CommandsInSections,
     help="Run one bug report across framework, Python and CUDA versions, in containers.",
     no_args_is_help=True,
     add_completion=False,
@@ -39,6 +67,26 @@ app.command("merge-shards")(merge_shards.command)
 app.command("shell")(run.shell)
 app.command("doctor")(host.doctor)
 app.command("clean")(host.clean)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        say(f"harness {version('repro-harness')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Show the version and exit."
+        ),
+    ] = False,
+) -> None:
+    pass
 
 
 def _hang_up(*_: object) -> None:

@@ -43,7 +43,7 @@ def show(renderable: "RenderableType", *, on_stderr: bool = False) -> None:
     from rich.console import Console
 
     stream = sys.stderr if on_stderr else sys.stdout
-    width = None if stream.isatty() or "COLUMNS" in os.environ else 160
+    width = None if stream.isatty() or "COLUMNS" in os.environ else 80
     console = Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
     with console.capture() as capture:
         console.print(renderable, crop=False)

@@ -28,15 +28,23 @@ def _line(event: Event) -> str:
 
 
 def plain_lines() -> Listener:
-    """Return a listener that prints one line for each event."""
+    """Return a listener that prints a line for each step, note and warning."""
     announced: set[Event] = set()
+    count = ""
 
     def listener(event: Event) -> None:
+        nonlocal count
+        if event.kind == "count":
+            # It goes on the next note, to save a line.
+            count = "" if event.message.startswith("0 ") else f" ({event.message})"
+            return
         # A cell that is sampled thirty times is announced once.
         is_repeat = event.kind == "started" and event in announced
         if event.kind != "stopped" and not is_repeat:
             announced.add(event)
-            complain(_line(event))
+            complain(_line(event) + (count if event.kind == "note" else ""))
+        if event.kind == "note":
+            count = ""
 
     return listener
 
@@ -49,12 +57,17 @@ def _live() -> Iterator[Listener]:
     columns = (SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     console = Console(stderr=True, markup=False, emoji=False, highlight=False)
     tasks: dict[str, list[TaskID]] = {}
+    counts: dict[str, TaskID] = {}
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
 
         def listener(event: Event) -> None:
             line = printable(_line(event))
             if event.kind == "started":
                 tasks.setdefault(line, []).append(display.add_task(line))
+            elif event.kind == "count":
+                if event.subject not in counts:
+                    counts[event.subject] = display.add_task(line)
+                display.update(counts[event.subject], description=line)
             elif event.kind == "stopped":
                 display.remove_task(tasks[line].pop())
             else:

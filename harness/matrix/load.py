@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
+
+from packaging.utils import canonicalize_name
 
 from harness.errors import BadFile, Location
 from harness.matrix.environments import GROUP, Expansion, Layer, LayerReader
@@ -29,6 +32,7 @@ from harness.matrix.yaml import (
     tidy,
     word_of,
 )
+from harness.notebook import BadNotebook, load_notebook
 
 FORMAT = 1
 MAX_CELLS = 100_000
@@ -161,15 +165,23 @@ def quick_matrix(
     """Make a matrix of one scenario and one group, rooted in the current folder.
 
     Commas make an axis of a package (`numpy=1.26,2.0`), `python` or `as_of`. A variable's value
-    may hold commas, so it becomes an axis by being given twice.
+    may hold commas, so it becomes an axis by being given twice. A notebook's install lines
+    supply the packages that `packages` does not name.
     """
     wanted = _repeats_as_axes(chain.from_iterable(map(_package, packages or ())))
     # Packages with several versions come first, so that the group is named after one.
     wanted.sort(key=lambda entry: isinstance(entry[1], YamlScalar))
+    asked_by_notebook, conda = _notebook_installs(script)
+    named = {_package_name(key.text) for key, _ in wanted}
+    for name, requirement in asked_by_notebook.items():
+        if name not in named:
+            wanted += _package(requirement)
+    conda_specs = [_option("--script", spec) for name, spec in conda.items() if name not in named]
     assignments = read_each(split_assignment, (_option("--env", text) for text in variables or ()))
     group = _mapping(
         "--package",
         packages=YamlMapping(Location("--package"), Path(), tuple(wanted)),
+        conda=YamlList(Location("--script"), Path(), tuple(conda_specs)) if conda_specs else None,
         python=_axis("--python", python),
         as_of=_axis("--as-of", as_of),
         env=YamlMapping(Location("--env"), Path(), tuple(_repeats_as_axes(assignments))),
@@ -185,6 +197,21 @@ def quick_matrix(
         scenarios=_mapping("--script", **{name_from(script.stem): scenario}),
     )
     return _read_matrix(document, None, Problems())
+
+
+def _notebook_installs(script: Path) -> tuple[dict[str, str], dict[str, str]]:
+    """Return, by name, the packages that a notebook's pip lines and its conda lines ask for."""
+    found: dict[str, dict[str, str]] = {"pip": {}, "conda": {}}
+    if script.suffix.lower() == ".ipynb":
+        with suppress(BadNotebook, OSError):  # Reading or running the script reports these.
+            for install in load_notebook(script).code().installs:
+                if install.requirement and install.requirement.name != "python":
+                    found[install.manager][_package_name(install.text)] = install.text
+    return found["pip"], found["conda"]
+
+
+def _package_name(requirement: str) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0])
 
 
 def _option(option: str, text: str) -> YamlScalar:

@@ -17,17 +17,20 @@ from harness.files import write_text
 from harness.image.model import Build
 from harness.lock.model import Lock
 from harness.matrix.model import Environment
+from harness.notebook import BadNotebook, load_notebook
 from harness.pipeline.experiment import Experiment, Trial, untested_trial
 from harness.pipeline.pipeline import Pipeline
 from harness.pipeline.records import describe_environment, describe_host, describe_scenario
 from harness.report.write import write_reports
 from harness.results import RESULTS_FILE, Results
+from harness.run.attachments import notebook_file
 
 _REPORTS = ("report.html", "report.md", "junit.xml")
 _UNFINISHED = HostError("the run stopped before this cell had a verdict; try --resume")
 # Saving takes time in proportion to the matrix, so a large one is saved less often.
 _SHARE_SPENT_SAVING = 0.05
 _QUICK_SAVE_SECONDS = 0.1
+_MAX_LISTED_OUTPUTS = 1000
 
 
 def is_in_use(folder: Path) -> bool:
@@ -58,6 +61,8 @@ class ResultsWriter:
         self._delayed_save: threading.Timer | None = None
         self._saving = threading.RLock()
         self._cells = {each.cell: untested_trial(each, _UNFINISHED).result for each in experiments}
+        self._experiments = experiments
+        self._ended = 0
         scenarios = {each.scenario.name: each.scenario for each in experiments}
         self._scenarios = {name: describe_scenario(each) for name, each in scenarios.items()}
         self._environments = {
@@ -78,6 +83,7 @@ class ResultsWriter:
             cause = f"Could not write to {self._folder}: {error.strerror}."
             raise HostError(cause, "Choose another folder with --output.") from error
         self._save()
+        self._count()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -94,13 +100,34 @@ class ResultsWriter:
         self, environment: Environment, lock: Lock | None, build: Build | None
     ) -> None:
         record = describe_environment(environment, lock, build)
+        notes = self._notebook_warnings(environment, lock) if lock else []
+        for note in notes:
+            self._pipeline.listener(Event("warning", environment.name, note))
         with self._saving:
-            self._environments[environment.name] = record
+            warnings = (*record.warnings, *notes)
+            self._environments[environment.name] = record.model_copy(update={"warnings": warnings})
+
+    def _notebook_warnings(self, environment: Environment, lock: Lock) -> list[str]:
+        """Say what the notebooks that run here install and the lock lacks, and what is not run."""
+        installed = {each.name: each.version for each in (*lock.conda, *lock.packages)}
+        warnings = []
+        for each in self._experiments:
+            path = notebook_file(each.scenario)
+            if path and each.environment.name == environment.name:
+                with suppress(BadNotebook, OSError):  # its cells report that
+                    code = load_notebook(path).code()
+                    warnings += [f"{path.name}: {text}" for text in code.unmet(installed)]
+                    if code.left_out:
+                        left_out = ", ".join(dict.fromkeys(code.left_out))
+                        warnings.append(f"{path.name}: not run: {left_out}")
+        return warnings
 
     def add_trial(self, trial: Trial) -> None:
         """Record a cell that has ended, with its log and output."""
-        result = trial.result.model_copy(update={"log": self._keep_files(trial)})
+        kept = {"log": self._keep_files(trial), "output_files": self._output_files(trial)}
+        result = trial.result.model_copy(update=kept)
         with self._saving:
+            self._ended += 1
             self._cells[result.cell] = result
             wait = self._next_save - time.monotonic()
             if wait <= 0:
@@ -110,8 +137,19 @@ class ResultsWriter:
                 self._delayed_save = threading.Timer(wait, self._save_delayed)
                 self._delayed_save.daemon = True
                 self._delayed_save.start()
+        self._count()
         if result.status != "skipped":
             self._pipeline.listener(Event("note", str(result.cell), result.status))
+
+    def _count(self) -> None:
+        self._pipeline.listener(Event("count", "cells", f"{self._ended} of {len(self._cells)}"))
+
+    def _output_files(self, trial: Trial) -> tuple[str, ...]:
+        cell = trial.result.cell
+        found = (self._folder / "outputs" / cell.scenario / cell.environment).rglob("*")
+        paths = sorted(str(path.relative_to(self._folder)) for path in found if path.is_file())
+        # A name that is not UTF-8 cannot be written to results.json.
+        return tuple(filter(str.isprintable, paths))[:_MAX_LISTED_OUTPUTS]
 
     def _save_delayed(self) -> None:
         with self._saving:

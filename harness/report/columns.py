@@ -34,7 +34,7 @@ class FittedTable:
                         line = Text.assemble((f"{heading}: " if heading else "", "dim"), entry)
                         yield from wrapped(line, options.max_width, indent=2)
             return
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for heading, width in zip(headings, widths, strict=True):
             table.add_column(heading, width=width)
         for row in rows:

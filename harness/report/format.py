@@ -187,17 +187,31 @@ def _tally_phrase(count: int, kind: str) -> str:
 
 
 def provenance(results: Results) -> list[tuple[str, list[str]]]:
-    """Return each date and checkout with its environments, then what narrowed the run."""
+    """Return each date, checkout and resolved version with its environments, then what narrowed the run."""
     facts: dict[str, list[str]] = {}
     for name, record in results.environments.items():
         for fact in origins(record):
             facts.setdefault(fact, []).append(name)
+    for cell in {cell.environment: cell for cell in results.cells if cell.packages}.values():
+        asked = results.environments.get(cell.environment)
+        if asked and len(asked.axes) != 2:  # A grid of two axes gives the versions itself.
+            for axis, value in asked.axes:
+                if (version := resolved_version(axis, cell, asked)) not in ("", value):
+                    facts.setdefault(f"{axis} {version}", []).append(cell.environment)
     if results.shard:
         facts[f"only shard {results.shard.index}/{results.shard.count}"] = ["this run"]
     if "--" in results.selector:
         arguments = results.selector[results.selector.index("--") :]
         facts[f"with {shlex.join(arguments)}"] = ["this run"]
     return list(facts.items())
+
+
+def resolved_version(axis: str, cell: CellResult, record: EnvironmentRecord) -> str:
+    """Return the version that the cell had of what an axis varies, or nothing if it is unknown."""
+    if not cell.packages and not cell.image:
+        return ""
+    settings = {"python": record.python, "cuda": record.cuda, "cudnn": record.cudnn}
+    return settings.get(axis) or cell.packages.get(axis) or record.conda.get(axis, "")
 
 
 def origins(record: EnvironmentRecord) -> list[str]:

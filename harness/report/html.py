@@ -14,7 +14,7 @@ from harness.report import format as words
 from harness.report import reproduce, tables
 from harness.report.compare import Comparison, compare_cells
 from harness.report.plot import inline_plot, metric_plot
-from harness.results import CellResult, Results, read_log
+from harness.results import CellResult, Results, kept_outputs, read_log
 from harness.text import counted
 
 MAX_LOG_BYTES = 64_000
@@ -34,7 +34,7 @@ def render_page(results: Results, folder: Path) -> str:
     scenario_anchors = {name: f"scenario-{position}" for position, name in enumerate(scenarios)}
     return words.template("page.html.j2").render(
         results=results,
-        grids=tables.grids(results.cells),
+        grids=tables.grids(results.cells, results.environments),
         suites=tables.suites(results.cells),
         sections=[_ScenarioSection(name, row, place) for name, row in scenarios.items()],
         surprises=surprises,
@@ -46,6 +46,7 @@ def render_page(results: Results, folder: Path) -> str:
         anchor=lambda cell: anchors[id(cell)],
         scenario_anchor=scenario_anchors.get,
         log=_log_reader(results.cells, folder),
+        output_files=lambda cell: kept_outputs(cell, folder),
         shell_line=shlex.join,
         counted=counted,
         reproduce=reproduce,

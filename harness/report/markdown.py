@@ -1,6 +1,7 @@
 """`report.md`, to paste into an upstream issue: the table, what differs, and how to reproduce."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from urllib.parse import quote
 
 from harness.difference import Difference
 from harness.matrix.model import Cell
@@ -56,7 +57,7 @@ def render_markdown(results: Results) -> str:
     parts = [
         f"## {total(results)}",
         *(f"**Error:** {code(gap)}" for gap in results.gaps[:_MAX_GAPS]),
-        *_within(_GRID_BYTES, _grid_tables(results.cells), "table"),
+        *_within(_GRID_BYTES, _grid_tables(results), "table"),
         *_within(_NOTE_BYTES, _notes(results), "note"),
         *_within(_SUITE_BYTES, _suite_tables(results.cells), "test table"),
         *_within(_FAILURE_BYTES, map(_failure, notable), "cell"),
@@ -92,15 +93,16 @@ def _size(part: str) -> int:
 # The overview.
 
 
-def _grid_tables(cells: Sequence[CellResult]) -> Iterator[str]:
-    for grid in grids(cells):
+def _grid_tables(results: Results) -> Iterator[str]:
+    for grid in grids(results.cells, results.environments):
         if len(grid.columns) > max(_MAX_COLUMNS, len(grid.rows)):
             grid = grid.transposed()
         for start in range(0, len(grid.columns), _MAX_COLUMNS):
             part = grid.only(grid.columns[start : start + _MAX_COLUMNS])
             rows = [_grid_row(part, row) for row in part.rows]
             for first in range(0, len(rows), _MAX_ROWS):
-                yield table(["", *map(code, part.columns)], rows[first : first + _MAX_ROWS])
+                headings = [code(grid.scenario), *map(code, part.columns)]
+                yield table(headings, rows[first : first + _MAX_ROWS])
 
 
 def _grid_row(grid: Grid, row: str) -> list[str]:
@@ -109,10 +111,9 @@ def _grid_row(grid: Grid, row: str) -> list[str]:
         cell = grid.at(row, column)
         if cell is None:
             entries.append("")
-        elif cell.status in ("pass", "skipped"):
-            entries.append(label(cell))
         else:
-            entries.append(f"**{label(cell)}**")
+            entry = label(cell) if cell.status in ("pass", "skipped") else f"**{label(cell)}**"
+            entries.append(join_nonempty(" ", entry, code(grid.versions.get(cell.environment, ""))))
     return entries
 
 
@@ -136,13 +137,16 @@ def _suite_tables(cells: Sequence[CellResult]) -> Iterator[str]:
 
 def _suite_table(suite: SuiteTable, columns: slice, shown: int) -> str:
     rows = [["all tests", *suite.counts[columns], ""]]
-    for row in suite.differing[:shown]:
+    listed = 0
+    for row, ids in suite.by_outcome()[:shown]:
         statuses = (f"**{s}**" if s in ("fail", "error") else s for s in row.statuses[columns])
-        rows.append([code(row.id), *statuses, code(row.message)])
+        names = code(row.id) + (f" and {len(ids) - 1:,} more alike" if ids[1:] else "")
+        rows.append([names, *statuses, code(row.message)])
+        listed += len(ids)
     headings = [suite.title if suite.differing else "", *map(code, suite.places[columns]), ""]
     parts = [f"### Tests of {code(suite.scenario)}", table(headings, rows)]
-    if len(suite.differing) > shown:
-        parts.append(f"_And {len(suite.differing) - shown:,} more that differ._")
+    if len(suite.differing) > listed:
+        parts.append(f"_And {len(suite.differing) - listed:,} more that differ._")
     return "\n\n".join(parts)
 
 
@@ -162,9 +166,16 @@ def _failure(compared: Comparison) -> str:
         code(cell.explanation),
         "\n".join(f"- {code(line)}" for line in failed_tests(cell, _MAX_FAILED_TESTS)),
         block(shortened(cell.excerpt, _MAX_EXCERPT)) if cell.excerpt else "",
+        _output_links(cell),
         _metrics(compared),
         _differences(compared),
     )
+
+
+def _output_links(cell: CellResult) -> str:
+    paths = [path for path in cell.output_files if path.startswith("outputs/")]
+    links = [f"[{code(path.split('/', 3)[-1])}]({quote(path)})" for path in paths]
+    return f"Output files: {some_of(links)}" if links else ""
 
 
 def _name(cell: CellResult) -> str:

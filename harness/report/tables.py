@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from harness.failure import TestResult
-from harness.report.format import join_nonempty, one_line
-from harness.results import CellResult
+from harness.report.format import join_nonempty, one_line, resolved_version
+from harness.results import CellResult, EnvironmentRecord
 from harness.text import counted, shortened
 
 MIN_DENSITY = 0.6
@@ -37,27 +37,74 @@ class Grid:
     rows: Sequence[str]
     columns: Sequence[str]
     cells: Mapping[tuple[str, str], CellResult]
+    scenario: str = ""
+    """The one scenario that it shows, if its rows and columns are the two axes of a group."""
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """By environment, the resolved versions that its row and column do not give."""
 
     def at(self, row: str, column: str) -> CellResult | None:
         return self.cells.get((row, column))
 
     def transposed(self) -> "Grid":
         cells = {(column, row): cell for (row, column), cell in self.cells.items()}
-        return Grid(self.columns, self.rows, cells)
+        return replace(self, rows=self.columns, columns=self.rows, cells=cells)
 
     def only(self, columns: Sequence[str]) -> "Grid":
         """Return these columns, with the rows that have a cell in one of them."""
         rows = [row for row in self.rows if any(self.at(row, column) for column in columns)]
-        return Grid(rows, columns, self.cells)
+        return replace(self, rows=rows, columns=columns)
 
 
-def grids(cells: Sequence[CellResult]) -> list[Grid]:
+def grids(
+    cells: Sequence[CellResult], environments: Mapping[str, EnvironmentRecord] | None = None
+) -> list[Grid]:
+    """Return a grid for each scenario in each group with two axes, and then those of the rest."""
+    environments = environments or {}
+    groups: dict[tuple[str, ...], list[CellResult]] = {}
+    for cell in cells:
+        record = environments.get(cell.environment)
+        if record and len(record.axes) == 2:
+            key = (cell.scenario, cell.device, record.group, *dict(record.axes))
+            groups.setdefault(key, []).append(cell)
+    candidates = (_axis_grid(group, environments) for group in groups.values())
+    by_axes = [grid for grid in candidates if len(grid.rows) > 1 and len(grid.columns) > 1]
+    shown = {id(cell) for grid in by_axes for cell in grid.cells.values()}
+    rest = [cell for cell in cells if id(cell) not in shown]
+    return by_axes + _scenario_grids(rest, place_namer(cells))
+
+
+def _axis_grid(cells: Sequence[CellResult], environments: Mapping[str, EnvironmentRecord]) -> Grid:
+    """Lay out one scenario by two axes. A heading gives the version that all its cells share."""
+    found: dict[tuple[str, str], set[str]] = {}
+    for cell in cells:
+        record = environments[cell.environment]
+        for axis, value in record.axes:
+            found.setdefault((axis, value), set()).add(resolved_version(axis, cell, record))
+    placed, versions = {}, {}
+    for cell in cells:
+        record = environments[cell.environment]
+        headings, own = [], []
+        for axis, value in record.axes:
+            heading = value if axis == "variants" else f"{axis} {value}"
+            version = resolved_version(axis, cell, record)
+            shared = found[axis, value] - {""}
+            if len(shared) == 1 and shared != {value}:
+                heading += f" ({min(shared)})"
+            elif len(shared) > 1 and version:
+                own.append(f"{axis} {version}")
+            headings.append(heading)
+        placed[headings[0], headings[1]] = cell
+        versions[cell.environment] = ", ".join(own)
+    rows, columns = (list(dict.fromkeys(side)) for side in zip(*placed, strict=True))
+    return Grid(rows, columns, placed, cells[0].scenario, versions)
+
+
+def _scenario_grids(cells: Sequence[CellResult], place: Callable[[CellResult], str]) -> list[Grid]:
     """Lay the cells out as a few dense grids, where one would be mostly blank.
 
     Each scenario joins the grid that it leaves densest, of those that share an environment with
     it. If that would fall below `MIN_DENSITY`, it starts a new one.
     """
-    place = place_namer(cells)
     scenarios: dict[str, dict[str, CellResult]] = {}
     for cell in cells:
         scenarios.setdefault(cell.scenario, {})[place(cell)] = cell
@@ -118,6 +165,13 @@ class SuiteTable:
         """Such as `2 tests differ`."""
         count = len(self.differing)
         return f"{counted(count, 'test')} {'differs' if count == 1 else 'differ'}"
+
+    def by_outcome(self) -> list[tuple[SuiteRow, list[str]]]:
+        """Group the tests that have the same statuses and message: the first, and all their ids."""
+        groups: dict[object, tuple[SuiteRow, list[str]]] = {}
+        for row in self.differing:
+            groups.setdefault((row.statuses, row.message), (row, []))[1].append(row.id)
+        return list(groups.values())
 
     def column_slices(self, width: int) -> list[slice]:
         """Split the environments into tables of at most `width` columns."""
