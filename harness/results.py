@@ -14,7 +14,7 @@ from harness.errors import BadFile, Location, Problem
 from harness.failure import last_exception
 from harness.files import replacing
 from harness.image.project import Checkout
-from harness.matrix.model import Cell, Expectation, MetricRule
+from harness.matrix.model import Cell, CompareRule, Expectation, MetricRule
 from harness.run.observation import GpuRecord
 from harness.stored import Document, Record, digest
 from harness.tree import content_digest
@@ -120,12 +120,14 @@ class ScenarioRecord(Record):
     command: tuple[str, ...] = ()
     script: str | None = None
     source: str | None = None
-    """The script's text, unless it is very long."""
+    """The script's text, or the program that runs a notebook, unless it is very long."""
     attachments: tuple[str, ...] = ()
     """The paths under `files` and `data`."""
     env: dict[str, str] = {}
     symptom: str | None = None
     rules: tuple[MetricRule, ...] = ()
+    compare: tuple[CompareRule, ...] = ()
+    tools: tuple[str, ...] = ()
     baseline: str | None = None
     input: Cell | None = None
     network: bool = False
@@ -417,7 +419,7 @@ def _merge_hosts(runs: Sequence[Results]) -> dict[str, str | int | list[str]]:
     return host
 
 
-# The logs and outputs beside a results file. The file may come from anyone, so its paths are not trusted.
+# The logs and outputs beside a results file. It may come from anyone: its paths are not trusted.
 
 
 def read_log(folder: Path, log: str | None, limit: int) -> str | None:

@@ -3,7 +3,6 @@
 import platform
 from datetime import date
 from importlib.metadata import version
-from pathlib import Path
 
 from harness.cuda.gpus import GpuHost
 from harness.image.dockerfile import render_dockerfile
@@ -11,8 +10,9 @@ from harness.image.model import Build
 from harness.image.recipe import recipe_for
 from harness.lock.model import Lock
 from harness.matrix.model import Environment, Scenario
+from harness.notebook import BadNotebook
 from harness.results import EnvironmentRecord, ScenarioRecord
-from harness.run.attachments import script_file
+from harness.run.attachments import notebook_program, script_file
 from harness.runtime.protocol import HostFacts
 
 _MAX_SOURCE_BYTES = 30_000
@@ -39,6 +39,8 @@ def describe_environment(
     """Describe it as built, as locked, or only as asked for: whichever it has got to."""
     if lock is None:
         return EnvironmentRecord(
+            group=environment.group,
+            axes=environment.axes,
             python=environment.python,
             cuda=environment.cuda,
             cudnn=environment.cudnn,
@@ -49,6 +51,8 @@ def describe_environment(
     debian = build.image.inventory.debian if build else {}
     asked = (entry.partition("=")[0] for entry in lock.apt)
     return EnvironmentRecord(
+        group=environment.group,
+        axes=environment.axes,
         python=lock.python,
         cuda=lock.cuda.cuda if lock.cuda else None,
         cudnn=lock.cuda.cudnn if lock.cuda else None,
@@ -70,22 +74,27 @@ def describe_scenario(scenario: Scenario) -> ScenarioRecord:
     return ScenarioRecord(
         command=scenario.command,
         script=script.target if script else None,
-        source=_short_text(script_file(scenario)),
+        source=_short_source(scenario),
         attachments=tuple(each.target for each in (*scenario.files, *scenario.data)),
         env=dict(scenario.env),
         symptom=scenario.symptom,
         rules=scenario.metrics,
+        compare=scenario.compare,
+        tools=tuple(map(str, scenario.tools)),
         baseline=scenario.baseline,
         input=scenario.input,
         network=scenario.network,
     )
 
 
-def _short_text(path: Path | None) -> str | None:
-    """Return the file's text, if it is short enough to show in a report."""
+def _short_source(scenario: Scenario) -> str | None:
+    """Return the text that Python runs, if it is short enough to show in a report."""
     try:
+        if program := notebook_program(scenario):
+            return program if len(program) <= _MAX_SOURCE_BYTES else None
+        path = script_file(scenario)
         if path and path.is_file() and path.stat().st_size <= _MAX_SOURCE_BYTES:
             return path.read_text("utf-8", "replace")
-    except OSError:
+    except (OSError, BadNotebook):
         pass  # The cells that run it report this, and the others must still run.
     return None

@@ -187,7 +187,7 @@ def _tally_phrase(count: int, kind: str) -> str:
 
 
 def provenance(results: Results) -> list[tuple[str, list[str]]]:
-    """Return each date, checkout and resolved version with its environments, then what narrowed the run."""
+    """Return each date, checkout and version with its environments, then what narrowed the run."""
     facts: dict[str, list[str]] = {}
     for name, record in results.environments.items():
         for fact in origins(record):

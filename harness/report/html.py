@@ -13,6 +13,7 @@ from harness.matrix.model import MetricRule
 from harness.report import format as words
 from harness.report import reproduce, tables
 from harness.report.compare import Comparison, compare_cells
+from harness.report.output_plot import output_plot
 from harness.report.plot import inline_plot, metric_plot
 from harness.results import CellResult, Results, kept_outputs, read_log
 from harness.text import counted
@@ -82,6 +83,12 @@ class _ScenarioSection:
     def main_plots(self) -> list[Markup]:
         """Plot the metrics that have a rule, then the others that the scenario reported."""
         return [self._plot(name) for name in self._metrics() if not self._is_routine(name)]
+
+    def output_plots(self) -> list[Markup]:
+        """Plot the outputs of each cell that has any at a distance from the baseline's."""
+        cells = [each.cell for each in self.cells]
+        apart = [cell for cell in cells if any(o.differs or o.largest for o in cell.outputs)]
+        return [inline_plot(output_plot(cell, self.place(cell))) for cell in apart]
 
     def routine_plots(self) -> list[Markup]:
         """Plot the time and memory that every run measures, where no rule is about them."""

@@ -57,6 +57,8 @@ class CellSetup:
             return "its Dockerfile is not in the results"
         if self.environment.has_project:
             return "its image holds a local project"
+        if self.scenario.tools:
+            return "its `tools` are in no image"
         if not self.scenario.command:
             return "its command is not in the results"
         if self.scenario.script and self.scenario.source is None:

@@ -1,8 +1,25 @@
 import subprocess
 import sys
+from importlib.metadata import version
+
+from typer.main import get_command
+from typer.testing import CliRunner
+
+from harness.cli.app import app
 
 
 def test_start_up_imports_nothing_that_only_some_commands_need():
     script = "import sys, harness.cli.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"docker", "pydantic", "rich.console", "harness.pipeline"} & set(loaded)
+
+
+def test_help_lists_every_command_whole():
+    text = " ".join(CliRunner().invoke(app, ["--help"]).output.split())
+    for name, command in get_command(app).commands.items():
+        first_paragraph = " ".join(command.help.partition("\n\n")[0].split())
+        assert f"{name} {first_paragraph}" in text
+
+
+def test_version():
+    assert CliRunner().invoke(app, ["--version"]).output == f"harness {version('repro-harness')}\n"
