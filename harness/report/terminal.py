@@ -48,7 +48,7 @@ def summary(results: Results, folder: Path) -> RenderableType:
         *_follow_ups(results, folder),
         _notes(results),
         [Text(f"error: {one_line(gap)}", "bold red") for gap in results.gaps],
-        [Paragraph(total(results), 0, _TOTAL_STYLES[results.exit_code])],
+        [_unbroken(total(results), _TOTAL_STYLES[results.exit_code])],
     ]
     lines: list[RenderableType] = []
     for section in sections:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.failure import TestResult
 from harness.matrix.model import SHELL, Scenario
-from harness.run.attachments import scenario_files, script_file
+from harness.run.attachments import notebook_program, scenario_files, script_file
 from harness.run.shell import ShellCommand
 from harness.run.suites import only_defines_tests, read_suite
 from harness.text import without_colour
@@ -58,6 +58,9 @@ def helpers_for(scenario: Scenario, folder: str, records: str) -> Helpers:
         f"import os; _f = open({f'{folder}/startup.py'!r}); _s = _f.read(); _f.close(); "
         f"exec(compile(_s, _f.name, 'exec'), {names!r})\n"
     ).encode()
+    if program := notebook_program(scenario, records):
+        hooks["run_notebook.py"] = program.encode()
+        command = (command[0], f"{folder}/run_notebook.py", *command[2:])
     return Helpers(command, hooks)
 
 
@@ -81,6 +84,7 @@ def read_command_report(
     if not suite.runner_ran:
         hidden_failure = hidden_failure or _tests_run_as_script(scenario)
     untested = (shell.refusal(tail) if shell else None) or suite.untested(tail)
+    untested = untested or records.get("notebook")
     return CommandReport(tuple(suite.results.values()), untested, hidden_failure)
 
 
