@@ -12,7 +12,19 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from harness.cli import bisect, diff, host, merge_shards, new, pin, prepare, report, run, shards
+from harness.cli import (
+    bisect,
+    diff,
+    host,
+    merge_shards,
+    new,
+    pin,
+    prepare,
+    report,
+    run,
+    shards,
+    upgrade,
+)
 from harness.cli.console import complain, say
 from harness.cli.options import CommandWithArguments
 from harness.errors import HarnessError
@@ -60,6 +72,7 @@ app.command("build-and-run", cls=CommandWithArguments)(run.build_and_run)
 app.command("report")(report.command)
 app.command("diff")(diff.command)
 app.command("bisect", cls=CommandWithArguments)(bisect.command)
+app.command("upgrade")(upgrade.command)
 app.command("pin")(pin.pin)
 app.command("verify")(pin.verify)
 app.command("shards")(shards.command)
