@@ -26,7 +26,8 @@ def describe_host(
         "system": f"{platform.system()} {platform.release()}",
     }
     if facts:
-        host |= {facts.runtime: facts.version, "architecture": facts.architecture}
+        host |= {"runtime": facts.runtime, facts.runtime: facts.version}
+        host["architecture"] = facts.architecture
         host |= {"cores": facts.cores, "memory_mb": facts.memory >> 20}
     if gpus and gpus.gpus:
         host |= {"gpus": list(map(str, gpus.gpus)), "driver": gpus.driver or "unknown"}
