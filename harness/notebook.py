@@ -40,6 +40,10 @@ _MAGIC_LINE = re.compile(
     re.MULTILINE,
 )
 _CELL_MAGIC = re.compile(r"(?P<before>(?:[ \t]*(?:#.*)?\n)*)[ \t]*%%(?P<name>\w+)(?P<rest>.*)")
+# In a cell of one line, IPython takes these for magics even with no `%`.
+_AUTOMAGIC = re.compile(
+    r"ls|pwd|(?:cd|ls|cat|cp|mv|rm|mkdir|pip|conda) +(?:-\w|[/~.]*\w|\.\.)[^=()\n]*"
+)
 _TIMEIT_OPTIONS = re.compile(r"^(?:-[nrp] ?\d+\s*|-[qtc]\s+)*")
 # One command of a shell line that calls a package manager, up to the next `;`, `&&` or `||`.
 _INSTALLER = re.compile(
@@ -210,6 +214,8 @@ class _Translator:
         if magic := _CELL_MAGIC.match(source):
             body = source[magic.end() + 1 :]
             return magic["before"] + self._cell_magic(magic["name"], magic["rest"].strip(), body)
+        if _AUTOMAGIC.fullmatch(source.strip()):
+            return self._line_magic(source.strip(), "")
         # IPython takes the first line's indent off every line.
         indent = re.search(r"^([ \t]*)[^\s#]", source, re.MULTILINE)
         if indent and indent[1]:

@@ -41,7 +41,8 @@ def test_cells_share_their_state_and_magics_do_their_work(run):
         "%%time\nimport helper\n%time y = max(1,\n  2)\n%timeit -n 5 y += 1\nx, y, helper.VALUE",
         "%env A=b c\nfor i in [1]:\n    !echo $A {i + 1} $x\nlines = !echo hi\ndisplay(lines)",
         "%%bash\npip install other\nmkdir sub\nyes | head -1",
-        "%cd sub\nimport asyncio\nawait asyncio.sleep(0, text)",
+        "cd sub",
+        "import asyncio\nawait asyncio.sleep(0, text)",
         "import pickle\nclass Mine: pass\npickle.dumps(Mine());",
     ) == (0, "(3, 3, 'é')\nb c 2 3\n['hi']\ny\n'\\n!no\\n'\n", False)
 
