@@ -140,10 +140,13 @@ def _candidates(matrix: "Matrix", glob: str, newest: bool) -> "tuple[Environment
 
 
 def _pin_summary(pin: "Pin", file: Path, export: Path | None) -> str:
+    from harness.pin.publish import sbom_file
+
     passed = (f"{each.scenario} ({each.device})" for each in pin.evidence)
     lines = [
         f"Pinned {pin.environment} in {os.path.relpath(file)}",
         f"  passed: {', '.join(passed)}",
+        f"  SBOM:   {os.path.relpath(sbom_file(file))}",
     ]
     if pin.waived.names:
         lines.append(f"  waived: {', '.join(pin.waived.names)}")

@@ -2,13 +2,13 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 
 import jinja2
 
-from harness.image.recipe import Recipe
+from harness.image.recipe import AptStep, CudaStep, Recipe, VariablesStep
 from harness.lock.model import Distribution, needs_pip
 from harness.network import HostNetwork
 
@@ -27,11 +27,26 @@ def render_dockerfile(recipe: Recipe) -> str:
         recipe=recipe,
         label=LABEL,
         installer=_PIP if needs_pip(recipe.python) else _UV,
-        index_urls={index.name: index.url for index in recipe.indexes},
+        indexes={index.name: index for index in recipe.indexes},
         tools=files("harness.image").joinpath("templates/tools.txt").read_text().splitlines(),
         code_of=_code_of,
     )
     return re.sub(r"\n{3,}", "\n\n", text).rstrip() + "\n"
+
+
+def render_pin_dockerfile(recipe: Recipe, labels: Mapping[str, str]) -> str:
+    """Return the stages that turn the recipe's image into the one that a pin ships."""
+    return (
+        _templates()
+        .get_template("pin.j2")
+        .render(
+            recipe=recipe,
+            apt=recipe.find(AptStep),
+            cuda=recipe.find(CudaStep),
+            variables=recipe.find(VariablesStep),
+            labels=labels,
+        )
+    )
 
 
 def render_host_settings(network: HostNetwork) -> str:
@@ -69,6 +84,15 @@ def _summary(packages: Sequence[Distribution]) -> str:
     return ", ".join(f"{package.name} {package.version}" for package in packages)
 
 
+def _assignments(values: Mapping[str, str]) -> str:
+    """Return the arguments of an `ENV` or a `LABEL`, one to a line."""
+    return " \\\n    ".join(f"{name}={_docker_string(values[name])}" for name in sorted(values))
+
+
+def _docker_string(text: str) -> str:
+    return '"' + re.sub(r'([\\"$])', r"\\\1", _one_line(text)) + '"'
+
+
 def _one_line(text: str) -> str:
     if "\n" in text or "\r" in text:
         raise ValueError(f"A line break cannot be part of a Dockerfile value: {text!r}")
@@ -85,7 +109,8 @@ def _templates() -> jinja2.Environment:
     )
     templates.filters |= {
         "quote": lambda text: shlex.quote(_one_line(text)),
-        "docker_string": lambda text: '"' + re.sub(r'([\\"$])', r"\\\1", _one_line(text)) + '"',
+        "docker_string": _docker_string,
+        "assignments": _assignments,
         "conda_line": lambda package: f"{package.subdir}/{package.file} {package.sha256}",
         "requirement_line": requirement_line,
         "by_index": _by_index,

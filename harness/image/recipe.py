@@ -6,11 +6,13 @@ Steps depend on one lock alone, and what changes least comes first, so environme
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
+from harness.errors import LockError
+from harness.lock.git import checkout, git_source
 from harness.lock.model import CondaPackage, CudaStack, Distribution, Lock
 from harness.lock.project import project_files
-from harness.matrix.model import Environment, Index, Project
+from harness.matrix.model import Environment, GitSource, Index, Project
 from harness.stored import digest
 from harness.tree import content_digest
 
@@ -20,6 +22,7 @@ HUGE_BYTES = 30_000_000
 MAX_HASHES_IN_LAYER = 600
 
 WheelGroup = tuple[Distribution, ...]
+_Step = TypeVar("_Step", bound="Step")
 
 
 @dataclass(frozen=True)
@@ -107,8 +110,33 @@ class SourceStep(Step):
 
 
 @dataclass(frozen=True)
+class GitStep(Step):
+    """Builds a commit of a git repository into a wheel, and installs that."""
+
+    package: Distribution
+    origin: GitSource | None = field(repr=False)
+    """None for a pin whose matrix no longer names the repository."""
+    build_tools: WheelGroup = ()
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """The commit's files, which are fetched on first use."""
+        if not (self.origin and self.package.commit):
+            cause = f"The matrix does not say which repository {self.package.name} comes from."
+            raise LockError(cause, "Run `harness lock --upgrade`.")
+        return project_files(checkout(self.origin, self.package.commit))
+
+
+@dataclass(frozen=True)
 class VariablesStep(Step):
     variables: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class PinStep(Step):
+    """Copies what the earlier steps installed onto the bare base, for a pin."""
+
+    labels: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -125,7 +153,11 @@ class Recipe:
 
     @property
     def source(self) -> SourceStep | None:
-        return next((step for step in self.steps if isinstance(step, SourceStep)), None)
+        return self.find(SourceStep)
+
+    def find(self, kind: type[_Step]) -> _Step | None:
+        """Return the first step of this kind."""
+        return next((step for step in self.steps if isinstance(step, kind)), None)
 
     def first(self, count: int) -> Self:
         """Return the recipe of the first `count` steps."""
@@ -163,6 +195,9 @@ def recipe_for(environment: Environment, lock: Lock) -> Recipe:
     for group in wheel_groups(lock):
         builds_any = any(package.from_source for package in group)
         steps.append(WheelsStep(group, lock.build_tools if builds_any else ()))
+    for package in lock.packages:
+        if package.commit:
+            steps.append(GitStep(package, git_source(environment, package), lock.build_tools))
     if environment.project:
         steps.append(SourceStep(environment.project, lock.build_tools))
     if lock.env:
@@ -173,7 +208,7 @@ def recipe_for(environment: Environment, lock: Lock) -> Recipe:
 def wheel_groups(lock: Lock) -> list[WheelGroup]:
     """Return the layers: each huge wheel, then other dependencies, then what the matrix varies."""
     with_cuda = {wheel.name for wheel in lock.cuda.wheels} if lock.cuda else set()
-    packages = [package for package in lock.packages if package.name not in with_cuda]
+    packages = [each for each in lock.packages if each.name not in with_cuda and not each.commit]
     huge = sorted(filter(_is_huge, packages), key=lambda wheel: (-wheel.size, wheel.name))
     small = [package for package in packages if not _is_huge(package)]
     last = _last_layer_names(lock)

@@ -15,6 +15,7 @@ from harness.results import CellResult
 from harness.stored import Document, Record
 
 PINS_FOLDER = "pins"
+SBOM_SUFFIX = ".cdx.json"
 LOCAL_REPOSITORY = "harness-pin"
 """`harness clean` spares an image that has a tag here."""
 

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import json
 import os
 import tarfile
 from contextlib import nullcontext, suppress
@@ -10,11 +11,20 @@ from pathlib import Path
 
 from harness.errors import BadFile, EngineError, HostError, UsageError
 from harness.events import activity
-from harness.files import replacing
+from harness.files import replacing, write_text
 from harness.image.model import Identity
 from harness.matrix.model import Matrix
-from harness.pin.model import LOCAL_REPOSITORY, PINS_FOLDER, Archive, Destination, Pin, tag_for
+from harness.pin.model import (
+    LOCAL_REPOSITORY,
+    PINS_FOLDER,
+    SBOM_SUFFIX,
+    Archive,
+    Destination,
+    Pin,
+    tag_for,
+)
 from harness.pin.qualify import Qualified
+from harness.pin.sbom import sbom_of
 from harness.pipeline import Pipeline
 
 
@@ -25,7 +35,7 @@ def publish(
     push: Destination | None = None,
     export: Path | None = None,
 ) -> Pin:
-    """Push, tag and export the image, and write its pin.
+    """Push, tag and export the image, and write its SBOM and its pin.
 
     The push comes first and the pin last, so that a failed push changes no pin and no archive.
     """
@@ -66,6 +76,7 @@ def publish(
         packages=image.packages,
         lock=build.lock,
     )
+    write_text(sbom_file(file), json.dumps(sbom_of(pin, build), indent=2) + "\n")
     pin.write(file)
     return pin
 
@@ -73,6 +84,11 @@ def publish(
 def pin_file(matrix: Matrix, environment: str) -> Path:
     """Return where an environment's pin is written."""
     return matrix.root / PINS_FOLDER / f"{environment}.json"
+
+
+def sbom_file(pin: Path) -> Path:
+    """Return where the SBOM of the pin in this file is written."""
+    return pin.with_suffix(SBOM_SUFFIX)
 
 
 def check_export_target(path: Path) -> None:

@@ -9,6 +9,7 @@ from packaging.version import InvalidVersion, Version
 from harness.difference import changed_parts, lock_parts
 from harness.errors import HarnessError, LockError, UsageError
 from harness.events import Event
+from harness.files import write_text
 from harness.image.model import Build
 from harness.lock.model import Lock
 from harness.matrix.model import Environment, Matrix
@@ -22,8 +23,10 @@ from harness.pin.evidence import (
     scenarios_in,
     stored_failure,
 )
+from harness.pin.image import build_for_pin
 from harness.pin.model import Evidence, Waivers
 from harness.pipeline import Experiment, Pipeline, run_matrix
+from harness.pipeline.experiment import untested_trial
 from harness.results import CellResult, Results
 
 _VERSIONED_PARTS = {
@@ -68,7 +71,7 @@ class Refusal(HarnessError):
 def qualify(
     pipeline: Pipeline, matrix: Matrix, environment: Environment, asked: Waivers
 ) -> Qualified:
-    """Run the environment's scenarios, reusing stored runs. Raise `Refusal` unless all pass."""
+    """Build the image to pin, and run its scenarios there. Raise `Refusal` unless all pass."""
     scenarios = scenarios_in(matrix, environment.name)
     waived = Waivers(
         scenarios=tuple(name for name in scenarios if name in asked.scenarios),
@@ -78,20 +81,29 @@ def qualify(
     _refuse_before_building(pipeline, environment, required, waived)
 
     device = "cpu" if waived.gpu else pipeline.options.device
+    output = pipeline.options.output / environment.name
+    in_matrix = required_experiments(pipeline, matrix, environment, required, device=device)
+    first = experiments_in(in_matrix, environment.name)[required[0]]
+    build = _build_or_refuse(pipeline, matrix, first, output)
     experiments = required_experiments(
-        pipeline, matrix, environment, required, device=device, resume=True
+        pipeline,
+        matrix,
+        build.environment,
+        required,
+        device=device,
+        resume=True,
+        builds={environment.name: build},
     )
     own = experiments_in(experiments, environment.name)
     digests = {name: evidence_digest(own[name]) for name in required}
 
-    output = pipeline.options.output / environment.name
     results = run_matrix(pipeline, experiments, output)
     cells = results_in(results, environment.name)
     _refuse(environment, [_check_result(matrix, cells[name], output) for name in required])
     _refuse(environment, [_check_history(pipeline, own[name], cells[name]) for name in required])
 
     evidence = tuple(as_evidence(cells[name], digests[name]) for name in required)
-    return Qualified(pipeline.built(own[required[0]]), results, evidence, waived)
+    return Qualified(build, results, evidence, waived)
 
 
 def read_waivers(
@@ -126,6 +138,24 @@ def _refuse_before_building(
         text = f"a CUDA image needs evidence from a GPU: {why_no_gpu}"
         remedy = "Pin it on a machine with a GPU, or pass --waive-gpu to accept runs on the CPU."
         raise Refusal(subject, [Objection(text, is_undecided=True)], remedy)
+
+
+def _build_or_refuse(
+    pipeline: Pipeline, matrix: Matrix, experiment: Experiment, output: Path
+) -> Build:
+    """Return the image to pin for the experiment's environment."""
+    try:
+        pipeline.devices.check_fit(experiment, pipeline.locked(experiment))
+        return build_for_pin(pipeline, pipeline.built(experiment), matrix.root)
+    except UsageError:
+        raise
+    except HarnessError as error:
+        trial, log = untested_trial(experiment, error), output / "build.log"
+        if trial.error_log:
+            write_text(log, trial.error_log)
+        objection = _objection(trial.result, trial.result.status, log if trial.error_log else None)
+        subject = f"{experiment.environment.name} cannot be pinned"
+        raise Refusal(subject, [objection], "Mend that, and run again.") from error
 
 
 def _refuse(environment: Environment, checks: Sequence[Objection | None]) -> None:

@@ -117,6 +117,7 @@ def bootstrap_debian(engine: Engine, network: HostNetwork, platform: str, tag: s
             "--dpkgopt=path-exclude=/usr/share/doc/*",
             "--dpkgopt=path-exclude=/usr/share/man/*",
             "--dpkgopt=path-exclude=/usr/share/locale/*",
+            '--customize-hook=rm -f "$1/etc/hostname" "$1/etc/resolv.conf"',  # the host's own
             _SUITE,
             str(archive),
         ]

@@ -1,5 +1,6 @@
 """Building a recipe into an image that is tagged by its content, and reading what it holds."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,17 +9,23 @@ import platformdirs
 
 from harness.errors import BadFile, BuildError, EngineError, HostError, host_error
 from harness.events import Listener, activity
-from harness.image.dockerfile import in_image_script, render_dockerfile, requirement_line
+from harness.image.dockerfile import (
+    LABEL,
+    in_image_script,
+    render_dockerfile,
+    render_pin_dockerfile,
+    requirement_line,
+)
 from harness.image.model import Image, Inventory, explain_failed_step
-from harness.image.recipe import Recipe, SourceStep, Step
+from harness.image.recipe import GitStep, PinStep, Recipe, SourceStep, Step
 from harness.lock.project import read_build_system
 from harness.lock.sandbox import PackagingTools
 from harness.mutex import host_lock
 from harness.network import HostNetwork
 from harness.runtime.docker.base import Bases
-from harness.runtime.docker.classic_builder import BuildRequest, build_image
+from harness.runtime.docker.classic_builder import BuildRequest, build_image, unify_layer_types
 from harness.runtime.docker.container import UPLOADS, ContainerSpec, run_once
-from harness.runtime.docker.engine import Engine
+from harness.runtime.docker.engine import Engine, engine_errors
 from harness.runtime.docker.sandbox import open_sandbox
 from harness.stored import digest
 from harness.text import without_colour, without_logins
@@ -41,6 +48,8 @@ class Builder:
 
     def build(self, recipe: Recipe, doing: str = "building") -> tuple[str, bool]:
         """Return the image's tag, and whether it had to be built."""
+        if pin := recipe.find(PinStep):
+            return self._build_pin(recipe.first(len(recipe.steps) - 1), pin)
         base = self.bases.find(recipe.base, recipe.platform)
         source = recipe.source.digest if recipe.source else content_digest({})
         tag = f"{REPOSITORY}:{digest(base.id, render_dockerfile(recipe), source)[:20]}"
@@ -59,6 +68,36 @@ class Builder:
         blocks, size = map(int, done.stdout.split())
         return blocks * size
 
+    def _build_pin(self, recipe: Recipe, step: PinStep) -> tuple[str, bool]:
+        """Build the recipe's image, and from it the one to pin."""
+        environment = self._engine.find_image(self.build(recipe)[0])
+        if environment is None:
+            raise EngineError(f"The image of {recipe.name} was removed.", "Run it again.")
+        # The date is no part of the tag, so that pinning again finds the same image and its runs.
+        content = digest(environment.id, render_pin_dockerfile(recipe, step.labels))[:20]
+        tag = f"{REPOSITORY}:{content}"
+        self._engine.lease.add(tag)
+        with host_lock(f"pin-{content}"):
+            if self._engine.find_image(tag):
+                return tag, False
+            created = {"org.opencontainers.image.created": f"{datetime.now(UTC):%FT%TZ}"}
+            with_settings = self.bases.with_host_settings(recipe.base, recipe.platform)
+            request = BuildRequest(
+                render_pin_dockerfile(recipe, {**step.labels, **created}),
+                arguments={
+                    "BASE": self.bases.find(recipe.base, recipe.platform).id,
+                    "BASE_WITH_HOST_SETTINGS": with_settings,
+                    "ENVIRONMENT": environment.id,
+                    **self._network.step_variables([]),
+                },
+                network=self._network.docker_network([]),
+                platform=recipe.platform,
+            )
+            with activity(self._listener, recipe.name, "building the image to pin"):
+                image = unify_layer_types(self._engine, self._build_with_retry(request))
+            self._engine.tag(image, tag)
+        return tag, True
+
     def _build_steps(self, recipe: Recipe, tag: str) -> None:
         """Build a step at a time, so that a layer that two builds want is built only once.
 
@@ -70,8 +109,10 @@ class Builder:
         image = ""
         # A count of 0 builds the tools that every recipe starts with.
         for count, step in enumerate((Step(), *recipe.steps)):
-            if isinstance(step, SourceStep):
-                context = self._project_wheel(recipe, step, image)
+            if isinstance(step, SourceStep | GitStep):
+                folder = f"git/{step.package.name}/" if isinstance(step, GitStep) else ""
+                wheel = self._build_wheel(recipe, step, image)
+                context = {**context, **{folder + name: file for name, file in wheel.items()}}
             request = BuildRequest(
                 render_dockerfile(recipe.first(count)),
                 context,
@@ -99,8 +140,8 @@ class Builder:
                     raise explain_failed_step(log) from None
                 attempt += 1
 
-    def _project_wheel(self, recipe: Recipe, step: SourceStep, image: str) -> Files:
-        """Build the project in `image`, which has its dependencies and compilers."""
+    def _build_wheel(self, recipe: Recipe, step: SourceStep | GitStep, image: str) -> Files:
+        """Build the source in `image`, which has its dependencies and compilers."""
         with open_sandbox(self._engine, self._network, image, recipe.indexes) as sandbox:
             tools = PackagingTools(sandbox, self._network)
             if step.build_tools:
@@ -112,7 +153,8 @@ class Builder:
             built = tools.call_build_backend(step.files, system, "build_wheel")
             if built.exit_code:
                 remedy = "Check that `pip wheel` works on it; compilers go under `apt`."
-                error = BuildError("The project could not be built.", remedy, details=built.output)
+                name = step.package.name if isinstance(step, GitStep) else "The project"
+                error = BuildError(f"{name} could not be built.", remedy, details=built.output)
                 raise host_error(built.output) or error
             return tools.built_files()
 
@@ -143,11 +185,11 @@ def inspect_image(
 def take_inventory(engine: Engine, image_id: str) -> Inventory:
     """List what the image holds. An id names its content, so the answer is cached."""
     kept = _cache_file(image_id)
-    with suppress(BadFile, OSError):
-        inventory = Inventory.read(kept)
-        if inventory.variant:  # an earlier release listed less
+    inventory = _cached_inventory(image_id)
+    if inventory and inventory.variant:  # an earlier release listed less
+        with suppress(OSError):
             kept.touch()
-            return inventory
+        return inventory
     script = {"inventory.py": in_image_script("inventory.py").encode()}
     command = ["/opt/env/bin/python", "-E", "-S", "-W", "ignore", f"{UPLOADS}/inventory.py"]
     done = run_once(engine, ContainerSpec(image_id, command, files=script))
@@ -160,10 +202,36 @@ def take_inventory(engine: Engine, image_id: str) -> Inventory:
     return inventory
 
 
+def same_environment(engine: Engine, image: Image, has_runs: Callable[[str], bool]) -> list[str]:
+    """Return the ids of this and earlier builds of the image's environment that `has_runs`.
+
+    An image that has been removed is known by its cached inventory.
+    """
+    with engine_errors("list images"):
+        present = set(engine.api.images(quiet=True, filters={"label": LABEL}))
+    remembered = {f"sha256:{file.stem}" for file in _cache_file(image.id).parent.glob("*.json")}
+    found = []
+    for other in sorted(present | remembered):
+        inventory = _cached_inventory(other)
+        if (inventory and inventory.packages != image.packages) or not has_runs(other):
+            continue
+        if other in present:
+            inventory = take_inventory(engine, other)
+        if inventory and inventory.is_same_environment(image.inventory):
+            found.append(other)
+    return found
+
+
 def last_used(image_id: str) -> datetime | None:
     """Return when this user last built or ran it."""
     with suppress(OSError):
         return datetime.fromtimestamp(_cache_file(image_id).stat().st_mtime, UTC)
+    return None
+
+
+def _cached_inventory(image_id: str) -> Inventory | None:
+    with suppress(BadFile):
+        return Inventory.read(_cache_file(image_id))
     return None
 
 

@@ -1,10 +1,13 @@
 """Building a Dockerfile. The only module that knows that the classic builder does it."""
 
+import tarfile
+import tempfile
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
-from harness.errors import BuildError, EngineError
+from harness.errors import BuildError, EngineError, HostError
 from harness.runtime.docker.container import archive_of
 from harness.runtime.docker.engine import Engine, engine_errors
 from harness.tree import Files
@@ -53,6 +56,41 @@ def build_image(engine: Engine, request: BuildRequest) -> str:
     if image is None:
         raise EngineError("Docker stopped in the middle of a build.", "Run it again.")
     return str(image)
+
+
+def has_containerd_store(engine: Engine) -> bool:
+    with engine_errors("describe itself"):
+        return "io.containerd.snapshotter" in str(engine.api.info().get("DriverStatus"))
+
+
+def unify_layer_types(engine: Engine, image: str) -> str:
+    """Return the id of this image under a manifest that Podman and Buildah can push.
+
+    On the containerd store, `COPY` puts a layer of Docker's media type in an OCI manifest
+    (podman#19949). Loading the image without that manifest makes the engine write a uniform one.
+    """
+    if not has_containerd_store(engine):
+        return image
+    api: Any = engine.api
+    with tempfile.TemporaryFile() as saved, tempfile.TemporaryFile() as plain:
+        try:
+            with engine_errors("export an image"):
+                saved.writelines(api.get_image(image))
+            saved.seek(0)
+            with tarfile.open(fileobj=saved) as old, tarfile.open(fileobj=plain, mode="w") as new:
+                for entry in old:
+                    if entry.name not in ("index.json", "oci-layout"):
+                        new.addfile(entry, old.extractfile(entry))
+        except OSError as error:
+            cause = f"Could not make a temporary copy of the image: {error.strerror}."
+            raise HostError(cause, "Set TMPDIR to a folder with room for two copies.") from error
+        plain.seek(0)
+        with engine_errors("load an image"):
+            replies = list(api.load_image(plain))
+    for reply in replies:
+        if loaded := reply.get("stream", "").partition("Loaded image ID: ")[2].strip():
+            return str(loaded)
+    raise EngineError("Docker could not load the image to pin.", details=str(replies))
 
 
 def _failure(message: str, log: str) -> BuildError | EngineError:

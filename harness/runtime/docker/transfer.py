@@ -1,7 +1,7 @@
 """Moving an image between engines, and recognising it on the other side."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO, Any
 
 import docker.auth
@@ -9,7 +9,8 @@ import docker.errors
 
 from harness.errors import EngineError, HostError
 from harness.image.model import Identity, Image
-from harness.runtime.docker.builder import inspect_image
+from harness.runtime.docker.builder import inspect_image, same_environment
+from harness.runtime.docker.classic_builder import has_containerd_store
 from harness.runtime.docker.engine import Engine, engine_errors
 from harness.stored import digest
 
@@ -35,12 +36,13 @@ class DockerImages:
                 image = api.inspect_image(reference)
             except docker.errors.NotFound:
                 return None
-            status = str(api.info().get("DriverStatus"))
-        is_classic_store = "io.containerd.snapshotter" not in status
-        return Identity(image["Id"], content_of(image), is_classic_store)
+        return Identity(image["Id"], content_of(image), not has_containerd_store(self._engine))
 
     def inspect(self, reference: str) -> Image:
         return inspect_image(self._engine, reference)
+
+    def same_environment(self, image: Image, has_runs: Callable[[str], bool]) -> list[str]:
+        return same_environment(self._engine, image, has_runs)
 
     def tag(self, image: str, tag: str) -> None:
         self._engine.tag(image, tag)
