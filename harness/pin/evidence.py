@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from itertools import product
 from typing import get_args
 
 from harness.image.model import Build
@@ -97,40 +98,63 @@ def passed_tests(result: CellResult) -> int:
 
 
 def stored_failure(pipeline: Pipeline, experiment: Experiment) -> Trial | None:
-    """Return a stored trial of this image and scenario that failed or crashed, on either device.
+    """Return a stored trial of this environment and scenario that failed or crashed.
 
-    Errors of the host do not count.
+    Every build of the environment counts, on either device. Errors of the host do not.
     """
-    for device in _DEVICES:
-        for trial in _stored_trials(pipeline, experiment, device):
-            result = trial.result
-            has_crashed = result.status == "error" and result.cause and not result.host_fault
-            if result.status in ("fail", "flaky") or has_crashed:
-                return trial
+    for trial in _stored_trials(pipeline, experiment):
+        result = trial.result
+        if result.status in ("fail", "flaky") or (result.cause and not result.host_fault):
+            return trial
     return None
 
 
-def _stored_trials(pipeline: Pipeline, experiment: Experiment, device: Device) -> Iterator[Trial]:
+def _stored_trials(pipeline: Pipeline, experiment: Experiment) -> Iterator[Trial]:
     """Yield the trials that had today's input and baseline. Any other tested something else."""
-    scenario, build = experiment.scenario, pipeline.built(experiment)
+    scenario = experiment.scenario
     inputs: set[str | None] = {None}
     if isinstance(experiment.input, Experiment):
         inputs |= _run_ids(pipeline, experiment.input)
+    has_baseline = scenario.needs_baseline and scenario.baseline
+    baseline_runs = _run_ids(pipeline, experiment.baseline or experiment) if has_baseline else ()
 
-    # Judge each run alone too, because its runs as another cell's baseline are in no series.
-    on_device = replace(experiment, device_choice=device)
-    for run in pipeline.observations(scenario, build, device):
-        if run.input in inputs:
-            yield judged_trial(on_device, build, [run], [])
+    for build, device in product(_builds_with_runs(pipeline, experiment), _DEVICES):
+        # Judge each run alone too, because its runs as another cell's baseline are in no series.
+        on_device = replace(experiment, device_choice=device)
+        for run in pipeline.observations(scenario, build, device):
+            if run.input in inputs:
+                yield judged_trial(on_device, build, [run], [])
 
-    if scenario.needs_baseline and scenario.baseline:
-        baseline_runs = _run_ids(pipeline, experiment.baseline or experiment)
-        for trial in pipeline.trials(scenario, build, device):
+        for trial in pipeline.trials(scenario, build, device) if has_baseline else ():
             same_baseline = all(run.id in baseline_runs for run in trial.baseline_observations)
             if same_baseline and all(run.input in inputs for run in trial.observations):
                 yield trial
 
 
 def _run_ids(pipeline: Pipeline, experiment: Experiment) -> set[str]:
-    scenario, build = experiment.scenario, pipeline.built(experiment)
-    return {run.id for device in _DEVICES for run in pipeline.observations(scenario, build, device)}
+    return {
+        run.id
+        for build, device in product(_builds_with_runs(pipeline, experiment), _DEVICES)
+        for run in pipeline.observations(experiment.scenario, build, device)
+    }
+
+
+def _builds_with_runs(pipeline: Pipeline, experiment: Experiment) -> list[Build]:
+    """Return the experiment's build, and the others of its environment that ran its scenario.
+
+    Those are the matrix's image, earlier pins, and the images of earlier templates.
+    """
+    own, in_matrix = pipeline.built(experiment), pipeline.built(replace(experiment, build=None))
+
+    def with_id(image_id: str) -> Build:
+        return replace(own, image=replace(own.image, id=image_id))
+
+    def has_runs(image_id: str) -> bool:
+        build = with_id(image_id)
+        return any(pipeline.observations(experiment.scenario, build, each) for each in _DEVICES)
+
+    images = {build.image.id: build.image for build in (own, in_matrix)}
+    ids = list(images)
+    for image in images.values():
+        ids += pipeline.runtime.images.same_environment(image, has_runs)
+    return [with_id(image_id) for image_id in dict.fromkeys(ids)]

@@ -1,8 +1,10 @@
 """`pin` and `verify` as users run them, on images that hold only six."""
 
+import hashlib
 import json
 import secrets
 import shutil
+from datetime import datetime
 
 import pytest
 
@@ -16,6 +18,7 @@ from harness.pipeline import Options, Pipeline
 from harness.pipeline.devices import Devices
 from harness.run import legacy
 from harness.run.observation import Observation
+from harness.runtime.docker.classic_builder import BuildRequest, build_image
 from harness.runtime.docker.container import ContainerSpec, run_once
 
 pytestmark = pytest.mark.engine
@@ -75,25 +78,40 @@ def project(engine, harness_cli, tmp_path):
 
 def test_the_image_that_passed_is_pinned_and_is_fit_for_production(project, engine):
     project.describe(SIZE)
-    (cell,) = json.loads(project.run(0, "build-and-run", "-e", project.new, "--json").stdout)[
-        "cells"
-    ]
     said = project.run(0, "pin", project.new).stdout
     pin = json.loads((project.folder / "pins" / f"{project.new}.json").read_text())
-    assert len(project.runs) == 1
-    assert pin["image"] == cell["image"] == engine.find_image(pin["tag"]).id
+    image = engine.find_image(pin["tag"])
+    assert pin["image"] == pin["evidence"][0]["image"] == image.id
     assert said.splitlines()[-1] == f"FROM {pin['tag']}"
     assert pin["packages"]["six"] == pin["lock"]["packages"][0]["version"] == "1.16.0"
     assert pin["host"]["cores"] > 0
-    assert "org.opencontainers.image.title" in engine.find_image(pin["tag"]).labels
+    assert project.pin(project.new)["image"] == image.id
+    assert len(project.runs) == 1
+
+    lock = (project.folder / "images" / project.new / "lock.json").read_bytes()
+    assert image.labels["dev.repro-harness.lock"] == f"sha256:{hashlib.sha256(lock).hexdigest()}"
+    assert image.labels["dev.repro-harness.environment"] == project.new
+    assert datetime.fromisoformat(image.labels["org.opencontainers.image.created"]) <= image.created
 
     names = ("size.py", ".cache", ".netrc", "netrc", "*.deb", "*_Packages*", "*.conda")
+    names += ("harness", "with-host", "install-wheels", "uv", "rattler")
     leftovers = " -o ".join(f"-name '{name}'" for name in names)
     script = f"""
         python -c 'import os, six; print(os.getuid())'
-        find / -xdev {leftovers} -o -path '/tmp/*' ! -empty
+        python -m pip freeze
+        find / -xdev {leftovers} -o -path '/usr/bin/python*' -o -path '/tmp/*' ! -empty
+        grep -h '"url".*://' /opt/env/conda-meta/*.json
     """
-    assert run_once(engine, ContainerSpec(pin["tag"], ["sh", "-c", script])).stdout == b"65534\n"
+    found = run_once(engine, ContainerSpec(image.id, ["sh", "-c", script])).stdout
+    assert found.decode().split() == ["65534", "six==1.16.0"]
+
+    history = engine.api.history(image.id)
+    assert not any("with-host" in layer["CreatedBy"] for layer in history)
+    assert len([layer for layer in history if layer["Size"]]) == 2  # the base, and /opt/env
+
+    sbom = json.loads((project.folder / "pins" / f"{project.new}.cdx.json").read_text())
+    purls = {each.get("purl", "").partition("@")[0] for each in sbom["components"]}
+    assert {"pkg:pypi/six", "pkg:pypi/pip", "pkg:conda/python", "pkg:deb/debian/libc6"} <= purls
 
 
 def test_an_expected_failure_stops_a_pin_unless_it_is_waived(project):
@@ -131,6 +149,27 @@ def test_of_an_earlier_releases_runs_only_the_failures_count(project):
     (file,) = earlier.glob("*/observation.json")
     file.write_text('{"version": 1, "ending": "exit", "exit_code": 1}')
     assert "passed, but a stored result" in project.run(3, "pin", project.new).stderr
+
+
+def test_a_failure_in_another_build_of_the_environment_stops_a_pin(project, engine):
+    project.describe(SIZE)
+    done = project.run(0, "build-and-run", "-e", project.new, "--json")
+    image = json.loads(done.stdout)["cells"][0]["image"]
+    scenario = load_matrix(project.folder / "matrix.yaml").scenarios["size"]
+    runs = project.runs[0].parents[2]
+
+    def fail_in(instruction):
+        tag = f"harness-pin:{project.group}-{secrets.token_hex(2)}"
+        other = build_image(engine, BuildRequest(f"FROM {image}\n{instruction}", tag=tag))
+        run = runs / legacy.run_fingerprint(scenario, other, "cpu") / "1"
+        run.mkdir(parents=True)
+        failure = {"version": 1, "ending": "signal", "signal": "SIGSEGV"}
+        (run / "observation.json").write_text(json.dumps(failure))
+
+    fail_in("ENV ANOTHER=environment")
+    project.pin(project.new)
+    fail_in("LABEL another=template")
+    assert "passed, but a stored result" in project.run(1, "pin", project.new).stderr
 
 
 def test_what_cannot_qualify_is_refused_before_anything_is_built(project):

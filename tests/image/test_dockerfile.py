@@ -6,7 +6,7 @@ from harness.errors import BadFile
 from harness.image.dockerfile import render_dockerfile
 from harness.image.recipe import python_recipe, recipe_for
 from harness.lock.model import Lock
-from harness.matrix.model import Environment
+from harness.matrix.model import Environment, Index
 from tests.support.locks import PYTHON, lock_of, wheel
 from tests.support.projects import cells, write
 
@@ -58,3 +58,19 @@ def test_a_variable_reaches_the_image_as_typed(harness_cli, tmp_path):
         "build-and-run", "--json", cwd=write(tmp_path, {"matrix.yaml": json.dumps(matrix)})
     )
     assert (tmp_path / "results" / cells(done.stdout)["echo"]["log"]).read_text() == f"{value}\n1\n"
+
+
+def test_a_package_from_git_is_a_step_of_its_own_that_names_its_commit():
+    commit = "a" * 40
+    package = wheel("tool").model_copy(update={"commit": commit, "hashes": ()})
+    *earlier, last = steps("a", BIG, package)
+    assert commit in last
+    assert "COPY git/tool/*.whl" in last
+    assert earlier == steps("a", BIG)
+
+
+def test_a_flat_index_is_read_as_a_page_of_links():
+    page = Index("page", "https://wheels.example/all.html", ("lib",), flat=True)
+    lock = lock_of(wheel("lib").model_copy(update={"index": "page"}))
+    last = steps_of(recipe_for(Environment("a", indexes=(page,)), lock))[-1]
+    assert last.endswith(f"--no-index --find-links {page.url}")

@@ -3,12 +3,11 @@
 import secrets
 import shutil
 from datetime import date
-from types import SimpleNamespace
 
 import pytest
 
 from harness.errors import EngineError, HostError, UsageError
-from harness.image.model import Identity
+from harness.image.model import Build, Identity, Image, Inventory
 from harness.lock.model import Lock
 from harness.matrix.model import Environment, Matrix
 from harness.pin.model import Destination, Evidence, Pin, Waivers
@@ -42,10 +41,8 @@ class Desk:
     def pin(self, image_id, push=None, export=None):
         platform = self.pipeline.runtime.engine.find_image(image_id).platform
         lock = Lock(request="", as_of=date.min, platform=platform, python="3", interpreter=())
-        image = SimpleNamespace(id=image_id, base=None, packages={})
-        build = SimpleNamespace(
-            environment=Environment("tiny"), lock=lock, image=image, checkout=None
-        )
+        empty = Inventory(python="3", packages={}, from_conda=(), conda={}, debian={}, clashes={})
+        build = Build(Environment("tiny"), lock, Image(image_id, "", 0, empty, None, fresh=False))
         qualified = Qualified(build, Results(cells=()), (PASSED,), Waivers())
         return publish(
             self.pipeline, self.matrix, qualified, push and Destination.parse(push), export

@@ -8,7 +8,14 @@ from harness.errors import UsageError
 from harness.lock.model import CudaStack, Distribution, Lock
 from harness.pin.model import Waivers
 from harness.pin.qualify import Refusal, is_newer, newest, qualify
-from tests.support.fake_runtime import FakeRuntime, Outcome, fake_matrix, fake_pipeline, script_of
+from tests.support.fake_runtime import (
+    FakeRuntime,
+    Outcome,
+    fake_matrix,
+    fake_pipeline,
+    script_of,
+    verdicts,
+)
 
 MATRIX = """
 version: 1
@@ -114,3 +121,26 @@ def test_an_edit_during_the_run_hides_no_stored_failure(tmp_path):
 
     with pytest.raises(Refusal, match="passed, but a stored result on the CPU is fail"):
         qualify_only(matrix, FakeRuntime(edit))
+
+
+def test_the_scenarios_run_in_the_image_that_is_pinned(tmp_path):
+    matrix, runtime = fake_matrix(tmp_path, MATRIX, {"check.py": "first()"}), FakeRuntime()
+    in_matrix = verdicts(matrix, runtime)["check", "only"].image
+    pinned = qualify_only(matrix, runtime).build.image.id
+    assert [job.image.id for job in runtime.jobs] == [in_matrix, pinned]
+    assert pinned != in_matrix
+
+
+def test_a_failure_in_the_matrix_stops_a_pin_whose_own_image_passes(tmp_path):
+    matrix = fake_matrix(tmp_path, MATRIX, {"check.py": "first()"})
+    verdicts(matrix, FakeRuntime(lambda job: Outcome(status=1)))
+    with pytest.raises(Refusal, match="passed, but a stored result on the CPU is fail"):
+        qualify_only(matrix, FakeRuntime())
+
+
+def test_an_image_that_does_not_build_is_refused_with_its_log(tmp_path):
+    matrix = fake_matrix(tmp_path, MATRIX, {"check.py": "first()"})
+    with pytest.raises(Refusal, match=r"build\.log") as refusal:
+        qualify_only(matrix, FakeRuntime(unbuildable=lambda packages: True))
+    assert refusal.value.exit_code == 3
+    assert "it does not compile" in (tmp_path / "results/only/build.log").read_text()
