@@ -48,6 +48,7 @@ def pin(
     gpus: options.Gpus = None,
     jobs: options.Jobs = None,
     output: options.OutputFolder = options.DEFAULT_OUTPUT / "pin",
+    runtime: options.RuntimeChoice = "docker",
     as_json: options.AsJson = False,
 ) -> None:
     """Pin an environment's image for production, if it passes every scenario."""
@@ -58,6 +59,7 @@ def pin(
     from harness.pin.qualify import qualify, qualify_newest, read_waivers
     from harness.pipeline import Options, Pipeline
 
+    _require_docker(runtime)
     destination = None if push is None else Destination.parse(push)
     if export:
         check_export_target(export)
@@ -93,6 +95,7 @@ def verify(
     gpus: options.Gpus = None,
     jobs: options.Jobs = None,
     output: options.OutputFolder = options.DEFAULT_OUTPUT / "verify",
+    runtime: options.RuntimeChoice = "docker",
     as_json: options.AsJson = False,
 ) -> None:
     """Get a pinned image, check that it is the one, and run its scenarios again."""
@@ -103,6 +106,7 @@ def verify(
     from harness.pipeline import Options, Pipeline
     from harness.report.terminal import summary
 
+    _require_docker(runtime)
     by_environment = (matrix_file or options.DEFAULT_MATRIX).parent / PINS_FOLDER / f"{name}.json"
     file = by_environment if by_environment.is_file() and not name.is_file() else name
     pin = Pin.read(file)
@@ -126,6 +130,12 @@ def verify(
         }
         say_json({**json.loads(pin.to_json()), "verification": verification})
     raise Exit(found.exit_code)
+
+
+def _require_docker(runtime: str) -> None:
+    if runtime != "docker":
+        cause = "A pin is an image, and accepts only runs of that image."
+        raise UsageError(cause, "Use --runtime docker.")
 
 
 def _candidates(matrix: "Matrix", glob: str, newest: bool) -> "tuple[Environment, ...]":
