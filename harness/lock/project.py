@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement
 from packaging.requirements import Requirement as Pep508
 from packaging.utils import canonicalize_name
@@ -17,6 +16,7 @@ from harness.errors import BadFile, Location, LockError
 from harness.lock.model import LockedProject
 from harness.lock.python import machine
 from harness.matrix.model import DEFAULT_PLATFORM, Project, Requirement
+from harness.matrix.requirements import holds
 from harness.stored import digest
 from harness.tree import files_under
 
@@ -123,23 +123,7 @@ def applies(
     requirement: Requirement, python: str, platform: str, extras: Iterable[str] = ("",)
 ) -> bool:
     """Return whether its marker holds in the environment, whatever the host's system is."""
-    if not requirement.marker:
-        return True
-    target = {
-        "python_full_version": python,
-        "python_version": ".".join(python.split(".")[:2]),
-        "implementation_name": "cpython",
-        "implementation_version": python,
-        "platform_python_implementation": "CPython",
-        "platform_machine": machine(platform),
-        "platform_system": "Linux",
-        "platform_release": "6.0",
-        "platform_version": "",
-        "sys_platform": "linux2" if python.startswith("2.") else "linux",
-        "os_name": "posix",
-    }
-    marker = Marker(requirement.marker)
-    return any(marker.evaluate(target | {"extra": extra}) for extra in extras)
+    return any(holds(requirement.marker, python, machine(platform), extra) for extra in extras)
 
 
 def locked_project(

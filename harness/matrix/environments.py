@@ -10,15 +10,20 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
 from harness.errors import Location
 from harness.matrix import keys, values
+from harness.matrix.environment_files.combine import combine
+from harness.matrix.environment_files.contents import Selection, merge
+from harness.matrix.environment_files.reader import EnvironmentFileReader
 from harness.matrix.keys import ANY_SCALAR, STRING, TEXT, Key, Section, either, one_or_more
-from harness.matrix.model import DEFAULT_BASE, DEFAULT_PLATFORM, GAP, Environment, Index, Project
+from harness.matrix.model import DEFAULT_BASE, DEFAULT_PLATFORM, GAP, Environment, Index
 from harness.matrix.requirements import (
-    RequirementsFiles,
-    RequirementsReader,
+    INDEX_URL,
+    conda_name,
+    conda_version,
     package_names,
     requirement,
     split_version,
@@ -51,10 +56,6 @@ _IMAGE = re.compile(
     r"(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?",
     re.ASCII,
 )
-_URL = re.compile(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?(/[\w.~%+/=,:@-]*)?", re.ASCII)
-_CONDA_NAME = re.compile(r"[a-z0-9_][a-z0-9_.-]*")
-_CONDA_BOUND = r"(==|=|!=|<=|>=|<|>|~=)?[0-9*][\w.*+!]*"
-_CONDA_VERSION = re.compile(rf"{_CONDA_BOUND}([,|]{_CONDA_BOUND})*(=[\w.*+]+)?", re.ASCII)
 Slot = tuple[str, str]
 """What a setting sets, such as `("python", "")` or `("packages", "numpy")`."""
 _VARIANT: Slot = ("variants", "")
@@ -107,7 +108,7 @@ class LayerReader:
 
     def __init__(self, problems: Problems) -> None:
         self._problems = problems
-        self._requirements = RequirementsReader()
+        self._files = EnvironmentFileReader()
 
     def read(self, node: Node, section: Section) -> Layer:
         layer = Layer(is_valid=False, names_are_known=False)
@@ -135,8 +136,10 @@ class LayerReader:
                 with self._problems.collect():
                     layer.variants[values.read_name(name)] = name, variant
         elif key.text == "requirements":
-            files = Choice(value, self._requirements.read(found))
-            layer.settings[key.text, ""] = Setting("", (files,))
+            layer.settings[key.text, ""] = Setting("", (Choice(value, self._files.read(found)),))
+        elif key.text == "project":
+            contents = self._files.read_project(found) if found else None
+            layer.settings[key.text, ""] = Setting("", (Choice(value, contents),))
         else:
             for setting in found:
                 with self._problems.collect():
@@ -315,15 +318,11 @@ def _make_environment(
     for check in (_check_cudnn, _check_omitted, _check_indexes):
         with problems.collect():
             check(chosen)
-    files = one("requirements", RequirementsFiles())
     cuda = None if one("cuda") == "none" else one("cuda")
-    return Environment(
+    environment = Environment(
         name=name,
         python=one("python"),
         packages=many("packages"),
-        requirements=files.requirements,
-        constraints=files.constraints,
-        project=one("project"),
         overrides=many("overrides"),
         omit=one("omit", ()),
         as_of=one("as_of"),
@@ -338,6 +337,11 @@ def _make_environment(
         gaps=tuple(choice.placeholder for choice in chosen.values() if choice.placeholder),
         where=where,
     )
+    files = [each for each in (one("requirements"), one("project")) if each]
+    if files:
+        with problems.collect():
+            return combine(environment, merge(files))
+    return environment
 
 
 def _entries_under(key: str, chosen: Chosen) -> dict[str, Choice]:
@@ -440,7 +444,7 @@ def _split_requirement(item: YamlScalar) -> Entry:
 def _package(entry: Entry) -> Setting:
     key, value = _split_requirement(entry[0]) if entry[1].is_null else entry
     package = requirement(key)
-    if package.specifier and not value.is_null:
+    if (package.specifier or package.git) and not value.is_null:
         raise key.error(f"{key} has a version already.", f"Write `{package.name}: VERSION`.")
 
     def choose(node: Node) -> Choice:
@@ -517,30 +521,6 @@ def platform(node: Node) -> str:
     return name
 
 
-def conda_name(node: Node) -> str:
-    name = word_of(node, "a conda package").lower().removeprefix("conda-forge::")
-    if not _CONDA_NAME.fullmatch(name):
-        remedy = "Write it like `pygpu: 0.7.6`. The only channel is conda-forge."
-        raise node.error(f"{node} is not a conda-forge package name.", remedy)
-    if name == "python":
-        raise node.error("Python is not chosen under `conda`.", "Use the `python` key.")
-    return name
-
-
-def conda_version(node: Node) -> str:
-    """Read a version as the part of a match spec that follows the name."""
-    text = "*" if node.is_null else word_of(node, "a version")
-    # conda lets a space stand for the `=` between version and build.
-    text = re.sub(r"(?<=[\w*]) +(?=[\w*])", "=", text).replace(" ", "")
-    text = re.sub(r"^v(?=[0-9])|\.x$", "", text)
-    if not _CONDA_VERSION.fullmatch(text):
-        remedy = 'Write it like `0.7.6`, `">=1,<2"` or `"*"`.'
-        raise node.error(f"{node} is not a conda version.", remedy)
-    if text == "*":
-        return ""
-    return text if text[0] in "=!<>~" else f"={text}"
-
-
 def index(name: str, node: Node) -> Index:
     fields = INDEX.read(node, required=("url", "packages"))
     if not fields["packages"]:
@@ -550,31 +530,52 @@ def index(name: str, node: Node) -> Index:
 
 def _index_url(node: Node) -> str:
     url = word_of(node, "a URL")
+    if url == "default":
+        return ""
     if re.match(r"([^/]*//)?[^/]*@|.*\?", url):
         cause = "The index URL holds a login or a query, which would be committed with it."
         raise node.error(cause, "Remove it, and put the login in ~/.netrc.")
-    if not _URL.fullmatch(url):
+    if not INDEX_URL.fullmatch(url):
         remedy = "Write it like `https://example.org/simple`."
         raise node.error("This is not the URL of an index.", remedy)
     return url
 
 
-def project(node: Node) -> Project:
+def requirements(node: Node) -> tuple[Selection, ...]:
+    def select(item: Node) -> Selection:
+        if not isinstance(item, YamlMapping):
+            return Selection(item)
+        fields = REQUIREMENTS.read(item, required=("path",))
+        return Selection(fields.pop("path"), **fields)
+
+    return read_each(select, items_of(node))
+
+
+def project(node: Node) -> Selection | None:
+    if node.is_null:
+        return None
     if isinstance(node, YamlMapping):
         fields = PROJECT.read(node, required=("path",))
-        return Project(fields["path"].path, fields.get("extras", ()))
+        return Selection(fields.pop("path"), **fields)
     if pip_style := re.fullmatch(r"(.+)\[(.*)\]", word_of(node, "a path")):
-        folder = _project_folder(node.with_text(pip_style[1]))
-        return Project(folder.path, package_names(node.with_text(pip_style[2])))
-    return _project_folder(node)
+        extras = package_names(node.with_text(pip_style[2]))
+        return Selection(_project_folder(node.with_text(pip_style[1])), extras=extras)
+    return Selection(_project_folder(node))
 
 
-def _project_folder(node: Node) -> Project:
+def _project_folder(node: Node) -> Node:
     path = values.existing(node)
     if not any((path / name).is_file() for name in ("pyproject.toml", "setup.py")):
         cause = f"{node} is not a folder with a pyproject.toml or a setup.py."
         raise node.error(cause, "Name your package's top folder. Loose modules go under `files`.")
-    return Project(values.absolute(path))
+    return node
+
+
+def environment_from_file(path: Path, name: str, *, python: str | None = None) -> Environment:
+    """Return the environment that one file describes, as `requirements: FILE` would."""
+    node = YamlScalar(Location(str(path)), Path(), str(path))
+    contents = EnvironmentFileReader().read([Selection(node)])
+    return combine(Environment(name, python, where=node.where), contents)
 
 
 # The tables of keys. They come last because they name the readers above.
@@ -583,18 +584,27 @@ INDEX = Section(
     "an index",
     "{url: https://example.org/simple, packages: [torch]}",
     {
-        "url": Key(_index_url, STRING, "A simple index, with no login: those come from netrc."),
+        "url": Key(_index_url, STRING, "A simple index with no login, or `default`."),
         "packages": Key(package_names, one_or_more(STRING), "What comes from this index only."),
     },
+)
+_PARTS = {
+    "groups": Key(
+        package_names, one_or_more(STRING), "The dependency groups to install.", may_be_empty=True
+    ),
+    "extras": Key(package_names, one_or_more(STRING), "The extras to install.", may_be_empty=True),
+}
+REQUIREMENTS = Section(
+    "an environment file",
+    "{path: uv.lock, groups: [test]}",
+    {"path": Key(lambda node: node, TEXT, "A pyproject.toml or a lock file."), **_PARTS},
 )
 PROJECT = Section(
     "a project",
     "{path: ., extras: [test]}",
     {
         "path": Key(_project_folder, TEXT, "The folder with pyproject.toml or setup.py."),
-        "extras": Key(
-            package_names, one_or_more(STRING), "The extras to install with it.", may_be_empty=True
-        ),
+        **_PARTS,
     },
 )
 _BY_NAME = keys.mapping_of(one_or_more(ANY_SCALAR))
@@ -611,14 +621,14 @@ _KEYS = {
         'PyPI name to version: 2.15.1, a series (2.15), "<2", "*" or latest. A list is an axis.',
     ),
     "requirements": Key(
-        items_of,
-        one_or_more(STRING),
-        "A requirements file. `packages` wins over it.",
+        requirements,
+        one_or_more(either(STRING, REQUIREMENTS.shape(required=("path",)))),
+        "A requirements file, conda file, pyproject.toml or lock file. `packages` wins over it.",
     ),
     "project": Key(
-        single(project),
+        project,
         either(STRING, PROJECT.shape(required=("path",))),
-        "Your own package, installed in the last layer.",
+        "Your own package or application. The lock file beside it holds.",
     ),
     "overrides": Key(
         packages,

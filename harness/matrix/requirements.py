@@ -1,52 +1,46 @@
-"""Reading an environment's packages, from the matrix and from requirements files."""
+"""Reading one package as it is typed: a requirement, a git source or a conda package."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
+from functools import lru_cache
+from urllib.parse import parse_qsl
 
 from packaging import requirements as pep508
+from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 
-from harness.errors import BadFile, Location
-from harness.matrix.model import Requirement
-from harness.matrix.values import canonical, existing_file, unreadable
-from harness.matrix.yaml import (
-    NESTING,
-    Budget,
-    Node,
-    YamlScalar,
-    quoted,
-    read_each,
-    read_source,
-    word_of,
-    words_of,
-)
+from harness.matrix.model import GitSource, Requirement
+from harness.matrix.values import canonical
+from harness.matrix.yaml import Node, YamlScalar, read_each, word_of, words_of
 
-REQUIREMENTS_BYTES = 4 << 20
-REQUIREMENTS_LINES = 20_000  # Over all the files of a matrix.
-MERGED_REQUIREMENTS = 1_000_000
-_NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
+NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
 _LOOKS_LIKE_A_VERSION = re.compile(r"v?[0-9]+(\.[0-9x]+)*((a|b|rc)[0-9]+)?")
 _URL_OR_PATH = re.compile(r"[^;]*(://|@|\.(whl|zip|tar\.gz)\s*(;|$))|[./~]|[A-Za-z]:\\")
 _NAME_A_RELEASE = (
-    "Name a release, like `numpy==1.26.4`. In the matrix, `project` installs a folder "
+    "Name a release, like `numpy==1.26.4`, or `NAME @ git+URL@REV`. "
+    "In the matrix, `project` installs a folder "
     "and `indexes` adds an index."
 )
-_COMMENT = re.compile(r"(?<!\S)#.*")
-_OPTION = re.compile(r"(--[\w-]*|-.?)[ =]*(.*)")
-_HASH = re.compile(r" --hash[ =]+\w+:[0-9A-Fa-f]+")
-_INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links", "--no-index")
-# The lock has its own hashes, and takes wheels where there are any.
-_IGNORED_OPTIONS = ("--require-hashes", "--prefer-binary")
-# Debian's pip lists this in `pip freeze`, though no index has it.
-_DEBIAN_FREEZE_BUG = "pkg-resources==0.0.0"
+INDEX_URL = re.compile(
+    r"https?://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?(/[\w.~%+/=,:@-]*)?", re.ASCII
+)
+_CONDA_NAME = re.compile(r"[a-z0-9_][a-z0-9_.-]*")
+_CONDA_BOUND = r"(==|=|!=|<=|>=|<|>|~=)?[0-9*][\w.*+!]*"
+_CONDA_VERSION = re.compile(rf"{_CONDA_BOUND}([,|]{_CONDA_BOUND})*(=[\w.*+]+)?", re.ASCII)
+_GIT = re.compile(
+    rf"(?:(?P<name>{NAME}) *(?P<extras>\[[^\]]*\])? *@ *)?git\+(?P<url>[^\s;]+) *(?P<marker>;.*)?"
+)
+# No part may start with a dash or leave its folder, since they become arguments and paths.
+_GIT_URL = re.compile(r"(https?|ssh|git|file)://(?!-)[\w.~%+/:@-]+", re.ASCII)
+_GIT_PART = re.compile(r"(?![-/])(?!.*\.\.)[\w.+/-]*", re.ASCII)
 
 
 def requirement(node: Node) -> Requirement:
     """Read a requirement string as pip does: `numpy==1.26` is exactly 1.26.0."""
     text = word_of(node, "a requirement")
-    if _URL_OR_PATH.match(text):
+    if git := _GIT.fullmatch(text):
+        return _git_requirement(node, git)
+    if is_url_or_path(text):
         raise node.error(f"{node} is a URL or a path, which cannot be locked.", _NAME_A_RELEASE)
     try:
         parsed = pep508.Requirement(text)
@@ -58,10 +52,38 @@ def requirement(node: Node) -> Requirement:
     return Requirement(name, specifier, extras, str(parsed.marker or ""), node.where)
 
 
+def is_url_or_path(text: str) -> bool:
+    return bool(_URL_OR_PATH.match(text))
+
+
+def without_login(url: str) -> str:
+    """Drop the login of a web address. That of an ssh address is only a user's name."""
+    return re.sub(r"^(https?://)[^/]*@", r"\1", url)
+
+
+def _git_requirement(node: Node, parts: re.Match[str]) -> Requirement:
+    """Read `NAME @ git+URL@REV`. With no name, that of `#egg=` or of the repository stands in."""
+    url, _, fragment = without_login(parts["url"]).partition("#")
+    options = dict(parse_qsl(fragment))
+    url = re.sub(r"^(\w+@[\w.-]+):", r"ssh://\1/", url)
+    # An `@` before the path is a login's.
+    repository, revision = url, ""
+    if pinned := re.fullmatch(r"(\w+://[^/]*/[^@]*)@(.*)", url):
+        repository, revision = pinned.groups()
+    source = GitSource(repository, revision, options.get("subdirectory", "").strip("/"))
+    is_plain = all(map(_GIT_PART.fullmatch, (source.revision, source.subdirectory)))
+    if not is_plain or not _GIT_URL.fullmatch(repository):
+        remedy = "Write it like `NAME @ git+https://example.org/team/name.git@v1.2`."
+        raise node.error(f"{node} is not the address of a git repository.", remedy)
+    guess = options.get("egg") or repository.rstrip("/").rpartition("/")[2].removesuffix(".git")
+    name = (parts["name"] or guess.partition("==")[0]) + (parts["extras"] or "")
+    return replace(requirement(node.with_text(name + (parts["marker"] or ""))), git=source)
+
+
 def _requirement_remedy(text: str) -> str:
     if text.startswith(tuple("<>=!~")):
         return 'In brackets a comma starts a new item: use quotes, as in "numpy>=1.24,<2".'
-    if slip := re.fullmatch(rf"({_NAME})(?: *[=:] *| +)v?([0-9][\w.]*)", text):
+    if slip := re.fullmatch(rf"({NAME})(?: *[=:] *| +)v?([0-9][\w.]*)", text):
         return f"Did you mean `{slip[1]}=={slip[2]}`?"
     return "Write it like `numpy==1.26.4`, `keras>=3,<4` or `jax[cpu]`, one package at a time."
 
@@ -69,7 +91,7 @@ def _requirement_remedy(text: str) -> str:
 def split_version(item: YamlScalar) -> tuple[YamlScalar, YamlScalar] | None:
     """Split `numpy=1.26`, `numpy 1.26` or `numpy:1.26`, which pip refuses. Otherwise None."""
     halves = re.fullmatch(
-        rf"({_NAME}(?:\[[^\]]*\])?)(?: *[=:] *| +|==(?=latest|FILL))([\w*][^;]*)", item.text.strip()
+        rf"({NAME}(?:\[[^\]]*\])?)(?: *[=:] *| +|==(?=latest|FILL))([\w*][^;]*)", item.text.strip()
     )
     return (item.with_text(halves[1]), item.with_text(halves[2])) if halves else None
 
@@ -83,109 +105,61 @@ def package_name(node: Node) -> str:
     if _LOOKS_LIKE_A_VERSION.fullmatch(name):
         remedy = "Put several versions of a package in brackets: `numpy: [1.26, 2.0]`."
         raise node.error(f"{node} is a version, where a package name belongs.", remedy)
-    if not re.fullmatch(_NAME, name):
+    if not re.fullmatch(NAME, name):
         remedy = "Names hold letters, digits, `.`, `_` and `-`."
         raise node.error(f"{node} is not a package name.", remedy)
     return canonicalize_name(name)
 
 
-# Requirements files.
+def conda_name(node: Node) -> str:
+    name = word_of(node, "a conda package").lower().removeprefix("conda-forge::")
+    if not _CONDA_NAME.fullmatch(name):
+        remedy = "Write it like `pygpu: 0.7.6`. The only channel is conda-forge."
+        raise node.error(f"{node} is not a conda-forge package name.", remedy)
+    if name == "python":
+        raise node.error("Python is not chosen under `conda`.", "Use the `python` key.")
+    return name
 
 
-@dataclass(frozen=True)
-class RequirementsFiles:
-    """What some requirements files ask for, with all that they include."""
-
-    requirements: tuple[Requirement, ...] = ()
-    constraints: tuple[Requirement, ...] = ()
-
-
-class RequirementsReader:
-    """Parses each file once, however many environments name it."""
-
-    def __init__(self) -> None:
-        self._files: dict[Path, RequirementsFiles] = {}
-        self._including: list[Path] = []
-        self._lines = Budget(REQUIREMENTS_LINES, "lines of requirements")
-        self._merged = Budget(MERGED_REQUIREMENTS, "requirements, with each -r and -c written out")
-
-    def read(self, paths: Sequence[Node]) -> RequirementsFiles:
-        if not paths:
-            return RequirementsFiles()
-        return self._merge(read_each(self._include, paths), paths[0])
-
-    def _include(self, node: Node) -> RequirementsFiles:
-        path = existing_file(node)
-        if path in self._including or len(self._including) > NESTING:
-            cause = f"{node} includes itself, or files nest more than {NESTING} deep."
-            raise node.error(cause, "Remove this line.")
-        if path not in self._files:
-            self._including.append(path)
-            try:
-                self._files[path] = self._parse(path, node)
-            except BadFile:
-                self._files[path] = RequirementsFiles()  # Reported once is enough.
-                raise
-            finally:
-                self._including.pop()
-        return self._files[path]
-
-    def _parse(self, path: Path, node: Node) -> RequirementsFiles:
-        try:
-            text = read_source(path, REQUIREMENTS_BYTES)
-        except OSError as error:
-            raise unreadable(node, error) from error
-        return self._merge(read_each(self._line, _logical_lines(text, path)), node)
-
-    def _line(self, line: YamlScalar) -> RequirementsFiles:
-        self._lines.spend(1, line.where)
-        option = _OPTION.fullmatch(line.text)
-        if not option:
-            wanted = requirement(line.with_text(_HASH.sub("", line.text)))
-            return RequirementsFiles(() if str(wanted) == _DEBIAN_FREEZE_BUG else (wanted,))
-        name, argument = option[1], line.with_text(option[2].strip("'\""))
-        if name in ("-r", "--requirement"):
-            return self._include(argument)
-        if name in ("-c", "--constraint"):
-            included = self._include(argument)
-            return RequirementsFiles((), included.requirements + included.constraints)
-        if name in _IGNORED_OPTIONS:
-            return RequirementsFiles()
-        cause = f"The option {quoted(name)} is not supported in a requirements file."
-        raise line.error(cause, _option_remedy(name))
-
-    def _merge(self, parts: Sequence[RequirementsFiles], node: Node) -> RequirementsFiles:
-        if len(parts) == 1:
-            return parts[0]
-        self._merged.spend(sum(len(p.requirements) + len(p.constraints) for p in parts), node.where)
-        return RequirementsFiles(
-            tuple(dict.fromkeys(wanted for part in parts for wanted in part.requirements)),
-            tuple(dict.fromkeys(bound for part in parts for bound in part.constraints)),
-        )
+def conda_version(node: Node) -> str:
+    """Read a version as the part of a match spec that follows the name."""
+    text = "*" if node.is_null else word_of(node, "a version")
+    # conda lets a space stand for the `=` between version and build.
+    text = re.sub(r"(?<=[\w*]) +(?=[\w*])", "=", text).replace(" ", "")
+    text = re.sub(r"^v(?=[0-9])|\.x$", "", text)
+    if not _CONDA_VERSION.fullmatch(text):
+        remedy = 'Write it like `0.7.6`, `">=1,<2"` or `"*"`.'
+        raise node.error(f"{node} is not a conda version.", remedy)
+    if text == "*":
+        return ""
+    return text if text[0] in "=!<>~" else f"={text}"
 
 
-def _logical_lines(text: str, path: Path) -> Iterator[YamlScalar]:
-    """Yield each line without its comment, and with its continuations joined."""
-    words: list[str] = []
-    start = 0
-    # The extra empty line ends a continuation that the file leaves open.
-    for number, line in enumerate([*_COMMENT.sub("", text).split("\n"), ""], 1):
-        line = line.rstrip()
-        if not words:
-            start = number
-        words += line.removesuffix("\\").split()
-        if words and not line.endswith("\\"):
-            yield YamlScalar(Location(str(path), start), path.parent, " ".join(words))
-            words = []
+# Markers.
 
 
-def _option_remedy(option: str) -> str:
-    if option in ("-e", "--editable"):
-        return f"Remove the line. {_NAME_A_RELEASE}"
-    if option in _INDEX_OPTIONS:
-        return "Remove the line, and name the index and its packages under `indexes` in the matrix."
-    if option == "--pre":
-        return "Remove the line, and name the pre-release itself, like `keras==3.0.0rc1`."
-    if option == "--hash":
-        return "End the line above with a backslash."
-    return "Remove the line. Only `-r`, `-c` and `--hash` are read."
+@lru_cache(maxsize=1 << 16)
+def holds(marker: str, python: str, machine: str, extra: str = "") -> bool:
+    """Return whether a marker holds in an environment, whatever the host's system is."""
+    return not marker or _parse_marker(marker).evaluate(
+        marker_variables(python, machine) | {"extra": extra}
+    )
+
+
+_parse_marker = lru_cache(maxsize=1 << 12)(Marker)
+
+
+def marker_variables(python: str, machine: str) -> dict[str, str]:
+    return {
+        "python_full_version": python,
+        "python_version": ".".join(python.split(".")[:2]),
+        "implementation_name": "cpython",
+        "implementation_version": python,
+        "platform_python_implementation": "CPython",
+        "platform_machine": machine,
+        "platform_system": "Linux",
+        "platform_release": "6.0",
+        "platform_version": "",
+        "sys_platform": "linux2" if python.startswith("2.") else "linux",
+        "os_name": "posix",
+    }

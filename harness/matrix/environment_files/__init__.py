@@ -1,0 +1,1 @@
+"""Reading the files in which teams keep their environments. Start reading at `reader.py`."""

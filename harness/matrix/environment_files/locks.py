@@ -1,0 +1,347 @@
+"""The lock files of uv and Poetry, and pylock.toml.
+
+Such a file covers every system and several Pythons. Each reader says which of its packages are
+installed on one `Target`, and `_pins` turns the answers for all Linux targets into requirements.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from urllib.parse import parse_qs, urlsplit
+
+from packaging.pylock import Pylock, PylockValidationError
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from harness.matrix.environment_files.contents import (
+    Contents,
+    Selection,
+    index_at,
+    is_public_index,
+    merge,
+    python_bound,
+    refuse,
+    series_allowed_by,
+)
+from harness.matrix.environment_files.pyproject import (
+    Pyproject,
+    Table,
+    TomlFile,
+    git_url,
+    poetry_python,
+)
+from harness.matrix.requirements import holds, marker_variables, requirement
+
+_MACHINES = ("x86_64", "aarch64")
+
+
+@dataclass(frozen=True)
+class Target:
+    series: str
+    machine: str
+
+    def meets(self, marker: str, extras: Collection[str] = ()) -> bool:
+        """Evaluate a marker. Lock files test several `extra`s at once, which no standard does."""
+
+        def decide(test: re.Match[str]) -> str:
+            is_true = (canonicalize_name(test[2]) in extras) == (test[1] == "==")
+            return f"os_name {'==' if is_true else '!='} 'posix'"
+
+        marker = re.sub(r"""\bextra *([=!]=) *["']([^"']*)["']""", decide, marker)
+        return holds(marker, f"{self.series}.99", self.machine)
+
+
+@dataclass(frozen=True)
+class Locked:
+    """One package of a lock file."""
+
+    name: str
+    version: str
+    hashes: tuple[str, ...] = ()
+    index: str = ""
+    git: str = ""
+    is_elsewhere: bool = False
+    """Whether it comes from a path or an address."""
+
+
+Installed = Callable[[Target], Iterable[Locked]]
+
+
+def _pins(file: TomlFile, kind: str, python: str, installed: Installed) -> Contents:
+    """Return a pin for each package, with a marker unless every Linux target installs it."""
+    parts = [python_bound(file.entry(python, "python"))]
+    pythons = series_allowed_by(python)
+    targets: dict[Locked, list[Target]] = defaultdict(list)
+    for machine in _MACHINES:
+        for series in pythons:
+            for package in dict.fromkeys(installed(Target(series, machine))):
+                targets[package].append(Target(series, machine))
+    routed: set[str] = set()
+    for package in sorted(targets, key=lambda each: each.name):
+        entry = file.entry(package.name, f'\nname = "{package.name}"')
+        if package.is_elsewhere:
+            why = "comes from a path or an address, which a lock cannot hold"
+            parts.append(refuse(entry, kind, why, name=canonicalize_name(package.name)))
+            continue
+        release = f" @ {package.git}" if package.git else f"=={package.version}"
+        pin = requirement(entry.with_text(package.name + release))
+        marker = _marker(targets[package], pythons)
+        parts.append(Contents((replace(pin, marker=marker, hashes=package.hashes),)))
+        if package.index and pin.name not in routed and not is_public_index(package.index):
+            parts.append(index_at(file.entry(package.index), kind, [pin.name]))
+        routed.add(pin.name)
+    return merge(parts)
+
+
+def _marker(targets: Sequence[Target], pythons: Sequence[str]) -> str:
+    """Return a marker that holds on these targets. It is open beyond the lock's own Pythons."""
+
+    def on(machine: str) -> list[str]:
+        chosen = [Target(series, machine) in targets for series in pythons]
+        clauses = []
+        for run in re.finditer("1+", "".join("01"[each] for each in chosen)):
+            bounds = [f'python_version >= "{pythons[run.start()]}"'] if run.start() else []
+            if run.end() < len(pythons):
+                bounds.append(f'python_version < "{pythons[run.end()]}"')
+            clauses.append(" and ".join(bounds))
+        return clauses
+
+    if on(_MACHINES[0]) == on(_MACHINES[1]):
+        return " or ".join(on(_MACHINES[0]))
+    return " or ".join(
+        f'platform_machine == "{machine}" and {clause}'.removesuffix(" and ")
+        for machine in _MACHINES
+        for clause in on(machine)
+    )
+
+
+def _sha256s(hashes: Iterable[str]) -> tuple[str, ...]:
+    return tuple(each.removeprefix("sha256:") for each in hashes if each.startswith("sha256:"))
+
+
+def _default_index(urls: Iterable[str], named: Collection[str]) -> str:
+    """Return the address that was the default index where the lock was written.
+
+    Behind a mirror, a lock gives the mirror's address, for which this host's default stands in.
+    """
+    own = {url.rstrip("/") for url in named}
+    counts = Counter(url for url in urls if url and url.rstrip("/") not in own)
+    public = [url for url in counts if is_public_index(url)]
+    return public[0] if public else max(counts, key=counts.__getitem__, default="")
+
+
+# uv.
+
+
+def read_uv_lock(file: TomlFile, selection: Selection, pyproject: Pyproject | None) -> Contents:
+    if file.data["version"] != 1:
+        raise file.entry("version").error(
+            "This uv.lock has a newer format.", "Upgrade the harness."
+        )
+    entries = file.data.get("package", [])
+    roots = [each for each in entries if "." in map(each["source"].get, ("virtual", "editable"))]
+    # A workspace need not be a project itself. Its groups are then in the manifest.
+    manifest = file.table("manifest")
+    root = (
+        roots[0]
+        if roots
+        else {"name": "", "dev-dependencies": manifest.get("dependency-groups", {})}
+    )
+    if not roots and not selection.groups:
+        cause = "This uv.lock is of a workspace that has no project at its top."
+        raise file.entry("members").error(cause, "Name the output of `uv export --package NAME`.")
+    groups = root.get("dev-dependencies", {})
+    declared = root.get("metadata", {})
+    extras = [*root.get("optional-dependencies", {}), *declared.get("provides-extras", ())]
+    selection.check([*groups, *declared.get("requires-dev", {})], extras)
+
+    named = [each["index"] for each in declared.get("requires-dist", ()) if "index" in each]
+    named += pyproject.index_urls().values() if pyproject else ()
+    default = _default_index((each["source"].get("registry", "") for each in entries), named)
+    by_name = defaultdict(list)
+    for entry in entries:
+        by_name[entry["name"]].append(entry)
+    # How uv's markers spell a chosen extra or group, where some of them conflict.
+    prefix = f"{len(root['name'])}-{root['name']}"
+    chosen = [f"extra-{prefix}-{name}" for name in selection.extras]
+    chosen += [f"group-{prefix}-{name}" for name in selection.groups]
+
+    def installed(target: Target) -> Iterator[Locked]:
+        pending = [*_uv_edges(root, ("", *selection.extras))]
+        pending += [edge for name in selection.groups for edge in groups.get(name, ())]
+        seen = set()
+        while pending:
+            edge = pending.pop()
+            if not target.meets(edge.get("marker", ""), extras=chosen):
+                continue
+            for entry in by_name[edge["name"]]:
+                if all(
+                    edge.get(key, entry.get(key)) == entry.get(key) for key in ("version", "source")
+                ):
+                    parts = {(id(entry), extra) for extra in ("", *edge.get("extra", ()))} - seen
+                    seen |= parts
+                    pending += _uv_edges(entry, [extra for _, extra in parts])
+                    if parts and entry is not root:
+                        yield _uv_package(entry, default)
+
+    pins = _pins(file, "uv.lock", file.data.get("requires-python", ""), installed)
+    # The lock was resolved with these packages' declared bounds ignored, so it must be again.
+    forced = {each["name"] for each in manifest.get("overrides", ())}
+    return replace(pins, overrides=tuple(pin for pin in pins.requirements if pin.name in forced))
+
+
+def _uv_edges(entry: Table, extras: Iterable[str]) -> Iterator[Table]:
+    """Yield the dependencies under these extras. The empty one stands for the package's own."""
+    for extra in extras:
+        optional = entry.get("optional-dependencies", {})
+        yield from optional.get(extra, ()) if extra else entry.get("dependencies", ())
+
+
+def _uv_package(entry: Table, default_index: str) -> Locked:
+    name, version, source = entry["name"], entry.get("version", ""), entry["source"]
+    if "git" in source:  # as in URL?subdirectory=FOLDER&tag=TAG#COMMIT
+        url = urlsplit(source["git"])
+        folder = parse_qs(url.query).get("subdirectory", [""])[0]
+        repository = url._replace(query="", fragment="").geturl()
+        return Locked(name, version, git=git_url(repository, url.fragment, folder))
+    index = source.get("registry", "")
+    if "://" not in index:
+        return Locked(name, version, is_elsewhere=True)
+    files = [*entry.get("wheels", ()), entry.get("sdist", {})]
+    hashes = _sha256s(file.get("hash", "") for file in files)
+    return Locked(name, version, hashes, "" if index == default_index else index)
+
+
+# Poetry.
+
+
+def read_poetry_lock(file: TomlFile, selection: Selection, pyproject: Pyproject | None) -> Contents:
+    entries = file.data.get("package", [])
+    python = poetry_python(file.table("metadata").get("python-versions", "*"))
+    if not all("groups" in entry for entry in entries):
+        return _read_old_poetry_lock(file, selection, pyproject, python)
+    groups = {canonicalize_name(group) for entry in entries for group in entry["groups"]}
+    selection.check(list(groups), list(map(canonicalize_name, file.table("extras"))))
+
+    def installed(target: Target) -> Iterator[Locked]:
+        for entry in entries:
+            markers = entry.get("markers", "")
+            for group in entry["groups"]:
+                marker = markers.get(group, "") if isinstance(markers, dict) else markers
+                is_chosen = canonicalize_name(group) in ("main", *selection.groups)
+                if is_chosen and target.meets(marker, extras=selection.extras):
+                    yield _poetry_package(entry, file)
+
+    return _pins(file, "poetry.lock", python, installed)
+
+
+def _read_old_poetry_lock(
+    file: TomlFile, selection: Selection, pyproject: Pyproject | None, python: str
+) -> Contents:
+    """Before Poetry 2, a lock has no groups or markers, so follow the dependencies."""
+    from poetry.core.constraints.version import parse_constraint
+    from poetry.core.factory import Factory
+
+    entries = sorted(file.data["package"], key=lambda each: Version(each["version"]), reverse=True)
+    by_name = defaultdict(list)
+    for entry in entries:
+        by_name[canonicalize_name(entry["name"])].append(entry)
+    if pyproject:
+        asked = pyproject.read(selection)
+        roots = [(r.name, r.specifier or "*", r.marker, r.extras) for r in asked.requirements]
+        roots += [(refusal.name, "*", "", ()) for refusal in asked.refusals]
+    else:
+        selection.check()
+        needed = {canonicalize_name(n) for each in entries for n in each.get("dependencies", ())}
+        main = [e for e in entries if e.get("category") != "dev" and not e.get("optional")]
+        names = {canonicalize_name(entry["name"]) for entry in main}
+        roots = [(name, "*", "", ()) for name in sorted(names - needed)]
+
+    def edges(
+        entry: Table, extras: Collection[str]
+    ) -> Iterator[tuple[str, str, str, tuple[str, ...]]]:
+        offered = entry.get("extras", {})
+        texts = [
+            text for name in offered if canonicalize_name(name) in extras for text in offered[name]
+        ]
+        optional = {canonicalize_name(re.split(r"[^\w.-]", text)[0]) for text in texts}
+        for name, declared in entry.get("dependencies", {}).items():
+            for choice in declared if isinstance(declared, list) else [declared]:
+                edge = Factory.create_dependency(name, choice)
+                if not edge.is_optional() or edge.name in optional:
+                    yield edge.name, str(edge.constraint), str(edge.marker), tuple(edge.extras)
+
+    def installed(target: Target) -> Iterator[Locked]:
+        pending = [(edge, ()) for edge in roots]
+        seen = set()
+        series = parse_constraint(f"{target.series}.*")
+        while pending:
+            (name, bound, marker, extras), parent_extras = pending.pop(0)
+            if (name, extras) in seen or not target.meets(marker, extras=parent_extras):
+                continue
+            seen.add((name, extras))
+            # A name is locked more than once where Pythons or systems need different releases.
+            fitting = [
+                entry
+                for entry in by_name[name]
+                if parse_constraint(entry.get("python-versions", "*")).allows_any(series)
+                and parse_constraint(bound).allows_any(parse_constraint(entry["version"]))
+            ]
+            for entry in (fitting or by_name[name])[:1]:
+                pending += [(edge, extras) for edge in edges(entry, extras)]
+                yield _poetry_package(entry, file)
+
+    return _pins(file, "poetry.lock", python, installed)
+
+
+def _poetry_package(entry: Table, file: TomlFile) -> Locked:
+    name, version, source = entry["name"], entry["version"], entry.get("source", {})
+    if source.get("type") == "git":
+        commit = source.get("resolved_reference") or source["reference"]
+        return Locked(
+            name, version, git=git_url(source["url"], commit, source.get("subdirectory", ""))
+        )
+    if source.get("type") in ("directory", "file", "url"):
+        return Locked(name, version, is_elsewhere=True)
+    files = entry.get("files") or file.table("metadata", "files").get(name, ())
+    return Locked(name, version, _sha256s(each["hash"] for each in files), source.get("url", ""))
+
+
+# The standard format.
+
+
+def read_pylock(file: TomlFile, selection: Selection, pyproject: Pyproject | None) -> Contents:
+    try:
+        lock = Pylock.from_dict(file.data)
+    except PylockValidationError as error:
+        cause = f"This is no valid pylock.toml: {error}."
+        raise file.entry("lock-version").error(cause, "Export it again.") from error
+    groups = [*(lock.default_groups or ()), *selection.groups]
+    selection.check(
+        [*(lock.dependency_groups or ()), *(lock.default_groups or ())], lock.extras or ()
+    )
+    named = pyproject.index_urls().values() if pyproject else ()
+    default = _default_index((package.index or "" for package in lock.packages), named)
+    chosen = {"extras": frozenset(selection.extras), "dependency_groups": frozenset(groups)}
+
+    def installed(target: Target) -> Iterator[Locked]:
+        variables = {**marker_variables(f"{target.series}.99", target.machine), **chosen}
+        for package in lock.packages:
+            if package.marker and not package.marker.evaluate(variables, context="lock_file"):
+                continue
+            files = [*(package.wheels or ()), *([package.sdist] if package.sdist else ())]
+            version = package.version
+            if package.vcs and package.vcs.type == "git" and package.vcs.url:
+                vcs = package.vcs
+                yield Locked(
+                    package.name, "", git=git_url(vcs.url, vcs.commit_id, vcs.subdirectory or "")
+                )
+            elif files and version:
+                hashes = tuple(each.hashes["sha256"] for each in files if "sha256" in each.hashes)
+                index = "" if package.index in (None, default) else str(package.index)
+                yield Locked(package.name, str(version), hashes, index)
+            elif not package.directory or package.directory.path not in (".", "./", ""):
+                yield Locked(package.name, "", is_elsewhere=True)
+
+    return _pins(file, "pylock.toml", str(lock.requires_python or ""), installed)

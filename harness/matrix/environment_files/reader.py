@@ -1,0 +1,184 @@
+"""Telling which kind an environment file is, and reading it with all that it includes."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from harness.errors import BadFile, Location
+from harness.matrix import values
+from harness.matrix.environment_files import conda, locks
+from harness.matrix.environment_files.contents import Contents, Selection, merge, warn
+from harness.matrix.environment_files.pip import LineReader, logical_lines
+from harness.matrix.environment_files.pyproject import Pyproject, TomlFile
+from harness.matrix.model import Project
+from harness.matrix.yaml import NESTING, Budget, Node, StopReading, read_each, read_source
+
+FILE_BYTES = 16 << 20
+REQUIREMENTS_LINES = 20_000  # Over all the files of a matrix.
+MERGED_REQUIREMENTS = 1_000_000
+LOCK_FILES = ("uv.lock", "poetry.lock", "pylock.toml")
+"""Those that hold beside a project. The first that exists counts."""
+_PROBLEMS_SHOWN = 3
+_TOML = re.compile(r"^(\[\[?[\w.-]+\]\]?$|lock-version = )", re.MULTILINE)
+_YAML = re.compile(r"^(dependencies|channels):", re.MULTILINE)
+# Files of other tools, by name, with the way to one that is read.
+_NOT_READ = {
+    r"Pipfile(\.lock)?": ("a Pipenv file", "Name the output of `pipenv requirements`."),
+    r"pdm\.lock": ("a PDM lock file", "Name the output of `pdm export`."),
+    r"pixi\.(toml|lock)": ("a pixi file", "Name the output of `pixi workspace export`."),
+    r".*conda-lock\.ya?ml": ("a conda-lock file", "Name the output of `conda-lock render`."),
+    r"setup\.(py|cfg)": ("a package's build script", "Name its folder under `project`."),
+    r"(.*\.)?Dockerfile(\..*)?": ("a Dockerfile", "Name the requirements file that it installs."),
+    r".*\.(py|ipynb)": ("a script", "Name it under a scenario's `script`."),
+}
+
+
+class EnvironmentFileReader:
+    """Parses each file once, however many environments name it."""
+
+    def __init__(self) -> None:
+        self._files: dict[tuple[object, ...], Contents] = {}
+        self._including: list[Path] = []
+        self._lines = Budget(REQUIREMENTS_LINES, "lines of requirements")
+        self._merged = Budget(MERGED_REQUIREMENTS, "requirements, with each -r and -c written out")
+        self._pip = LineReader("requirements file", self._include, self.read_project)
+
+    def read(self, selections: Sequence[Selection]) -> Contents:
+        """Return what the files under `requirements` ask for."""
+        if not selections:
+            return Contents()
+        return self._merge(read_each(self._read_once, selections), selections[0].node)
+
+    def read_project(self, selection: Selection) -> Contents:
+        """Return a project, with its lock. An application is only its dependencies."""
+        folder = values.existing(selection.node)
+        package = Contents(projects=(Project(values.absolute(folder), selection.extras),))
+        with _one_message(folder / "pyproject.toml", "pyproject.toml"):
+            pyproject = self._pyproject_in(folder, selection.node)
+            if pyproject is None:
+                replace(selection, extras=()).check()
+                declared = package
+            elif pyproject.is_application:
+                declared = pyproject.read(selection)
+            else:
+                declared = merge([package, pyproject.beyond_metadata(selection)])
+        parts = [declared, _python_version_file(folder)]
+        path = next((folder / name for name in LOCK_FILES if (folder / name).is_file()), None)
+        if path:
+            node = replace(selection.node.with_text(str(path)), folder=Path())
+            lock = self._read_once(replace(selection, node=node))
+            locked = {pin.name for pin in lock.requirements} | {r.name for r in lock.refusals}
+            # The lock has a commit where pyproject.toml may name a branch.
+            unlocked = tuple(r for r in declared.requirements if not (r.git and r.name in locked))
+            parts[0] = replace(declared, requirements=unlocked, overrides=())
+            parts.append(replace(lock, requirements=(), held=lock.requirements))
+            for wanted in unlocked:
+                if wanted.name not in locked and not wanted.marker:
+                    parts.append(warn(selection.node, f"{path.name} lacks {wanted.name}."))
+        return merge(parts)
+
+    def _include(self, node: Node) -> Contents:
+        return self._read_once(Selection(node))
+
+    def _read_once(self, selection: Selection) -> Contents:
+        node = selection.node
+        path = values.existing_file(node)
+        if path in self._including or len(self._including) > NESTING:
+            cause = f"{node} includes itself, or files nest more than {NESTING} deep."
+            raise node.error(cause, "Remove this line.")
+        key = (path, selection.groups, selection.extras)
+        if key not in self._files:
+            self._including.append(path)
+            try:
+                self._files[key] = self._parse(path, selection)
+            except BadFile:
+                self._files[key] = Contents()  # Reported once is enough.
+                raise
+            finally:
+                self._including.pop()
+        return self._files[key]
+
+    def _parse(self, path: Path, selection: Selection) -> Contents:
+        """Read a file by what it holds, since copies get names such as `uv.lock.old`."""
+        for pattern, (kind, remedy) in _NOT_READ.items():
+            if re.fullmatch(pattern, path.name):
+                raise selection.node.error(
+                    f"{selection.node} is {kind}, which is not read.", remedy
+                )
+        text = _text(path, selection.node)
+        if path.suffix == ".toml" or _TOML.search(text):
+            return self._parse_toml(TomlFile(text, path), selection)
+        selection.check()
+        if path.suffix in (".yml", ".yaml") or _YAML.search(text):
+            with _one_message(path, conda.ENVIRONMENT_FILE):
+                pip = replace(self._pip, kind=conda.ENVIRONMENT_FILE)
+                return conda.read_environment_file(text, path, pip.read)
+        if conda.is_conda_list(text):
+            with _one_message(path, conda.LIST):
+                return conda.read_list(text, path)
+        lines = []
+        for line in logical_lines(text, path):
+            self._lines.spend(1, line.where)
+            lines.append(line)
+        with _one_message(path, self._pip.kind):
+            return self._merge(read_each(self._pip.read, lines), selection.node)
+
+    def _parse_toml(self, file: TomlFile, selection: Selection) -> Contents:
+        if "lock-version" in file.data:
+            kind, read = "pylock.toml", locks.read_pylock
+        elif "metadata" in file.data:
+            kind, read = "poetry.lock", locks.read_poetry_lock
+        elif "version" in file.data:
+            kind, read = "uv.lock", locks.read_uv_lock
+        else:
+            with _one_message(file.path, "pyproject.toml"):
+                return Pyproject(file, self._pip).read(selection)
+        with _one_message(file.path, kind):
+            return read(file, selection, self._pyproject_in(file.path.parent, selection.node))
+
+    def _pyproject_in(self, folder: Path, node: Node) -> Pyproject | None:
+        path = folder / "pyproject.toml"
+        return Pyproject(TomlFile(_text(path, node), path), self._pip) if path.is_file() else None
+
+    def _merge(self, parts: Sequence[Contents], node: Node) -> Contents:
+        if len(parts) > 1:
+            count = sum(len(part.requirements) + len(part.constraints) for part in parts)
+            self._merged.spend(count, node.where)
+        return merge(parts)
+
+
+def _text(path: Path, node: Node) -> str:
+    try:
+        return read_source(path, FILE_BYTES)
+    except OSError as error:
+        raise values.unreadable(node, error) from error
+
+
+def _python_version_file(folder: Path) -> Contents:
+    """Read the `.python-version` that uv and pyenv follow, if it names a version."""
+    path = folder / ".python-version"
+    if not path.is_file():
+        return Contents()
+    series = re.match(r"\s*([23]\.\d+)", read_source(path, FILE_BYTES))
+    return Contents(preferred_pythons=(series[1],) if series else ())
+
+
+@contextmanager
+def _one_message(path: Path, kind: str) -> Iterator[None]:
+    """Report a file that is not what it seems once, and not line by line."""
+    try:
+        yield
+    except BadFile as error:
+        own = [p for p in error.problems if p.where.file == str(path) and p.where.line]
+        if len(own) <= _PROBLEMS_SHOWN:
+            raise
+        count = "Many" if isinstance(error, StopReading) else len(own) - 1
+        cause = f"This does not read as a {kind}: {own[0].cause} {count} more entries are wrong."
+        raise BadFile.at(own[0].where, cause, own[0].remedy) from None
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        # TOML has no schema, so a value of the wrong shape shows only when it is used.
+        cause = f"This is no valid {kind}: a value is missing or malformed ({error})."
+        remedy = "Check it with the tool that it belongs to."
+        raise BadFile.at(Location(str(path)), cause, remedy) from error
