@@ -67,18 +67,22 @@ class HostNetwork:
     def login_for(self, url: str) -> Login | None:
         return self.logins.get(urlsplit(url).hostname or "")
 
+    def netrc(self, indexes: Iterable[str]) -> str:
+        """Return a netrc file with the logins of the mirrors and of `indexes` alone."""
+        return "".join(
+            f"machine {urlsplit(url).hostname} "
+            f"login {_netrc_word(login.user)} password {_netrc_word(login.password)}\n"
+            for url in (*self.mirrors, *indexes)
+            if (login := self.login_for(url))
+        )
+
     def step_variables(self, indexes: Iterable[str]) -> dict[str, str]:
         """The proxies, and the logins of the mirrors and of `indexes` alone, for `with-host`.
 
         Docker keeps only its predefined proxy arguments out of an image's history and cache
         key, so the logins travel in the one that nothing else uses.
         """
-        logins = "".join(
-            f"machine {urlsplit(url).hostname} "
-            f"login {_netrc_word(login.user)} password {_netrc_word(login.password)}\n"
-            for url in (*self.mirrors, *indexes)
-            if (login := self.login_for(url))
-        )
+        logins = self.netrc(indexes)
         return {**self.proxies, "FTP_PROXY": f"netrc:{base64.b64encode(logins.encode()).decode()}"}
 
     def docker_network(self, indexes: Iterable[str] = ()) -> str:

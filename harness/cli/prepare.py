@@ -63,6 +63,8 @@ def plan(
         say_json(asdict(planned))
     else:
         say("\n".join(_plan_lines(planned)))
+    for warning in dict.fromkeys(w for each in matrix.environments.values() for w in each.warnings):
+        complain(f"warning: {warning}")
     for placeholder in planned.gaps:
         complain(f"warning: {placeholder} Its cells end as `error` until that is filled in.")
 
@@ -74,6 +76,8 @@ def lock(
     check: Annotated[
         bool, Option("--check", help="Only exit 1 if images/ is out of date. Needs no engine.")
     ] = False,
+    runtime: options.RuntimeChoice = "docker",
+    no_sandbox: options.NoSandbox = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Write each environment's lock and Dockerfile to images/."""
@@ -87,11 +91,12 @@ def lock(
     matrix = load_matrix(matrix_file)
     chosen = select_environments(matrix, environments)
     if not check:
+        settings = Options(upgrade=upgrade, runtime=runtime, no_sandbox=no_sandbox)
         with (
             progress() as listener,
-            Pipeline.of(matrix, Options(upgrade=upgrade), listener) as pipeline,
+            Pipeline.of(matrix, settings, listener) as pipeline,
         ):
-            prepared = lock_all(pipeline, chosen)
+            prepared = lock_all(pipeline, chosen, list(matrix.scenarios.values()))
         raise Exit(_print_prepared(prepared, as_json))
     stale = outdated(matrix, chosen)
     for name, reason in stale.items():
@@ -107,6 +112,8 @@ def build(
     matrix_file: options.MatrixFile = options.DEFAULT_MATRIX,
     environments: options.EnvironmentGlobs = None,
     jobs: options.Jobs = None,
+    runtime: options.RuntimeChoice = "docker",
+    no_sandbox: options.NoSandbox = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Lock and build the images, CUDA ones included, and run nothing."""
@@ -117,7 +124,8 @@ def build(
 
     matrix = load_matrix(matrix_file)
     chosen = select_environments(matrix, environments)
-    with progress() as listener, Pipeline.of(matrix, Options(jobs=jobs), listener) as pipeline:
+    settings = Options(jobs=jobs, runtime=runtime, no_sandbox=no_sandbox)
+    with progress() as listener, Pipeline.of(matrix, settings, listener) as pipeline:
         prepared = build_all(pipeline, chosen)
     raise Exit(_print_prepared(prepared, as_json))
 

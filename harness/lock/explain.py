@@ -1,7 +1,10 @@
 """Why an environment cannot be locked, said in terms of the line that asked for it."""
 
 import re
+from collections.abc import Iterable
 from datetime import date
+
+from packaging.utils import canonicalize_name
 
 from harness import frameworks
 from harness.errors import Location, LockError
@@ -13,6 +16,12 @@ from harness.text import nearest
 
 # uv's reasoning up to its hints, which name flags that the harness lacks, or else pip's error.
 _REASONING = re.compile(r"Because .*?(?=\n\s*hint:|\Z)|ERROR: (?!Command).*", re.DOTALL)
+# The packages of which uv finds too few releases, or no wheel.
+_LACKING = re.compile(
+    r"(?:only(?: the following versions of)?|no versions? of"
+    r"|Because(?= \S+ (?:has no|was not found)))"
+    r" ([\w.-]*\w)"
+)
 _MAX_REASONING = 500
 _TAIL = 400
 
@@ -29,7 +38,7 @@ def explain(
     output = str(failure)
     suspects = {r.name: r for r in environment.requirements if r.exact}
     suspects = {name: r for name, r in suspects.items() if name in failure.mentioned}
-    suspects |= {r.name: r for r in (*environment.packages, *environment.overrides)}
+    suspects |= {r.name: r for r in (*environment.packages, *environment.overrides) if not r.git}
     try:
         for requirement in suspects.values():
             release = release_for(requirement, environment, day, index)
@@ -46,7 +55,11 @@ def explain(
     if isinstance(failure, UnbuildableSource):
         return _unbuildable_error(output, environment, python, index)
     cause = f"No packages satisfy {environment.name} on Python {python} as of {day}"
-    remedy = "Change a version or `as_of`, or force a version with `overrides`."
+    lacking = set(map(canonicalize_name, _LACKING.findall(output))) or failure.mentioned & {
+        wanted.name for wanted in environment.requirements
+    }
+    remedy = _leave_extra_index(sorted(lacking), environment, index)
+    remedy = remedy or "Change a version or `as_of`, or force a version with `overrides`."
     return lock_error(environment.where, f"{cause}: {reasoning(output)}", remedy, output)
 
 
@@ -59,13 +72,15 @@ def release_for(
     if not history:
         guess = nearest(name, {*frameworks.catalogue(), "pytest"} - {name})
         remedy = f"Did you mean {guess}?" if guess else "Check the name, or `indexes`."
+        remedy = _leave_extra_index([name], environment, index) or remedy
         raise lock_error(where, f"The index has no package {name}.", remedy)
     matching = history.matching("" if requirement.specifier == LATEST else requirement.specifier)
     if not matching:
         first_bound = requirement.specifier.split(",")[0].lstrip("=<>~!").removesuffix(".*")
         choices = ", ".join(map(str, history.nearest(first_bound)))
         cause = f"{name} has no release {requirement.specifier.removeprefix('==')}."
-        raise lock_error(where, cause, f"The nearest are {choices}.")
+        remedy = f"The nearest are {choices}. {_leave_extra_index([name], environment, index)}"
+        raise lock_error(where, cause, remedy.strip())
     offered = matching.offered_on(day)
     if isinstance(environment.as_of, date):  # a release with no date may be later than `as_of`
         offered = offered.dated() or offered
@@ -76,6 +91,33 @@ def release_for(
         return matching[-1]
     cause = f"As of {day}, {requirement} was not out yet: it came on {matching.first_date}."
     raise lock_error(where, cause, "Move `as_of` to that date, or name an exact version.")
+
+
+def _leave_extra_index(names: Iterable[str], environment: Environment, index: PackageIndex) -> str:
+    """Return the remedy for names that an extra index holds back, or nothing if none is."""
+    explicit = {name for each in environment.indexes for name in each.packages}
+    homes = {name: index.home(name, environment) for name in names if name not in explicit}
+    held = {name: home.url for name, home in homes.items() if home}
+    if not held:
+        return ""
+    # It may have old copies of many, as PyTorch's has. Name all that it cannot satisfy at once.
+    for wanted in environment.requirements:
+        home = (
+            None if wanted.git or wanted.name in explicit else index.home(wanted.name, environment)
+        )
+        is_public = "+" not in wanted.specifier
+        if (
+            home
+            and is_public
+            and not index.releases(wanted.name, environment).matching(wanted.specifier)
+        ):
+            held[wanted.name] = home.url
+    packages = ", ".join(held)
+    return (
+        f"Only {' and '.join(dict.fromkeys(held.values()))} may serve {packages}, so that no "
+        "public package stands in for a private one. If the public one is meant, add "
+        f"`indexes: {{public: {{url: default, packages: [{packages}]}}}}`."
+    )
 
 
 def reasoning(output: str) -> str:

@@ -4,29 +4,35 @@
 releases with no further request. Locking, `bisect` and `new` all ask through it.
 """
 
+import hashlib
 import re
 import tempfile
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from functools import cached_property
+from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import requests
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import canonicalize_version
+from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import InvalidVersion, Version
 from pypi_simple import (
+    ACCEPT_JSON_PREFERRED,
     PYPI_SIMPLE_ENDPOINT,
     DistributionPackage,
-    NoSuchProjectError,
-    PyPISimple,
+    ProjectPage,
+    RepositoryPage,
     UnsupportedContentTypeError,
 )
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from harness.errors import index_error
-from harness.matrix.model import Environment
+from harness.matrix.model import Environment, Index
 from harness.network import HostNetwork
 from harness.text import without_logins
 
@@ -69,6 +75,15 @@ class Release:
         except InvalidSpecifier:  # installers ignore a malformed one
             return True
         return any(bound.contains(python, prereleases=True) for bound in bounds)
+
+    def as_it_was_on(self, day: date) -> "Release":
+        """Return it without the files that were added after that day, if any file is left."""
+        files = [
+            file
+            for file in self.files
+            if not file.upload_time or file.upload_time.astimezone(UTC).date() <= day
+        ]
+        return Release(self.version, tuple(files)) if files else self
 
     def is_later_than(self, day: date) -> bool:
         """Return whether it is known to have come out after that day."""
@@ -165,17 +180,49 @@ class PackageIndex:
     def __init__(self, network: HostNetwork | None = None) -> None:
         self._network = network or HostNetwork.detect()
         self._histories: dict[tuple[str, str], ReleaseHistory] = {}
+        self._flat_pages: dict[str, list[DistributionPackage]] = {}
+        self._public: set[str] = set()
+        self._hashes: dict[str, str] = {}
 
     def releases(self, name: str, environment: Environment | None = None) -> ReleaseHistory:
         """Return a package's history, from the index that `environment` takes it from.
 
         It is empty if the index has no such package. If the index fails, this raises `HostError`.
         """
-        indexes = environment.indexes if environment else ()
-        url = next((index.url for index in indexes if name in index.packages), self.default_url)
-        if (url, name) not in self._histories:
-            self._histories[url, name] = self._fetch(url, name)
-        return self._histories[url, name]
+        home = self.home(name, environment) if environment else None
+        return self._history(home or Index("", self.default_url, ()), name, environment)
+
+    def home(self, name: str, environment: Environment) -> Index | None:
+        """Return the only index that may serve a package, or None for the default one.
+
+        A name that an extra index lists is never sought elsewhere, so that no public package can
+        stand in for a private one.
+        """
+        for index in environment.indexes:
+            if name in index.packages:
+                return index if index.url else None
+        for index in environment.indexes:
+            if index.also == "listed" and self._history(index, name, environment):
+                return index
+        return next((index for index in reversed(environment.indexes) if index.also == "all"), None)
+
+    def sha256(self, url: str) -> str:
+        """Download a file whose index gives no hash, and return its SHA-256."""
+        if url not in self._hashes:
+            digest = hashlib.sha256()
+            with self._reporting(), self._get(url, stream=True) as reply:
+                reply.raise_for_status()
+                for chunk in reply.iter_content(1 << 20):
+                    digest.update(chunk)
+            self._hashes[url] = digest.hexdigest()
+        return self._hashes[url]
+
+    def size(self, url: str) -> int:
+        """Return the size of a file whose index gives none, or 0 if its server will not say."""
+        with suppress(requests.RequestException, ValueError):
+            reply = self.session.head(url, allow_redirects=True, timeout=_TIMEOUT_SECONDS)
+            return int(reply.headers.get("Content-Length", 0)) if reply.ok else 0
+        return 0
 
     @property
     def default_url(self) -> str:
@@ -201,18 +248,82 @@ class PackageIndex:
             requests.auth.HTTPBasicAuth(login.user, login.password)(request)
         return request
 
-    def _fetch(self, url: str, name: str) -> ReleaseHistory:
-        client = PyPISimple(url, session=self.session)
+    def _history(self, index: Index, name: str, environment: Environment | None) -> ReleaseHistory:
+        if (index.url, name) not in self._histories:
+            with self._reporting():
+                if index.flat:
+                    listed = self._flat_page(index.url)
+                    files = [f for f in listed if canonicalize_name(f.project or "") == name]
+                else:
+                    files = self._project_page(index, name, environment)
+            self._histories[index.url, name] = _history_of(files)
+        return self._histories[index.url, name]
+
+    def _project_page(
+        self, index: Index, name: str, environment: Environment | None
+    ) -> list[DistributionPackage]:
+        reply = self._get(_page_url(index, name), headers={"Accept": ACCEPT_JSON_PREFERRED})
+        if reply.status_code == 404:
+            return []
+        if reply.status_code == 403 and environment and self._is_public(index, environment):
+            return []  # as PyTorch's index answers for what it lacks
+        reply.raise_for_status()
+        if "html" in reply.headers.get("Content-Type", "html"):
+            return _linked_files(reply, name)
+        return ProjectPage.from_response(reply, name).packages
+
+    def _flat_page(self, url: str) -> list[DistributionPackage]:
+        if url not in self._flat_pages:
+            reply = self._get(url)
+            reply.raise_for_status()
+            self._flat_pages[url] = _linked_files(reply, None)
+        return self._flat_pages[url]
+
+    def _is_public(self, index: Index, environment: Environment) -> bool:
+        """Return whether an index answers with no login, so that a 403 is not about one."""
+        if index.url == self.default_url or self._network.login_for(index.url):
+            return False
+        if index.url not in self._public:
+            asked = (*environment.packages, *environment.requirements)
+            pages = (_page_url(index, wanted.name) for wanted in asked)
+            if any(self._get(url).ok for url in (index.url.rstrip("/") + "/", *pages)):
+                self._public.add(index.url)
+        return index.url in self._public
+
+    def _get(self, url: str, **options: Any) -> requests.Response:
+        return self.session.get(url, timeout=_TIMEOUT_SECONDS, **options)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
         try:
-            page = client.get_project_page(name, timeout=_TIMEOUT_SECONDS)
-        except NoSuchProjectError:
-            return ReleaseHistory()
+            yield
         except (requests.RequestException, UnsupportedContentTypeError, ValueError) as error:
             raise index_error(without_logins(str(error), self._network.secrets)) from error
-        files = defaultdict(list)
-        for file in page.packages:
-            try:
-                files[Version(file.version or "")].append(file)
-            except InvalidVersion:  # older than PEP 440, such as pytz 2013d
-                continue
-        return ReleaseHistory(Release(version, tuple(files[version])) for version in sorted(files))
+
+
+def _page_url(index: Index, name: str) -> str:
+    return f"{index.url.rstrip('/')}/{canonicalize_name(name)}/"
+
+
+def _linked_files(reply: requests.Response, name: str | None) -> list[DistributionPackage]:
+    """Return the files of an HTML page, with the upload times that pypi-simple leaves out."""
+    files = []
+    for link in RepositoryPage.from_html(reply.content, reply.url).links:
+        # On a flat page, a link's text may be a whole path.
+        filename = unquote(urlsplit(link.url).path).rpartition("/")[2]
+        file = DistributionPackage.from_link(replace(link, text=filename), name)
+        with suppress(ValueError):
+            uploaded = datetime.fromisoformat(str(link.attrs.get("data-upload-time")))
+            file.upload_time = uploaded if uploaded.tzinfo else uploaded.replace(tzinfo=UTC)
+        files.append(file)
+    return files
+
+
+def _history_of(listed: Iterable[DistributionPackage]) -> ReleaseHistory:
+    files = defaultdict(list)
+    for file in listed:
+        try:
+            files[Version(file.version or "")].append(file)
+        except InvalidVersion:  # older than PEP 440, such as pytz 2013d
+            continue
+    return ReleaseHistory(Release(version, tuple(files[version])) for version in sorted(files))

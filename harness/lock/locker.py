@@ -17,6 +17,7 @@ from harness.lock.python import newest_python
 from harness.lock.resolver import Resolver
 from harness.lock.sandbox import PackagingTools, Sandbox
 from harness.matrix.model import Environment
+from harness.matrix.yaml import listed
 from harness.network import HostNetwork
 
 OpenSandbox = Callable[[Environment, str, Sequence[CondaPackage]], AbstractContextManager[Sandbox]]
@@ -110,10 +111,16 @@ class Locker:
         """Return the newest Python that suits the packages that are named or pinned."""
         chosen = {r.name: r for r in environment.requirements if r.exact and not r.marker}
         chosen |= {r.name: r for r in (*environment.packages, *environment.overrides)}
-        releases = [release_for(r, environment, day, self.index) for r in chosen.values()]
-        python = newest_python(releases, day, environment.platform)
+        releases = []
+        for wanted in chosen.values():
+            if not wanted.git and wanted.name not in environment.omit:
+                release = release_for(wanted, environment, day, self.index)
+                # A resolver judges each file by its own date, unless the version is exact.
+                releases.append(release if wanted.exact else release.as_it_was_on(day))
+        python = newest_python(releases, day, environment.platform, environment.requires_python)
         if python is None:
-            cause = f"No one Python has wheels for all of {', '.join(chosen)}."
+            pythons = f"Python {environment.requires_python}".strip()
+            cause = f"No one {pythons} has wheels for all of {listed(chosen)}."
             raise lock_error(environment.where, cause, "Change their versions, or set `python`.")
         return python
 

@@ -100,6 +100,10 @@ def request_digest(environment: Environment) -> str:
         "cudnn": environment.cudnn,
         "conda": sorted(environment.conda),
         "indexes": {index.name: [index.url, *index.packages] for index in environment.indexes},
+        "extra_indexes": [
+            (i.name, i.also, i.flat) for i in environment.indexes if i.also or i.flat
+        ],
+        "requires_python": environment.requires_python,
         "platform": environment.platform,
     }
     return digest({key: value for key, value in request.items() if value})
@@ -134,10 +138,13 @@ def contradictions(lock: Lock, environment: Environment) -> Iterator[str]:
         yield f"the lock is as of {lock.as_of}, not {environment.as_of}"
     if lock.cuda and not environment.cuda:
         yield "the lock has CUDA, which is not asked for"
-    homes = {name: index.name for index in environment.indexes for name in index.packages}
+    homes = {n: i.name if i.url else None for i in environment.indexes for n in i.packages}
+    extra = {index.name for index in environment.indexes if index.also}
     for package in (*lock.packages, *lock.build_tools):
+        if package.commit or (package.name not in homes and package.index in extra):
+            continue
         if package.index != homes.get(package.name):
-            home = homes.get(package.name, "the default index")
+            home = homes.get(package.name) or "the default index"
             yield f"the lock does not take {package.name} from {home}"
     yield from _package_contradictions(lock, applicable(environment, lock.python))
 
@@ -189,7 +196,9 @@ def _package_contradictions(lock: Lock, environment: Environment) -> Iterator[st
     left_out = set(environment.omit)
     if lock.project:
         left_out.add(lock.project.name)
-    needed = {r.name for r in (*named, *inherited)}
+    # A git source that was given with no name may call itself something else.
+    from_git = {package.repository: package.name for package in lock.packages if package.commit}
+    needed = {from_git.get(r.git and r.git.key, r.name) for r in (*named, *inherited)}
     for package in lock.packages:
         needed.update(package.requires)
     for name in sorted(needed - versions.keys() - left_out):
@@ -203,7 +212,7 @@ def _package_contradictions(lock: Lock, environment: Environment) -> Iterator[st
         if bound in named or gave_way(bound, version) not in lock.warnings:
             yield f"the lock has {bound.name} {version}, but {bound} is asked for"
     # pip reports no dependency graph, and older locks do not say what their project needs.
-    has_graph = any(package.requires for package in lock.packages)
+    has_graph = any(package.requires and not package.commit for package in lock.packages)
     knows_the_project = lock.project or not environment.project
     if has_graph and knows_the_project:
         for name in sorted(versions.keys() - needed):

@@ -17,7 +17,6 @@ from harness.lock.request import (
     ResolvedPackages,
     ResolveRequest,
     Unsatisfiable,
-    index_urls,
     missing_dates,
 )
 from harness.lock.sandbox import PackagingTools
@@ -84,17 +83,18 @@ def _run_pip(
         "exempt_from_date": sorted(request.exempt_from_date),
         "only_binary": ONLY_WHEELS,
         "default_index": default_index,
-        "indexes": index_urls(request.indexes),
         "python": tools.paths.python,
         "scratch": tools.paths.scratch,
     }
     settings_file = tools.put("request.json", json.dumps(settings))
-    done = tools.run_script(tools.paths.tool_python, "resolve_with_pip.py", settings_file)
+    done = tools.run_routed(
+        request.indexes, tools.paths.tool_python, tools.script("resolve_with_pip.py"), settings_file
+    )
     output = done.stderr.decode()
     if done.exit_code:
         raise host_error(output) or Unsatisfiable(output)
     packages = tuple(
-        Distribution(**file, index=request.index_name(file["name"]))
+        Distribution(**file)
         for file in sorted(json.loads(done.stdout), key=lambda file: file["name"])
         if file["name"] not in request.omit
     )

@@ -4,7 +4,7 @@ import json
 import re
 import tomllib
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,8 @@ from harness.errors import BadFile, Location, LockError
 from harness.lock.model import LockedProject
 from harness.lock.python import machine
 from harness.matrix.model import DEFAULT_PLATFORM, Project, Requirement
-from harness.matrix.requirements import holds
+from harness.matrix.requirements import holds, requirement
+from harness.matrix.yaml import YamlScalar
 from harness.stored import digest
 from harness.tree import files_under
 
@@ -70,13 +71,15 @@ def static_metadata(source: Mapping[str, Path]) -> str | None:
     if not table or {"dependencies", "optional-dependencies"} & set(table.get("dynamic", ())):
         return None
     lines = [f"Name: {table.get('name')}"]
+    if "version" in table:
+        lines.append(f"Version: {table['version']}")
     lines += [f"Requires-Dist: {text}" for text in table.get("dependencies", ())]
     for extra, texts in table.get("optional-dependencies", {}).items():
         lines.append(f"Provides-Extra: {extra}")
         for text in texts:
-            requirement, _, marker = text.partition(";")
+            wanted, _, marker = text.partition(";")
             condition = f"({marker}) and " if marker else ""
-            lines.append(f'Requires-Dist: {requirement} ; {condition}extra == "{extra}"')
+            lines.append(f'Requires-Dist: {wanted} ; {condition}extra == "{extra}"')
     return "\n".join(lines)
 
 
@@ -85,33 +88,33 @@ def dependencies(
 ) -> tuple[Requirement, ...]:
     """Return what the project and its chosen extras require on that Python."""
     where = Location(str(project.path))
-    offered = set(map(canonicalize_name, _field(metadata, "Provides-Extra")))
+    offered = set(map(canonicalize_name, metadata_field(metadata, "Provides-Extra")))
     unknown = set(map(canonicalize_name, project.extras)) - offered
     if unknown:
         remedy = f"Its extras are: {', '.join(sorted(offered)) or 'none'}."
         raise LockError(f"{where}: the project has no extra {min(unknown)}.", remedy)
-    own_names = set(map(canonicalize_name, _field(metadata, "Name")))
-    declared = [parse_requirement(text, where) for text in _field(metadata, "Requires-Dist")]
+    own_names = set(map(canonicalize_name, metadata_field(metadata, "Name")))
+    declared = [
+        parse_requirement(text, where) for text in metadata_field(metadata, "Requires-Dist")
+    ]
     extras = {"", *project.extras}
     # An extra may require the project itself with other extras, as in all = ["my-tool[test]"].
     while True:
         active = [r for r in declared if applies(r, python, platform, extras)]
         more = {extra for r in active if r.name in own_names for extra in r.extras} - extras
         if not more:
-            return tuple(
-                Requirement(r.name, r.specifier, r.extras, where=where)
-                for r in active
-                if r.name not in own_names
-            )
+            return tuple(replace(r, marker="") for r in active if r.name not in own_names)
         extras |= more
 
 
 def parse_requirement(text: str, where: Location | None = None) -> Requirement:
-    """Parse a PEP 508 requirement, refusing one that names a URL."""
+    """Parse a PEP 508 requirement, refusing any URL but that of a git repository."""
     try:
         parsed = Pep508(text)
     except InvalidRequirement as error:
         raise LockError(f"{where}: {text!r} is not a requirement.", str(error)) from error
+    if parsed.url and parsed.url.startswith("git+"):
+        return requirement(YamlScalar(where or Location(parsed.name), Path(), str(parsed)))
     if parsed.url:
         cause = f"{where}: {parsed.name} comes from a URL, which a lock cannot hold."
         raise LockError(cause, "Publish it on an index, and name that under `indexes`.")
@@ -119,23 +122,21 @@ def parse_requirement(text: str, where: Location | None = None) -> Requirement:
     return Requirement(name, str(parsed.specifier), extras, str(parsed.marker or ""), where)
 
 
-def applies(
-    requirement: Requirement, python: str, platform: str, extras: Iterable[str] = ("",)
-) -> bool:
+def applies(wanted: Requirement, python: str, platform: str, extras: Iterable[str] = ("",)) -> bool:
     """Return whether its marker holds in the environment, whatever the host's system is."""
-    return any(holds(requirement.marker, python, machine(platform), extra) for extra in extras)
+    return any(holds(wanted.marker, python, machine(platform), extra) for extra in extras)
 
 
 def locked_project(
     metadata: str, source: Mapping[str, Path], declared: Iterable[Requirement]
 ) -> LockedProject:
     """Record the project, with the files that its backend read and that may hold requirements."""
-    texts = _field(metadata, "Requires-Dist")
+    texts = metadata_field(metadata, "Requires-Dist")
     names = {canonicalize_name(name) for text in texts for name in re.findall(r"^[\w.-]+", text)}
-    read = map(json.loads, _field(metadata, "Harness-Read"))
+    read = map(json.loads, metadata_field(metadata, "Harness-Read"))
     return LockedProject(
-        name=canonicalize_name(_field(metadata, "Name")[-1]),
-        requires=tuple(sorted(map(str, declared))),
+        name=canonicalize_name(metadata_field(metadata, "Name")[-1]),
+        requires=tuple(sorted(str(replace(wanted, git=None)) for wanted in declared)),
         files={
             name: text_digest(source[name])
             for name in read
@@ -176,7 +177,7 @@ def _may_hold_requirements(name: str, path: Path, dependencies: Set[str]) -> boo
     return not dependencies.isdisjoint(map(canonicalize_name, quoted))
 
 
-def _field(metadata: str, name: str) -> list[str]:
+def metadata_field(metadata: str, name: str) -> list[str]:
     return re.findall(rf"^{name}: (.*?)\s*$", metadata, re.MULTILINE)
 
 

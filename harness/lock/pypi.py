@@ -64,7 +64,10 @@ class Resolution:
             project, declared = self._resolver.read_project(self._environment.project)
             inherited += declared
             self._drop_releases_of(project)
-        request = self._first_request(inherited, project, prefer)
+        from_git, their_needs = self._read_git_sources(inherited)
+        inherited += their_needs
+        built = [each.name for each in from_git] + ([project.name] if project else [])
+        request = self._first_request(inherited, built, prefer)
         try:
             self._solve_allowing_undated_files(request)
         except Unsatisfiable as failure:
@@ -76,15 +79,17 @@ class Resolution:
 
         packages = tuple(self._mark_local_builds(each) for each in self._resolved.packages)
         undated = tuple(each.name for each in packages if self._escaped_the_date(each))
-        warnings = [*self._warnings, *self._resolved.warnings]
+        warnings = [*self._environment.warnings, *self._warnings, *self._resolved.warnings]
+        warnings += _other_files(inherited, packages)
+        packages = tuple(sorted((*packages, *from_git), key=lambda each: each.name))
+        resolved = replace(self._resolved, packages=packages)
         if undated:
             names = ", ".join(undated)
             warnings.append(f"The index gives no dates for {names}, so `as_of` does not bind it.")
         for bound in (*inherited, *self._environment.constraints):
-            version = self._resolved.versions.get(bound.name)
+            version = resolved.versions.get(bound.name)
             if version and not allows(bound, version):
                 warnings.append(gave_way(bound, version))
-        resolved = replace(self._resolved, packages=packages)
         return ResolvedEnvironment(resolved, tuple(warnings), undated, project)
 
     # The first request.
@@ -105,18 +110,49 @@ class Resolution:
             overrides=tuple(r for r in environment.overrides if r.name != name),
         )
 
+    def _read_git_sources(
+        self, inherited: Sequence[Requirement]
+    ) -> tuple[list[Distribution], tuple[Requirement, ...]]:
+        """Return the packages that are built from git, and what they require."""
+        environment = self._environment
+        named = named_in(environment)
+        for wanted in inherited:
+            if wanted.git and wanted.name in named and wanted not in self._named():
+                self._warnings.append(f"The git source of {wanted.name} gave way to `packages`.")
+        unnamed = (r for r in environment.requirements if r.name not in named)
+        sources = {
+            r.name: r.git
+            for r in (*unnamed, *self._named())
+            if r.name not in environment.omit and r.git
+        }
+        packages, needs = [], []
+        for name, source in sources.items():
+            asked = (r for r in (*inherited, *self._named()) if r.name == name)
+            extras = tuple(sorted({extra for wanted in asked for extra in wanted.extras}))
+            package, declared = self._resolver.read_git(source, extras)
+            packages.append(package)
+            needs += declared
+        known = {*sources, *named, *environment.omit, *(package.name for package in packages)}
+        for wanted in (*inherited, *needs):
+            if wanted.git and wanted.name not in known:
+                # A lock holds no address, so only the environment can say where to fetch it.
+                cause = f"A package that is built from source needs {wanted.name} from git."
+                raise lock_error(environment.where, cause, f"Add `{wanted}` under `packages`.")
+        return packages, tuple(needs)
+
     def _first_request(
-        self, inherited: Sequence[Requirement], project: LockedProject | None, prefer: Lock | None
+        self, inherited: Sequence[Requirement], built: Sequence[str], prefer: Lock | None
     ) -> ResolveRequest:
         """Return the request in which `overrides` win over `packages`, and those over the rest."""
         environment, named = self._environment, named_in(self._environment)
-        own_name = (project.name,) if project else ()
-        overrides = tuple(map(self._pin_if_needed, environment.overrides))
-        requirements = [self._pin_if_needed(r) for r in environment.packages]
+        overrides = tuple(self._pin_if_needed(r) for r in environment.overrides if not r.git)
+        requirements = [self._pin_if_needed(r) for r in environment.packages if not r.git]
         for requirement in inherited:
+            if requirement.name in built:
+                continue
             if requirement.name in named:
-                requirements.append(replace(requirement, specifier=""))
-            elif requirement.name not in own_name:
+                requirements.append(replace(requirement, specifier="", git=None))
+            elif not requirement.git:
                 requirements.append(requirement)
         # An override is installed even if nothing else requires it.
         requirements += [Requirement(override.name) for override in overrides]
@@ -130,7 +166,7 @@ class Resolution:
             pinned=frozenset(r.name for r in (*overrides, *binding) if r.exact),
             constraints=constraints,
             overrides=overrides,
-            omit=(*environment.omit, *own_name),
+            omit=(*environment.omit, *built),
             preferences=prefer.versions if prefer else {},
         )
 
@@ -302,6 +338,21 @@ class Resolution:
 
     def _without_any_date(self, names: Iterable[str]) -> frozenset[str]:
         return frozenset(name for name in names if self._history(name).has_no_dates)
+
+
+def _other_files(pins: Iterable[Requirement], packages: Iterable[Distribution]) -> list[str]:
+    """Return a warning for each release whose files are none of those that the user locked."""
+    locked = {package.name: package for package in packages}
+    warnings = []
+    for pin in pins:
+        package = locked.get(pin.name)
+        is_that_release = package and pin.hashes and allows(pin, package.version)
+        if package and is_that_release and set(pin.hashes).isdisjoint(package.hashes):
+            warnings.append(
+                f"{pin.name} {package.version} has none of the hashes that your file gives. "
+                "If it is a private package, name its index under `indexes`."
+            )
+    return warnings
 
 
 def _without_bounds(

@@ -8,6 +8,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pypi_simple import DistributionPackage
 
 from harness.lock.index import Release
+from harness.matrix.environment_files.contents import series_allowed_by
 
 Minor = tuple[int, int]
 """A series of Python, such as (3, 11)."""
@@ -20,10 +21,14 @@ _HALF_A_YEAR_AFTER_OCTOBER = 5
 _ESTABLISHED_ON = {(2, 7): date.min, (3, 6): date(2017, 7, 1), (3, 7): date(2019, 1, 1)}
 
 
-def newest_python(releases: Sequence[Release], day: date, platform: str) -> str | None:
+def newest_python(
+    releases: Sequence[Release], day: date, platform: str, requires_python: str = ""
+) -> str | None:
     """Return the newest Python that all of `releases` support, or None if they share none."""
+    allowed = series_allowed_by(requires_python)
 
     def supported(pythons: set[Minor]) -> list[Minor]:
+        pythons = {python for python in pythons if f"{python[0]}.{python[1]}" in allowed}
         return sorted(p for p in pythons if all(_supports(release, p) for release in releases))
 
     built_for = [wheel_pythons(release, platform) for release in releases]

@@ -1,7 +1,7 @@
 """What goes into a PyPI resolver and what comes out, the same for uv and for pip."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 
@@ -41,10 +41,6 @@ class ResolveRequest:
         """The packages to which the resolver must not apply `as_of`."""
         return self.pinned | self.allow_undated
 
-    def index_name(self, package: str) -> str | None:
-        """Return the name of the index that serves a package, or None for the default index."""
-        return next((index.name for index in self.indexes if package in index.packages), None)
-
     def with_constraint(self, name: str, specifier: str) -> "ResolveRequest":
         return replace(self, constraints=(*self.constraints, Requirement(name, specifier)))
 
@@ -56,6 +52,8 @@ class ResolvedPackages:
     packages: tuple[Distribution, ...]
     source_urls: Mapping[str, str] = field(default_factory=dict)
     """The source archive of each package that has no wheel. URLs stay out of the lock."""
+    files: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For each package, the URL of each file and its SHA-256, empty if the index gives none."""
     missing_dates: frozenset[str] = frozenset()
     """The packages that had files skipped for having no upload date."""
     warnings: tuple[str, ...] = ()
@@ -81,11 +79,6 @@ class Unsatisfiable(Exception):
 
 class UnbuildableSource(Unsatisfiable):
     """A source release had to be built to learn its dependencies, and that failed."""
-
-
-def index_urls(indexes: Iterable[Index]) -> dict[str, str]:
-    """Return the URL of the index that serves each package named under `indexes`."""
-    return {package: index.url for index in indexes for package in index.packages}
 
 
 def missing_dates(output: str) -> frozenset[str]:

@@ -4,12 +4,16 @@ import io
 import tarfile
 import tomllib
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import requests
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from harness.errors import LockError, host_error, index_error
+from harness.lock.git import checkout, find_commit
 from harness.lock.index import PackageIndex
 from harness.lock.model import Distribution, LockedProject, needs_pip
 from harness.lock.pip import resolve_with_pip
@@ -18,6 +22,7 @@ from harness.lock.project import (
     build_system_of,
     dependencies,
     locked_project,
+    metadata_field,
     parse_requirement,
     project_files,
     read_build_system,
@@ -26,7 +31,7 @@ from harness.lock.project import (
 from harness.lock.request import ResolvedPackages, ResolveRequest, UnbuildableSource, Unsatisfiable
 from harness.lock.sandbox import PackagingTools
 from harness.lock.uv import resolve_with_uv
-from harness.matrix.model import Environment, Project, Requirement
+from harness.matrix.model import Environment, GitSource, Project, Requirement
 from harness.text import without_logins
 
 # Later releases drop commands and modules that old setup.py files import.
@@ -45,18 +50,22 @@ class Resolver:
         self._tools = tools
         self._index = index
         self._environment = environment
+        self._source_trees: list[BuildSystem] = []  # of the project and the git sources
 
     def resolve(self, request: ResolveRequest) -> ResolvedPackages:
         """Return the packages that meet the request, or raise `Unsatisfiable`."""
         request = replace(request, indexes=self._environment.indexes)
+        for wanted in request.requirements:  # a refused login must show before any name is sought
+            self._index.home(wanted.name, self._environment)
         if needs_pip(self.python):
-            return resolve_with_pip(self._tools, request, self._index.default_url)
+            return self._complete(resolve_with_pip(self._tools, request, self._index.default_url))
         try:
-            return resolve_with_uv(self._tools, request, self._tools.paths.python)
+            resolved = resolve_with_uv(self._tools, request, self._tools.paths.python)
         except UnbuildableSource:
             # Most resolutions run no setup.py, so build tools are installed only when one does.
             self._install_build_tools(BuildSystem())
-            return resolve_with_uv(self._tools, request, self._tools.paths.python)
+            resolved = resolve_with_uv(self._tools, request, self._tools.paths.python)
+        return self._complete(resolved)
 
     def resolve_undated(self, requirements: Sequence[str]) -> tuple[Distribution, ...]:
         """Resolve what `as_of` does not bind, which is build tools and NVIDIA's wheels."""
@@ -67,34 +76,74 @@ class Resolver:
             # Only NVIDIA's wheels are resolved for such a Python, and they suit any.
             python = self._tools.paths.tool_python
         try:
-            return resolve_with_uv(self._tools, request, python).packages
+            return self._complete(resolve_with_uv(self._tools, request, python)).packages
         except Unsatisfiable as failure:
             cause = f"Nothing satisfies {', '.join(map(str, parsed))} on Python {self.python}."
             raise LockError(cause, _SEE_THE_LOG, details=str(failure)) from failure
 
     def build_tools(self, resolved: ResolvedPackages) -> tuple[Distribution, ...]:
-        """Return the tools that build the resolved source releases and the project."""
+        """Return the tools that build the source releases, the git sources and the project."""
         systems = [self._fetch_build_system(url) for url in resolved.source_urls.values()]
-        if self._environment.project:
-            systems.append(read_build_system(project_files(self._environment.project)))
-        return self._resolve_build_tools(systems)
+        return self._resolve_build_tools([*systems, *self._source_trees])
 
     def read_project(self, project: Project) -> tuple[LockedProject, tuple[Requirement, ...]]:
         """Return what the lock records of the project, and its dependencies."""
         source = project_files(project)
-        metadata = static_metadata(source)
+        metadata = self._metadata(source, str(project.path), static_metadata(source))
+        declared = dependencies(metadata, project, self.python, self._environment.platform)
+        return locked_project(metadata, source, declared), declared
+
+    def read_git(
+        self, source: GitSource, extras: tuple[str, ...]
+    ) -> tuple[Distribution, tuple[Requirement, ...]]:
+        """Return the lock's entry for a package in a git repository, and its dependencies."""
+        commit = find_commit(source)
+        project = replace(checkout(source, commit), extras=extras)
+        files = project_files(project)
+        static = static_metadata(files)
+        has_version = static and metadata_field(static, "Version")
+        metadata = self._metadata(files, str(source), static if has_version else None)
+        declared = dependencies(metadata, project, self.python, self._environment.platform)
+        package = Distribution(
+            name=canonicalize_name(metadata_field(metadata, "Name")[-1]),
+            version=str(Version(metadata_field(metadata, "Version")[-1])),
+            hashes=(),
+            requires=tuple(sorted({r.name for r in declared} - set(self._environment.omit))),
+            commit=commit,
+            repository=source.key,
+        )
+        return package, declared
+
+    def _complete(self, resolved: ResolvedPackages) -> ResolvedPackages:
+        """Add each package's index, and the hashes and size that the index does not give."""
+        packages = []
+        for package in resolved.packages:
+            home = self._index.home(package.name, self._environment)
+            files = resolved.files.get(package.name, {})
+            missing = [self._index.sha256(url) for url, sha256 in files.items() if not sha256]
+            update: dict[str, object] = {
+                "index": home.name if home else None,
+                "hashes": tuple(sorted({*package.hashes, *missing})),
+            }
+            if home and files and not package.size:
+                update["size"] = max(map(self._index.size, files))
+            packages.append(package.model_copy(update=update))
+        return replace(resolved, packages=tuple(packages))
+
+    def _metadata(self, source: Mapping[str, Path], origin: str, metadata: str | None) -> str:
+        """Return a source tree's metadata, asking its build backend if none was read from it."""
+        system = read_build_system(source)
+        self._source_trees.append(system)
         if metadata is None:
-            system = read_build_system(source)
             self._install_build_tools(system)
             hook = "prepare_metadata_for_build_wheel"
             done = self._tools.call_build_backend(source, system, hook)
             if done.exit_code or b"\nName: " not in done.stdout:
-                cause = f"{project.path}: the project's build backend failed."
+                cause = f"{origin}: the project's build backend failed."
                 error = LockError(cause, "Check that `pip wheel` works on it.", details=done.output)
                 raise host_error(done.output) or error
             metadata = done.stdout.decode()
-        declared = dependencies(metadata, project, self.python, self._environment.platform)
-        return locked_project(metadata, source, declared), declared
+        return metadata
 
     def _resolve_build_tools(self, systems: Sequence[BuildSystem]) -> tuple[Distribution, ...]:
         # A Python that needs pip builds with the setuptools and wheel that come with its pip.

@@ -8,7 +8,7 @@ import io
 import json
 import tarfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from importlib.resources import files
 from pathlib import Path, PurePosixPath
 from typing import Protocol
@@ -16,7 +16,6 @@ from typing import Protocol
 from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
 from harness.lock.project import BuildSystem
-from harness.lock.request import index_urls
 from harness.matrix.model import Index
 from harness.network import HostNetwork
 from harness.text import without_logins
@@ -75,7 +74,8 @@ class PackagingTools:
         self._sandbox = sandbox
         self._network = network
         self._build_tools = f"{self.paths.scratch}/build-tools"
-        self._built = f"{self.paths.scratch}/built"
+        self._calls = 0  # of build backends, each of which gets folders of its own
+        self._built = ""
         self._authorities = self.put("authorities.pem", network.certificates)
 
     def put(self, name: str, text: str) -> str:
@@ -98,18 +98,17 @@ class PackagingTools:
         stdout = self._masked(done.stdout) if done.exit_code else done.stdout
         return Completed(done.exit_code, stdout, self._masked(done.stderr))
 
-    def run_script(self, python: str, name: str, *arguments: str) -> Completed:
-        """Run one of the scripts in `in_image/`."""
-        script = files("harness.lock").joinpath("in_image", name).read_text("utf-8")
-        return self.run(python, self.put(name, script), *arguments)
+    def script(self, name: str) -> str:
+        """Put one of the scripts in `in_image/` into the sandbox, and return its path there."""
+        return self.put(name, files("harness.lock").joinpath("in_image", name).read_text("utf-8"))
 
-    def run_uv(self, indexes: Sequence[Index], *command: str) -> Completed:
-        """Run a command that calls uv, so that a package under `indexes` is sought only there."""
-        urls = index_urls(indexes)
-        if not urls:
+    def run_routed(self, indexes: Sequence[Index], *command: str) -> Completed:
+        """Run a resolver or installer, so that each package is sought only on its own index."""
+        if not indexes:
             return self.run(*command)
-        routes = json.dumps([self._network.python_index or PYPI_SIMPLE_ENDPOINT, urls])
-        return self.run_script(self.paths.tool_python, "route_indexes.py", routes, *command)
+        default = self._network.python_index or PYPI_SIMPLE_ENDPOINT
+        routes = self.put("indexes.json", json.dumps([default, list(map(asdict, indexes))]))
+        return self.run(self.paths.tool_python, self.script("route_indexes.py"), routes, *command)
 
     def install_build_tools(
         self, requirements: Iterable[str], indexes: Sequence[Index]
@@ -117,25 +116,27 @@ class PackagingTools:
         """Install packages for later commands to import, leaving the environment as it is."""
         listing = self.put("tools.txt", "\n".join(requirements))
         options = ["--no-deps", "--target", self._build_tools, "-r", listing]
-        return self.run_uv(indexes, self.paths.uv, "pip", "install", *options)
+        return self.run_routed(indexes, self.paths.uv, "pip", "install", *options)
 
     def call_build_backend(
         self, source: Mapping[str, Path], system: BuildSystem, hook: str
     ) -> Completed:
-        """Call a PEP 517 hook on a copy of `source`. A sandbox serves one such call."""
+        """Call a PEP 517 hook on a copy of `source`."""
+        self._calls += 1
+        self._built = f"{self.paths.scratch}/built-{self._calls}"
         call = {
             "backend": system.backend,
             "backend_path": system.backend_path,
             "hook": hook,
-            "source": self.put_folder("project", source),
-            "copy": f"{self.paths.scratch}/project",
+            "source": self.put_folder(f"project-{self._calls}", source),
+            "copy": f"{self.paths.scratch}/project-{self._calls}",
             "output": self._built,
             "build_tools": self._build_tools,
         }
-        return self.run_script(self.paths.python, "build_backend.py", json.dumps(call))
+        return self.run(self.paths.python, self.script("build_backend.py"), json.dumps(call))
 
     def built_files(self) -> dict[str, bytes]:
-        """Return the files that the build backend made, by name."""
+        """Return the files that the last build backend made, by name."""
         packed = self._sandbox.execute(["tar", "-cC", self._built, "."]).stdout
         built = {}
         with tarfile.open(fileobj=io.BytesIO(packed)) as archive:

@@ -42,7 +42,7 @@ def resolve_with_uv(
     inputs = tools.put_folder("compile", _input_files(request))
     work = f"{tools.paths.scratch}/compile"
     uv = [tools.paths.uv, *_arguments(request), "--python", python]
-    done = tools.run_uv(request.indexes, "sh", "-c", _COMPILE_TWICE, "sh", inputs, work, *uv)
+    done = tools.run_routed(request.indexes, "sh", "-c", _COMPILE_TWICE, "sh", inputs, work, *uv)
     output = done.stderr.decode()
     if done.exit_code:
         raise _failure(output)
@@ -53,8 +53,9 @@ def resolve_with_uv(
     needed = _reachable((requirement.name for requirement in request.requirements), requires)
     kept = [entries[name] for name in sorted(needed & entries.keys())]
     return ResolvedPackages(
-        tuple(_distribution(entry, request, requires[entry["name"]]) for entry in kept),
+        tuple(_distribution(entry, requires[entry["name"]]) for entry in kept),
         source_urls={each["name"]: each["sdist"]["url"] for each in kept if not each.get("wheels")},
+        files={entry["name"]: _hashes(entry) for entry in kept},
         missing_dates=missing_dates(output),
         warnings=_unknown_extras(request, output),
     )
@@ -131,22 +132,21 @@ def _reachable(roots: Iterable[str], requires: Mapping[str, set[str]]) -> set[st
     return found
 
 
-def _distribution(
-    entry: dict[str, Any], request: ResolveRequest, requires: set[str]
-) -> Distribution:
+def _files(entry: dict[str, Any]) -> list[dict[str, Any]]:
+    return entry.get("wheels") or [entry["sdist"]]
+
+
+def _hashes(entry: dict[str, Any]) -> dict[str, str]:
+    return {file["url"]: file.get("hashes", {}).get("sha256", "") for file in _files(entry)}
+
+
+def _distribution(entry: dict[str, Any], requires: set[str]) -> Distribution:
     """Convert one `[[packages]]` entry of pylock.toml."""
-    name = entry["name"]
-    files = entry.get("wheels") or [entry["sdist"]]
-    hashes = {file["hashes"]["sha256"] for file in files if file["hashes"].get("sha256")}
-    if not hashes:
-        cause = f"The index gives no SHA-256 for {name} {entry['version']}, so it cannot be locked."
-        raise LockError(cause, "Use an index that publishes hashes.")
     return Distribution(
-        name=name,
+        name=entry["name"],
         version=entry["version"],
-        hashes=tuple(sorted(hashes)),
-        size=max(file.get("size", 0) for file in files),
+        hashes=tuple(sorted(set(_hashes(entry).values()) - {""})),
+        size=max(file.get("size", 0) for file in _files(entry)),
         from_source=not entry.get("wheels"),
         requires=tuple(sorted(requires)),
-        index=request.index_name(name),
     )

@@ -182,6 +182,7 @@ class _Combination:
     chosen: Chosen
     order: tuple[int, ...]
     """Its position on each axis, by which a group's environments are sorted."""
+    axes: tuple[tuple[str, str], ...]
 
 
 class Expansion:
@@ -223,7 +224,7 @@ class Expansion:
             else:
                 # Only its name is known. Scenarios skip their checks where there are `gaps`.
                 made = Environment(combination.name, gaps=("unread",), where=name.where)
-            self.environments[made.name] = made
+            self.environments[made.name] = replace(made, group=name.text, axes=combination.axes)
 
     def check_exclusions(self) -> None:
         """Report each `exclude` glob that matched nothing."""
@@ -271,7 +272,8 @@ class Expansion:
                 labels.append(choice.label)
                 chosen[slot] = choice
                 order.append(variant_place if slot == _VARIANT else place)
-            yield _Combination("-".join(labels), chosen, tuple(order))
+            values_on_axes = tuple((slot[1] or slot[0], chosen[slot].label) for slot in axes)
+            yield _Combination("-".join(labels), chosen, tuple(order), values_on_axes)
 
     def _excluded(self, combination: _Combination) -> bool:
         exclude = combination.chosen.get(("exclude", ""))

@@ -138,6 +138,9 @@ class Environment:
     gaps: tuple[str, ...] = ()
     """One sentence for each placeholder left in it, with its file and line."""
     where: Location | None = field(default=None, compare=False)
+    group: str = field(default="", compare=False, repr=False)
+    axes: tuple[tuple[str, str], ...] = field(default=(), compare=False, repr=False)
+    """Its value on each of its group's axes, such as `("numpy", "1.26")`. Only reports use it."""
     requires_python: str = ""
     """The Pythons that its files allow, as a specifier. It counts where `python` is None."""
     warnings: tuple[str, ...] = ()

@@ -18,8 +18,12 @@ PROJECT, OUTPUT = os.path.realpath(str(CALL["copy"])), str(CALL["output"])
 shutil.copytree(str(CALL["source"]), PROJECT)
 os.chdir(PROJECT)
 os.mkdir(OUTPUT)
-# The copy has no version control to take a version from.
-os.environ.setdefault("SETUPTOOLS_SCM_PRETEND_VERSION", "0.0.0")
+# The copy has no version control to take a version from. PKG-INFO has it, as in an sdist.
+version = "0.0.0"
+if os.path.isfile("PKG-INFO"):
+    with io.open("PKG-INFO", encoding="utf-8", errors="replace") as info:
+        version = next((str(x[9:].strip()) for x in info if x.startswith("Version: ")), version)
+os.environ.setdefault("SETUPTOOLS_SCM_PRETEND_VERSION", version)
 os.environ["PATH"] += ":%s/bin" % str(CALL["build_tools"])
 sys.path[:0] = [os.path.abspath(path) for path in CALL["backend_path"]]
 

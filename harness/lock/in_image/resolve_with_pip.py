@@ -70,7 +70,8 @@ def link(page_url, file):
 
 def page(name):
     """Return the real index's page for a package, without the files that are too new."""
-    url = "%s/%s/" % (REQUEST["indexes"].get(name, REQUEST["default_index"]).rstrip("/"), name)
+    # Where the environment has indexes of its own, route_indexes.py has set this variable.
+    url = "%s/%s/" % (os.environ.get("UV_INDEX_URL", REQUEST["default_index"]).rstrip("/"), name)
     accept = {"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.1"}
     reply = requests.get(url, headers=accept, verify=os.environ["SSL_CERT_FILE"], timeout=60)
     if reply.status_code == 404:

@@ -241,7 +241,6 @@ def _read_old_poetry_lock(
 ) -> Contents:
     """Before Poetry 2, a lock has no groups or markers, so follow the dependencies."""
     from poetry.core.constraints.version import parse_constraint
-    from poetry.core.factory import Factory
 
     entries = sorted(file.data["package"], key=lambda each: Version(each["version"]), reverse=True)
     by_name = defaultdict(list)
@@ -257,20 +256,6 @@ def _read_old_poetry_lock(
         main = [e for e in entries if e.get("category") != "dev" and not e.get("optional")]
         names = {canonicalize_name(entry["name"]) for entry in main}
         roots = [(name, "*", "", ()) for name in sorted(names - needed)]
-
-    def edges(
-        entry: Table, extras: Collection[str]
-    ) -> Iterator[tuple[str, str, str, tuple[str, ...]]]:
-        offered = entry.get("extras", {})
-        texts = [
-            text for name in offered if canonicalize_name(name) in extras for text in offered[name]
-        ]
-        optional = {canonicalize_name(re.split(r"[^\w.-]", text)[0]) for text in texts}
-        for name, declared in entry.get("dependencies", {}).items():
-            for choice in declared if isinstance(declared, list) else [declared]:
-                edge = Factory.create_dependency(name, choice)
-                if not edge.is_optional() or edge.name in optional:
-                    yield edge.name, str(edge.constraint), str(edge.marker), tuple(edge.extras)
 
     def installed(target: Target) -> Iterator[Locked]:
         pending = [(edge, ()) for edge in roots]
@@ -289,10 +274,28 @@ def _read_old_poetry_lock(
                 and parse_constraint(bound).allows_any(parse_constraint(entry["version"]))
             ]
             for entry in (fitting or by_name[name])[:1]:
-                pending += [(edge, extras) for edge in edges(entry, extras)]
+                pending += [(edge, extras) for edge in _poetry_edges(entry, extras)]
                 yield _poetry_package(entry, file)
 
     return _pins(file, "poetry.lock", python, installed)
+
+
+def _poetry_edges(
+    entry: Table, extras: Collection[str]
+) -> Iterator[tuple[str, str, str, tuple[str, ...]]]:
+    """Yield the name, bound, marker and extras of each dependency, under these extras."""
+    from poetry.core.factory import Factory
+
+    offered = entry.get("extras", {})
+    texts = [
+        text for name in offered if canonicalize_name(name) in extras for text in offered[name]
+    ]
+    optional = {canonicalize_name(re.split(r"[^\w.-]", text)[0]) for text in texts}
+    for name, declared in entry.get("dependencies", {}).items():
+        for choice in declared if isinstance(declared, list) else [declared]:
+            edge = Factory.create_dependency(name, choice)
+            if not edge.is_optional() or edge.name in optional:
+                yield edge.name, str(edge.constraint), str(edge.marker), tuple(edge.extras)
 
 
 def _poetry_package(entry: Table, file: TomlFile) -> Locked:
