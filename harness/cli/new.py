@@ -15,23 +15,18 @@ from harness.cli.options import DEFAULT_MATRIX, AsJson, MatrixFile
 if TYPE_CHECKING:
     from harness.intake.source import Report
 
+REPORT_HELP = "A bug report: a text file, - for standard input, or a GitHub issue's URL."
+ReportDate = Annotated[
+    str | None, Option("--as-of", metavar="DATE", help="The date on which the report was written.")
+]
+
 
 def command(
-    from_report: Annotated[
-        str,
-        Option(
-            "--from-report",
-            metavar="FILE",
-            help="A bug report: a text file, - for standard input, or a GitHub issue's URL.",
-        ),
-    ],
+    from_report: Annotated[str, Option("--from-report", metavar="FILE", help=REPORT_HELP)],
     name: Annotated[
         str | None, Option("--name", metavar="NAME", help="What to call the scenario.")
     ] = None,
-    as_of: Annotated[
-        str | None,
-        Option("--as-of", metavar="DATE", help="The date on which the report was written."),
-    ] = None,
+    as_of: ReportDate = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Only say what was found. Asks no package index.")
     ] = False,
@@ -44,7 +39,7 @@ def command(
 
     today = datetime.now(UTC).date()
     written = parse_past_date("--as-of", as_of, today) if as_of else None
-    report = _report(from_report)
+    report = load_report(from_report)
 
     from harness.intake.write import NewRequest, new_from_report
 
@@ -55,7 +50,8 @@ def command(
         say(account.as_text())
 
 
-def _report(origin: str) -> "Report":
+def load_report(origin: str) -> "Report":
+    """Read a report from a file, from standard input, or from a GitHub issue."""
     from harness.intake.source import read_file, read_stream
 
     if origin == "-":

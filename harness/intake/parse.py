@@ -8,12 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
+from typing import Literal
 
 from harness.frameworks import KERAS_BACKENDS, family
 from harness.intake.blocks import lay_out
 from harness.intake.markdown import PostKind, ReportLine, split_lines
+from harness.intake.output import ShownOutput, read_output
 from harness.intake.packages import CUDA, CUDNN, PLATFORM, PYTHON, Claim, Vocabulary
-from harness.intake.script import ReportScript, read_script
+from harness.intake.script import ReportScript, given_script, read_script
 from harness.intake.source import Report
 from harness.intake.stacks import Stacks, read_stacks
 from harness.intake.symptom import ReportedSymptom, read_symptom
@@ -43,6 +45,18 @@ _SYSTEM = re.compile(
     r"\b(?:Ubuntu|Debian|CentOS|Fedora|RHEL|Windows|mac ?OS(?: X)?|OS ?X)\b(?: \d[\d.]{0,9}\b)?",
     re.IGNORECASE,
 )
+
+Complaint = Literal["time", "memory", "warning", "crash"]
+_COMPLAINTS: dict[Complaint, re.Pattern[str]] = {
+    "memory": re.compile(r"memory (?:leak|usage|use|consumption)|more memory|leaks? memory", re.I),
+    "time": re.compile(
+        r"\bslow(?:er|ly|ness|down|s down)?\b|\bperf(?:ormance)?(?::| (?:regr|degr|drop))"
+        r"|\btakes? [\w ]{0,30}(?:as long|longer)",
+        re.IGNORECASE,
+    ),
+    "warning": re.compile(r"\bwarn(?:s|ings?)\b", re.IGNORECASE),
+    "crash": re.compile(r"\b(?:crash\w*|rais(?:es|ed)|throws|errors?|exception|broke)\b", re.I),
+}
 
 _EARLIEST = date(2010, 1, 1)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -99,6 +113,9 @@ class Findings:
     gpu: Fact | None
     system: Fact | None
     backend: Fact | None
+    output: ShownOutput
+    complaint: Complaint | None
+    """What the first post's sentences complain of, if that is not the output."""
 
     @property
     def packages(self) -> Mapping[str, Claim]:
@@ -109,12 +126,12 @@ class Findings:
         return claim.version if claim else None
 
 
-def read_report(report: Report, today: date) -> Findings:
-    """Return what the report says. Dates after `today` are ignored."""
+def read_report(report: Report, today: date, code: str | None = None) -> Findings:
+    """Return what the report says. Dates after `today` are ignored, and `code` beats its script."""
     lines = split_lines(report)
     layout = lay_out(lines)
     fields = list(fields_in(layout.text))
-    script = read_script(layout.blocks)
+    script = read_script(layout.blocks) if code is None else given_script(code)
     imported = script.packages if script else []
     vocabulary = Vocabulary([*imported, *pinned_names(lines)])
     stacks = read_stacks(layout, fields, imported, vocabulary)
@@ -129,7 +146,17 @@ def read_report(report: Report, today: date) -> Findings:
         gpu=_gpu(lines, stacks),
         system=_system(layout.text, fields),
         backend=_backend(lines, stacks),
+        output=read_output(layout),
+        complaint=_complaint(layout.text, script),
     )
+
+
+def _complaint(text: Sequence[ReportLine], script: ReportScript | None) -> Complaint | None:
+    if script and script.timed_lines:
+        return "time"
+    # A form's headings say nothing about this report, but its title does.
+    sentences = [line for line in text if not line.fence and not line.text.startswith("##")]
+    return next((kind for kind, words in _COMPLAINTS.items() if _first(words, sentences)), None)
 
 
 def _allowing_python_2(script: ReportScript, python: Claim | None) -> ReportScript:

@@ -22,6 +22,8 @@ from harness.intake.packages import (
     tied_to,
 )
 from harness.intake.parse import Findings, ReportDate
+from harness.intake.rules import Check, Rules, propose_checks
+from harness.intake.script import ReportScript
 from harness.intake.yaml_edit import Keys
 from harness.lock.index import ReleaseHistory
 from harness.matrix.model import GAP, Expectation
@@ -36,6 +38,7 @@ _SHORT_LIST = 6
 _MAX_PACKAGES = 40
 _CLOSE_DEPENDENCIES = {"h5py", "jaxlib", "keras", "ml-dtypes", "protobuf", "scipy", "tokenizers"}
 _CHECKS_ITSELF = re.compile(r"\bassert|\braise\b|\bexit\(")
+_PRINTS = re.compile(r"\b(?:p?print|displayhook)\b")
 _DOWNLOADS = re.compile(
     r"from_pretrained|load_data(?:set)?\b|get_file|hub\.load|tfds\.load|(?:download|pretrained)=True"
     r"|applications\.(?!.*weights=None)\w+|urlopen|requests\.get"
@@ -74,7 +77,7 @@ class ProposedEnvironment:
 class Proposal:
     environments: Sequence[ProposedEnvironment]
     source: str
-    symptom: str | None
+    rules: Rules
     as_of: date | None
     notes: Notes
 
@@ -97,8 +100,11 @@ class Setup:
 class ReleaseLookup:
     """Release histories from a package index that may be absent, or may stop answering."""
 
-    def __init__(self, releases: Callable[[str], ReleaseHistory] | None = None) -> None:
+    def __init__(
+        self, releases: Callable[[str], ReleaseHistory] | None = None, *, must_answer: bool = False
+    ) -> None:
         self._releases = releases
+        self._must_answer = must_answer
         self.has_failed = False
 
     @property
@@ -111,6 +117,8 @@ class ReleaseLookup:
             try:
                 return self._releases(name)
             except HostError:
+                if self._must_answer:
+                    raise
                 self.has_failed = True
         return ReleaseHistory()
 
@@ -131,10 +139,8 @@ def propose(
 ) -> Proposal:
     """Propose the stack that fails, one that works, CPU copies of GPU stacks, and the script."""
     notes = Notes()
-    failing = _failing_setup(findings, notes)
     chooser = DistributionChooser(findings, history, notes)
-    as_of = as_of or _date(findings, failing, chooser, today)
-    working = _working_setup(failing, findings, history, as_of or today, notes)
+    failing, working, as_of = _setups(chooser, today, as_of)
     failing_label, working_label = _labels(failing, working)
     setups = {failing_label: failing}
     if working:
@@ -147,8 +153,37 @@ def propose(
         ProposedEnvironment(label, setup.purpose, setup.expect, _keys(setup, as_of_key, chooser))
         for label, setup in setups.items()
     ]
-    symptom = findings.symptom.pattern if findings.symptom else None
-    return Proposal(environments, _script_source(findings, notes), symptom, as_of, notes)
+    if findings.script is None:
+        rules = Rules(findings.symptom.pattern if findings.symptom else None)
+        return Proposal(environments, _missing_script(findings, notes), rules, as_of, notes)
+    check, problems = _check(findings.script, findings, working, notes)
+    source = _script_source(findings.script, check, problems, findings.origin, notes)
+    return Proposal(environments, source, check.rules, as_of, notes)
+
+
+def propose_stacks(
+    findings: Findings, history: ReleaseLookup, today: date, as_of: date | None
+) -> tuple[list[Keys], Keys | None, date | None]:
+    """Return the failing stacks, the one that is said to work, and their date, for `triage`.
+
+    A stack with a GPU is followed by the same without. On a CPU, the smallest builds are taken.
+    """
+    chooser = DistributionChooser(findings, history, Notes())
+    failing, working, as_of = _setups(chooser, today, as_of)
+    setups = [failing, _cpu_copy(failing)] if failing.cuda else [_cpu_copy(failing)]
+    is_said = working and working.expect == "pass"
+    good = _keys(_cpu_copy(working), None, chooser) if working and is_said else None
+    return [_keys(setup, None, chooser) for setup in setups], good, as_of
+
+
+def _setups(
+    chooser: "DistributionChooser", today: date, as_of: date | None
+) -> tuple[Setup, Setup | None, date | None]:
+    """Return the stack that fails, one to compare it with, and their date."""
+    findings, notes = chooser.findings, chooser.notes
+    failing = _failing_setup(findings, notes)
+    as_of = as_of or _date(findings, failing, chooser, today)
+    return failing, _working_setup(failing, findings, chooser.history, as_of or today, notes), as_of
 
 
 def _date(
@@ -416,13 +451,43 @@ class DistributionChooser:
 # The script
 
 
-def _script_source(findings: Findings, notes: Notes) -> str:
-    """Return the report's code under a header that names its origin and its problems."""
-    script = findings.script
-    if script is None:
-        notes.miss("The script: the report holds no code.")
-        header = _comment(f"From {findings.origin}.") + _placeholder("the report holds no code")
-        return f'{header}raise SystemExit("This scenario has no code yet.")\n'
+def _check(
+    script: ReportScript, findings: Findings, working: Setup | None, notes: Notes
+) -> tuple[Check, tuple[str, ...]]:
+    """Return the likeliest check, and why it could pass with the bug in it, if it could."""
+    check = propose_checks(script, findings)[0]
+    rules = check.rules
+    if rules.symptom:
+        return check, ()
+    if not rules.ratios and _CHECKS_ITSELF.search(script.code):
+        return Check(script.code, Rules()), ()
+    # The previous series may have the bug too, and then it is no measure of what is right.
+    has_baseline = working is not None and working.expect == "pass"
+    if rules.ratios and has_baseline:
+        return check, ()
+    prints = bool(_PRINTS.search(check.code)) and not rules.ratios
+    symptom = findings.output.symptom if prints else None
+    if symptom or (prints and has_baseline):
+        return replace(check, rules=Rules(symptom, compares_output=has_baseline)), ()
+    notes.miss(
+        "A symptom: nothing tells the bug from a healthy run. Add an `assert`, a `symptom` or "
+        "`metrics`, or let `harness triage` compare releases."
+    )
+    if findings.complaint == "crash" and not _PRINTS.search(script.code):
+        return Check(script.code, Rules()), ()
+    return replace(check, rules=Rules()), ("the script could pass with the bug, so add a check",)
+
+
+def _missing_script(findings: Findings, notes: Notes) -> str:
+    notes.miss("The script: the report holds no code.")
+    header = _comment(f"From {findings.origin}.") + _placeholder("the report holds no code")
+    return f'{header}raise SystemExit("This scenario has no code yet.")\n'
+
+
+def _script_source(
+    script: ReportScript, check: Check, problems: tuple[str, ...], origin: str, notes: Notes
+) -> str:
+    """Return the check's code under a header that names its origin and its problems."""
     for problem in script.problems:
         notes.miss(f"A script that runs: {problem}.")
     if script.added_imports:
@@ -432,11 +497,8 @@ def _script_source(findings: Findings, notes: Notes) -> str:
         notes.guess(f"The code that begins at line {lines} seems no part of the script.")
     if script.is_from_a_reply:
         notes.guess("The first post holds no code, so the script is from a reply.")
-    if not findings.symptom and not _CHECKS_ITSELF.search(script.code):
-        notes.miss(
-            "A symptom: as it stands, any crash is a `fail` and anything else a `pass`. "
-            "If the bug is not a crash, add an `assert`, a `symptom` or `metrics`."
-        )
+    for repair in check.repairs[len(script.added_imports) :]:
+        notes.guess(repair)
     if download := _DOWNLOADS.search(script.code):
         notes.miss(
             f"Perhaps `network: true`: `{download[0]}` may download, and the network is off."
@@ -444,9 +506,15 @@ def _script_source(findings: Findings, notes: Notes) -> str:
     if (file := _READS_A_FILE.search(script.code)) and script.code.count(file[1]) == 1:
         notes.miss(f"Perhaps `files`: the script reads {file[1]}, which a report does not bring.")
     first, last = script.span
-    encoding = "" if f"{script.code}{findings.origin}".isascii() else "# -*- coding: utf-8 -*-\n"
-    header = _comment(f"From lines {first} to {last} of {findings.origin}.")
-    return encoding + header + "".join(map(_placeholder, script.problems)) + "\n" + script.code
+    encoding = "" if f"{script.code}{origin}".isascii() else "# -*- coding: utf-8 -*-\n"
+    header = _comment(f"From lines {first} to {last} of {origin}.")
+    return (
+        encoding
+        + header
+        + "".join(map(_placeholder, script.problems or problems))
+        + "\n"
+        + check.code
+    )
 
 
 def _placeholder(reason: str) -> str:

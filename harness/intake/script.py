@@ -30,6 +30,8 @@ from harness.text import UNDECODABLE
 _MAX_BLOCKS = 20
 _MAX_JOINED_LINES = 2000
 _MAX_NAMES_SHOWN = 12
+_MAX_ALTERNATIVES = 3
+_TIMING_MAGIC = re.compile(r"^(\s*+)%time(?:it)? +(?:-[nr] ?\d+ +|-[oq] +)*(?!-)")
 # Words that introduce a block as a workaround or as output, and words that introduce it as the bug.
 _WORKAROUND = re.compile(
     r"work-? ?around|\b(?:fix(?:es|ed)?|solution|solved|instead|work(?:s|ed)|expected|output|result"
@@ -39,7 +41,7 @@ _WORKAROUND = re.compile(
 _REPRODUCTION = re.compile(
     r"reproduc|\brepro\b|minimal|\bmwe\b|\bfail|\bcrash|\bnot\b|n't|\bbut\b|\berror", re.IGNORECASE
 )
-_ASKS_FOR_VERSIONS = re.compile(r"__version__|\.version\b|VERSION|show_versions|collect_env")
+ASKS_FOR_VERSIONS = re.compile(r"__version__|\.version\b|VERSION|show_versions|collect_env")
 _IMPORT = re.compile(
     r"(?:^|;)[ \t]*+(?:from +([A-Za-z_][\w.]*) +import\b|import +([A-Za-z_][\w., ]*))", re.MULTILINE
 )
@@ -49,10 +51,15 @@ _CUSTOMARY_IMPORTS = {
     "pd": "import pandas as pd",
     "tf": "import tensorflow as tf",
     "jnp": "import jax.numpy as jnp",
+    "xr": "import xarray as xr",
+    "nx": "import networkx as nx",
+    "StringIO": "from io import StringIO",
+    "BytesIO": "from io import BytesIO",
     "plt": "import matplotlib.pyplot as plt",
     "tfmot": "import tensorflow_model_optimization as tfmot",
     **{
-        name: f"import {name}" for name in ("jax", "keras", "numpy", "scipy", "tensorflow", "torch")
+        name: f"import {name}"
+        for name in ("jax", "keras", "numpy", "pandas", "scipy", "tensorflow", "torch")
     },
     **{
         name: f"import {name}" for name in ("gc", "json", "math", "os", "pickle", "sys", "tempfile")
@@ -83,6 +90,12 @@ class ReportScript:
     is_from_a_reply: bool = False
     left_out: tuple[int, ...] = ()
     """Where the post's other blocks of code begin."""
+    is_transcript: bool = False
+    """Whether it was typed at a prompt, which prints the value of each expression."""
+    timed_lines: frozenset[int] = frozenset()
+    """The report's lines that begin with `%timeit` or `%time`."""
+    alternatives: tuple["ReportScript", ...] = ()
+    """Other choices of blocks that may be the script, the likeliest first."""
 
     @property
     def span(self) -> tuple[int, int]:
@@ -110,7 +123,21 @@ def read_script(blocks: Sequence[CodeBlock]) -> ReportScript | None:
     script = min(map(_script, programs), key=lambda script: bool(script.problems))
     unused = [x for x in in_post if {line.number for line in x.lines}.isdisjoint(script.lines)]
     left_out = tuple(block.lines[0].number for block in unused)
-    return replace(script, left_out=left_out, problems=script.problems + _lost_text(script))
+    others = {each.code: each for each in map(_script, [in_post, *programs])}
+    alternatives = [each for each in others.values() if each.code != script.code]
+    alternatives.sort(key=lambda each: bool(each.problems))
+    return replace(
+        script,
+        left_out=left_out,
+        problems=script.problems + _lost_text(script),
+        alternatives=tuple(alternatives[:_MAX_ALTERNATIVES]),
+    )
+
+
+def given_script(code: str) -> ReportScript:
+    """Return a script that came in a file of its own, and is taken as it is."""
+    lines = code.splitlines()
+    return ReportScript("".join(f"{line}\n" for line in lines), tuple(range(1, len(lines) + 1)))
 
 
 def _lost_text(script: ReportScript) -> tuple[str, ...]:
@@ -126,7 +153,7 @@ def _does_something(block: CodeBlock) -> bool:
     code, _ = _source([block])
     lines = [line for line in code.splitlines() if line.strip() and not line.startswith("#")]
     rest = [line for line in lines if not _IMPORT.match(line) or ";" in line]
-    return any(not _ASKS_FOR_VERSIONS.search(line) for line in rest or lines)
+    return any(not ASKS_FOR_VERSIONS.search(line) for line in rest or lines)
 
 
 def _is_workaround(block: CodeBlock) -> bool:
@@ -174,7 +201,15 @@ def _script(blocks: Sequence[CodeBlock]) -> ReportScript:
     customary = _CUSTOMARY_IMPORTS | (_TORCH_IMPORTS if "torch" in code else {})
     added = tuple(sorted(customary[name] for name in undefined if name in customary))
     problems = tuple(_problems(code, tree, [name for name in undefined if name not in customary]))
-    return ReportScript(*_with_imports(code, numbers, added), added, problems, is_from_a_reply)
+    lines = [line for block in blocks for line in block.lines]
+    return ReportScript(
+        *_with_imports(code, numbers, added),
+        added,
+        problems,
+        is_from_a_reply,
+        is_transcript=any(PROMPT.match(line.raw) for line in lines),
+        timed_lines=frozenset(line.number for line in lines if "%time" in line.text),
+    )
 
 
 def _source(blocks: Sequence[CodeBlock]) -> tuple[str, tuple[int, ...]]:
@@ -198,7 +233,7 @@ def _typed_lines(block: CodeBlock) -> Iterator[tuple[str, int]]:
     for line in block.lines:
         prompt = has_prompts and (PROMPT.match(line.raw) or CONTINUATION.match(line.raw))
         text = line.raw[prompt.end() :] if prompt else line.raw
-        text = re.sub(r"^(\s*+)%time(?:it)? (?!-)", r"\1", text)
+        text = _TIMING_MAGIC.sub(r"\1", text)
         if in_string or not _is_command(text):
             in_string ^= toggles_string(text)
             yield text, line.number

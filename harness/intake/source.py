@@ -148,7 +148,9 @@ def locate(url: str, variables: Mapping[str, str]) -> IssueAddress:
 
 def _api_for(scheme: str, host: str, configured: str) -> str:
     configured_host = re.sub(r"^\w+://(?:api\.)?|/.*", "", configured).lower()
-    if configured and host in (configured_host, _PUBLIC_HOST):
+    # An Enterprise server, whose API is under /api/v3 or ghe.com, has none of github.com's issues.
+    is_enterprise = configured.endswith(("/api/v3", ".ghe.com"))
+    if configured and (host == configured_host or (host == _PUBLIC_HOST and not is_enterprise)):
         return configured
     return _PUBLIC_API if host == _PUBLIC_HOST else f"{scheme}://{host}/api/v3"
 

@@ -32,6 +32,16 @@ _NOISE = re.compile(
     r"|failed call to cuInit|NUMA node|oneDNN|No GPU/TPU found|CPU supports instructions"
 )
 _CRASH = re.compile(r"segfault|segmentation fault|core dumped|SIG(?:SEGV|ABRT)", re.IGNORECASE)
+_SIGNALS = {
+    "SIGSEGV": re.compile(r"seg(?:mentation)? ?fault|SIGSEGV|exit code 139", re.IGNORECASE),
+    "SIGABRT": re.compile(r"Fatal Python error: Aborted|Aborted \(core dumped\)|SIGABRT"),
+    "SIGBUS": re.compile(r"Bus error|SIGBUS"),
+    "SIGFPE": re.compile(r"Floating point exception|SIGFPE"),
+}
+# The heading of a form's last section, whose dumps print warnings that have no part in the bug.
+_VERSION_DUMP = re.compile(
+    r"(?:#+|\*\*).*\b(?:versions?|system info\w*|environment|show_versions)\b", re.IGNORECASE
+)
 # The parts of a message that differ between machines, and the wildcard for each.
 _VARYING = re.compile(
     r"(?P<object><.{0,200}? at 0x[0-9a-fA-F]+>|\{\{[^{}]{0,200}\}\}|\{[^{}]{0,200}\})"
@@ -51,15 +61,23 @@ _WILDCARDS = {
 class ReportedSymptom:
     pattern: str
     line: int
+    is_only_named: bool = False
+    """Whether a sentence names the exception, and no output shows it."""
 
 
 def read_symptom(layout: Layout) -> ReportedSymptom | None:
     """Return the symptom in the first post, or else in the reporter's replies."""
     for kind in (PostKind.FIRST, PostKind.REPORTERS_REPLY):
         lines = [x for x in layout.outside_code if x.post_kind == kind and x.text]
-        prose = " ".join(x.text for x in layout.text if x.post_kind == kind)
+        text = [x for x in layout.text if x.post_kind == kind and x.text]
+        prose = " ".join(x.text for x in text if not x.fence)
         found = chain(
-            _exceptions(lines), _well_known(lines), _warnings(lines, prose), _in_title(lines)
+            _signals([x for x in lines if x.fence or x.text.startswith("Fatal Python")]),
+            _exceptions(lines),
+            _well_known(lines),
+            _warnings(list(_outside_version_dumps(lines)), prose),
+            _signals(lines),
+            _named([x for x in text if not x.fence and not x.post]),
         )
         if symptom := next(found, None):
             return symptom
@@ -75,9 +93,9 @@ def generalise(message: str) -> str:
     for match in (*_VARYING.finditer(message), None):
         literal = message[position : match.start() if match else None]
         if length + len(literal) > _MAX_LENGTH:
-            pieces.append(_escape(literal[: _MAX_LENGTH - length].rpartition(" ")[0]))
+            pieces.append(escape(literal[: _MAX_LENGTH - length].rpartition(" ")[0]))
             break
-        pieces.append(_escape(literal))
+        pieces.append(escape(literal))
         if match is None or len(pieces) > 12 or (match["object"] and ".*" in pieces):
             break
         pieces.append(_WILDCARDS[match.lastgroup or "space"])
@@ -93,7 +111,7 @@ def _without_loose_ends(pieces: list[str]) -> str:
     return re.sub(r"(?:\\[.(\[]|[ :,=])+$", "", "".join(pieces)[:400]).strip()
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     """Escape less than `re.escape`, so that the pattern stays readable in the matrix file."""
     escaped = re.sub(r"([\\.^$*+?()\[\]{}|])", r"\\\1", text)
     return "".join(x if x.isprintable() and x != "\ufffd" else "." for x in escaped)
@@ -165,15 +183,35 @@ def _wrapped(lines: Sequence[ReportLine]) -> ReportedSymptom | None:
 def _well_known(lines: Sequence[ReportLine]) -> Iterator[ReportedSymptom]:
     for line in lines:
         if match := _WELL_KNOWN.search(line.text):
-            yield ReportedSymptom(_escape(match[0]), line.number)
+            yield ReportedSymptom(escape(match[0]), line.number)
 
 
-def _in_title(lines: Sequence[ReportLine]) -> Iterator[ReportedSymptom]:
-    """Yield the exceptions that the title names."""
-    for line in lines[:1] if lines and not lines[0].post else ():
+def _signals(lines: Sequence[ReportLine]) -> Iterator[ReportedSymptom]:
+    for line in lines:
+        for name, pattern in _SIGNALS.items():
+            if pattern.search(line.text):
+                yield ReportedSymptom(name, line.number)
+
+
+def _outside_version_dumps(lines: Sequence[ReportLine]) -> Iterator[ReportLine]:
+    is_dump = False
+    for line in lines:
+        if not line.fence and line.text.startswith(("#", "**")):
+            is_dump = line.text.startswith(("##", "**")) and bool(_VERSION_DUMP.match(line.text))
+        if not is_dump:
+            yield line
+
+
+def _named(lines: Sequence[ReportLine]) -> Iterator[ReportedSymptom]:
+    """Yield the exceptions that the title or a sentence names, unless as what should happen."""
+    for line in lines:
+        if re.search(
+            r"\b(?:should|no longer|used to|expect(?:ed)? an?) (?:\w+ ){0,3}`?\w+Error", line.text
+        ):
+            continue
         for word in re.findall(r"[A-Z]\w+", line.text):
             if EXCEPTION.fullmatch(word) and not word.istitle():
-                yield ReportedSymptom(rf"\b{word}\b", line.number)
+                yield ReportedSymptom(rf"\b{word}\b", line.number, is_only_named=True)
 
 
 def _warnings(lines: Sequence[ReportLine], prose: str) -> Iterator[ReportedSymptom]:

@@ -231,8 +231,8 @@ def _with_scenario(
     text: str, name: str, script: str, expectations: Mapping[str, Expectation], proposal: Proposal
 ) -> str:
     keys: Keys = {"script": script, "environments": list(expectations)}
-    if proposal.symptom:
-        keys["symptom"] = proposal.symptom
+    baseline = next((x for x, expected in expectations.items() if expected == "pass"), None)
+    keys |= proposal.rules.scenario_keys(baseline)
     keys["expect"] = {x: expected for x, expected in expectations.items() if expected != "pass"}
     return add_entries(text, ("scenarios",), [YamlEntry(name, keys, "From a bug report.")])
 
@@ -271,7 +271,7 @@ class Summary:
             "os": findings.system and findings.system.value,
             "env": {"KERAS_BACKEND": findings.backend.value} if findings.backend else {},
             "as_of": proposal.as_of and str(proposal.as_of),
-            "symptom": proposal.symptom,
+            "symptom": proposal.rules.symptom,
             "scenario": addition.scenario,
             "environments": {
                 f"{addition.scenario}-{x.label}": x.keys for x in proposal.environments

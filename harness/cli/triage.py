@@ -1,0 +1,89 @@
+"""`harness triage`: from a bug report to its culprit, its fix and a comment for the issue."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from harness.cli.console import complain, say, say_json
+from harness.cli.new import REPORT_HELP, ReportDate, load_report
+from harness.cli.options import DEFAULT_OUTPUT, AsJson, DeviceChoice, Gpus
+from harness.errors import BadFile, Location
+
+_RELEASE = "NAME==VERSION"
+
+
+def command(
+    report: Annotated[str, Argument(metavar="REPORT", help=REPORT_HELP)],
+    repo: Annotated[
+        str | None,
+        Option(metavar="PATH_OR_URL", help="The guilty package's repository, to find the commit."),
+    ] = None,
+    script: Annotated[
+        Path | None, Option(metavar="FILE", help="Run this in place of the report's code.")
+    ] = None,
+    good: Annotated[str | None, Option(metavar=_RELEASE, help="A release that works.")] = None,
+    bad: Annotated[str | None, Option(metavar=_RELEASE, help="A release with the bug.")] = None,
+    symptom: Annotated[str | None, Option(metavar="TEXT", help="What the bug prints.")] = None,
+    as_of: ReportDate = None,
+    fresh: Annotated[bool, Option("--fresh", help="Do not resume an unfinished triage.")] = False,
+    device: DeviceChoice = "auto",
+    gpus: Gpus = None,
+    output: Annotated[
+        Path, Option(metavar="DIR", help="Where the comment, its matrix and its script go.")
+    ] = DEFAULT_OUTPUT / "triage",
+    as_json: AsJson = False,
+) -> None:
+    """Reproduce a bug report, and name the release that brings the bug and the one that fixes it.
+
+    Prints a Markdown comment for the issue. Exits 0 with a culprit, 1 if the bug is not
+    reproduced or is no regression, and 3 if something is missing.
+    """
+    from harness.cli.progress import progress
+    from harness.cli.selection import parse_gpus_option
+    from harness.lock.lockfile import today
+    from harness.matrix.values import parse_past_date
+    from harness.pipeline import Options, Pipeline
+    from harness.triage.comment import render_comment, write_triage
+    from harness.triage.reading import TriageRequest
+    from harness.triage.triage import state_of, triage
+
+    request = TriageRequest(
+        load_report(report),
+        today(),
+        script=_read_script(script) if script else None,
+        good=good,
+        bad=bad,
+        symptom=symptom,
+        as_of=parse_past_date("--as-of", as_of, today()) if as_of else None,
+        repo=repo,
+        fresh=fresh,
+    )
+    options = Options(device=device, gpus=parse_gpus_option(gpus), output=output)
+    root = Path.cwd()
+    state = state_of(root, request)
+    try:
+        with (
+            progress() as listener,
+            Pipeline(root, options, listener, images=state / "images") as pipeline,
+        ):
+            result = triage(pipeline, request, state)
+    except KeyboardInterrupt:
+        complain("Stopped. The same command resumes.")
+        raise
+    if as_json:
+        complain(result.sentence)
+        say_json(result)
+    else:
+        say(render_comment(result))
+    complain(f"Wrote {write_triage(result, output)}.")
+    raise Exit(result.exit_code)
+
+
+def _read_script(path: Path) -> str:
+    from harness.text import decode_text
+
+    try:
+        return decode_text(path.read_bytes())
+    except OSError as error:
+        raise BadFile.at(Location(str(path)), f"{error.strerror}.", "Check --script.") from error

@@ -1,0 +1,123 @@
+"""The output that a report shows, and comparing it with what a run prints.
+
+Lines are compared by their `essence`, so that spacing, addresses, the last digits of a float and
+NumPy 2's way of printing a scalar make no difference.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from harness.intake.blocks import CONTINUATION, PROMPT, Layout
+from harness.intake.markdown import ReportLine
+from harness.intake.symptom import escape
+
+_ACTUAL = re.compile(
+    r"\b(?:actual|observed|wrong|incorrect|current (?:behaviou?r|output|result)|I get|got)\b", re.I
+)
+_EXPECTED = re.compile(r"\b(?:expect(?:ed)?|desired|correct|should)\b", re.IGNORECASE)
+_NEGATION = re.compile(r"\bnot\b|n't\b", re.IGNORECASE)
+_LONGEST_LABEL = 120
+_MARGIN = re.compile(r"^(?:Out ?\[\d+\]:|#+|\S+\.py:\d+:) *")
+_SCALAR = re.compile(r"\bnp\.(?:(?:float|int|uint)\d+|str_)\(([^()]*)\)|\bnp\.(True|False)_")
+_ADDRESS = r"\b0x[0-9a-f]+"
+_LONG_FLOAT = r"\d\.\d{7,}"
+_FLOAT = re.compile(r"\d+\.\d{7,}(?:e[-+]?\d+)?")
+_VARYING = re.compile(rf"({_ADDRESS}|{_LONG_FLOAT}|\s{{2,}})")
+# A shorter line could be part of any other, so its pattern is anchored.
+_DISTINCTIVE_LENGTH = 12
+_LONGEST_PATTERN = 200
+
+
+@dataclass(frozen=True)
+class ShownOutput:
+    """The lines of output in a report's first post."""
+
+    actual: tuple[str, ...] = ()
+    """Those under a label such as "Actual result", and not also among the expected."""
+    expected: tuple[str, ...] = ()
+    """Those under a label such as "Expected result", and not also among the actual."""
+    quoted: tuple[str, ...] = ()
+    """Every line that may be output, whatever it is said to be."""
+
+    @property
+    def symptom(self) -> str | None:
+        """A pattern for the wrong output, if the report shows both the wrong and the right."""
+        return line_pattern(self.actual, self.expected) if self.actual and self.expected else None
+
+
+def read_output(layout: Layout) -> ShownOutput:
+    """Return the fenced output of the first post, sorted by the label above each fence."""
+    code = {id(line) for block in layout.blocks for line in block.lines}
+    lines = [line for line in layout.lines if line.text and not line.post]
+    found: dict[str | None, list[str]] = {"actual": [], "expected": [], None: []}
+    heading = label = None
+    for fence, group in groupby(lines, key=lambda line: line.fence):
+        part = list(group)
+        if fence:
+            found[label] += [line.raw.strip() for line in part if _is_output(line, code)]
+            label = heading
+            continue
+        for line in part:
+            if line.text.startswith(("#", "**")):
+                heading = _label(line.text)
+            label = _label(line.text) or heading
+    actual, expected = found["actual"], found["expected"]
+    quoted = [line.raw.strip() for line in lines if _is_output(line, code)]
+    return ShownOutput(
+        tuple(only_in(actual, expected)), tuple(only_in(expected, actual)), tuple(quoted)
+    )
+
+
+def _is_output(line: ReportLine, code: set[int]) -> bool:
+    """Return whether a line may be output, which people also paste into comments."""
+    if id(line) in code:
+        return line.text.startswith("#")
+    return not PROMPT.match(line.raw) and not CONTINUATION.match(line.raw)
+
+
+def _label(text: str) -> str | None:
+    """Return what a line calls the output below it, if it says so without doubt."""
+    is_actual, is_expected = bool(_ACTUAL.search(text)), bool(_EXPECTED.search(text))
+    if is_actual == is_expected or len(text) > _LONGEST_LABEL or _NEGATION.search(text):
+        return None
+    return "actual" if is_actual else "expected"
+
+
+def essence(line: str) -> str:
+    """Return the line without what differs between two machines that agree."""
+    line = _SCALAR.sub(lambda scalar: scalar[1] or scalar[2] or "", _MARGIN.sub("", line.strip()))
+    line = _FLOAT.sub(lambda number: f"{float(number[0]):.7g}", re.sub(_ADDRESS, "0x", line))
+    return " ".join(line.split())
+
+
+def only_in(lines: Iterable[str], others: Iterable[str]) -> list[str]:
+    """Return the lines that are not among `others`."""
+    known = {"", *map(essence, others)}
+    return [line for line in lines if essence(line) not in known]
+
+
+def in_both(lines: Iterable[str], others: Iterable[str]) -> list[str]:
+    """Return the lines that are among `others` too."""
+    known = set(map(essence, others)) - {""}
+    return [line for line in lines if essence(line) in known]
+
+
+def line_pattern(wrong: Sequence[str], right: Sequence[str]) -> str:
+    """Return a pattern for the longest line of `wrong`, which matches no line of `right`."""
+    whole = _MARGIN.sub("", max(wrong, key=len).strip())
+    line = whole[:_LONGEST_PATTERN]
+    pieces = _VARYING.split(line)
+    for index, piece in enumerate(pieces):
+        if index % 2 == 0:
+            pieces[index] = escape(piece)
+        elif piece.isspace():
+            pieces[index] = " +"
+        elif piece.startswith("0x"):
+            pieces[index] = "0x[0-9a-f]+"
+        else:
+            pieces[index] = escape(piece[:8]) + r"\d*"
+    pattern = "".join(pieces)
+    is_ambiguous = len(line) < _DISTINCTIVE_LENGTH or any(re.search(pattern, x) for x in right)
+    return f"^ *{pattern} *$" if is_ambiguous and line == whole else pattern

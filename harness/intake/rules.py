@@ -1,0 +1,211 @@
+"""The rules that tell a report's bug from a healthy run, and the script edits that they need.
+
+`new` writes them as they are proposed here. `triage` tries them, and keeps what the runs confirm.
+"""
+
+import ast
+import re
+import textwrap
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from harness.intake.parse import Findings
+from harness.intake.script import ASKS_FOR_VERSIONS, ReportScript
+from harness.intake.yaml_edit import Keys
+
+MAX_RATIO = "1.5"
+_PRINTS_OR_CHECKS = re.compile(r"(?:[\w.]+\.)?(?:p?print|assert\w*|seed|exit)\(")
+_TIMER = '''\
+import timeit as _timeit
+
+
+def best_seconds(call):
+    """Time one call, as %timeit does."""
+    number = 1
+    while _timeit.timeit(call, number=number) < 0.05:
+        number *= 4
+    return min(_timeit.repeat(call, number=number, repeat=3)) / number
+
+'''
+_ALLOW_REFUSAL = """\
+try:
+{statement}
+except (AttributeError, ImportError, NameError):
+    raise
+except Exception as error:  # The bug is the crash. An exception in its place is fine.
+    print(repr(error))"""
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The keys of a scenario that judge it."""
+
+    symptom: str | None = None
+    ratios: tuple[str, ...] = ()
+    """The metrics that may be at most `MAX_RATIO` times the baseline's."""
+    compares_output: bool = False
+    hides_warnings: bool = False
+
+    @property
+    def needs_baseline(self) -> bool:
+        return bool(self.ratios) or self.compares_output
+
+    def scenario_keys(self, baseline: str | None) -> Keys:
+        """Return the keys for a matrix file. Rules that need a baseline go only with one."""
+        keys: Keys = {"symptom": self.symptom} if self.symptom else {}
+        if self.hides_warnings:
+            keys["env"] = {"PYTHONWARNINGS": "ignore"}
+        if baseline and self.needs_baseline:
+            keys["baseline"] = baseline
+        if baseline and self.ratios:
+            keys["metrics"] = {name: {"max_ratio": MAX_RATIO} for name in self.ratios}
+        if baseline and self.compares_output:
+            keys["compare"] = {"stdout": {"rel": "1e-6"}}
+        return keys
+
+
+@dataclass(frozen=True)
+class Check:
+    """A script that is ready to run, and the rules that judge it."""
+
+    code: str
+    rules: Rules
+    repairs: tuple[str, ...] = ()
+    """One sentence for each way in which it differs from the report's code."""
+
+    def edited(self, code: str, repair: str) -> "Check":
+        """Return the check with other code, and with the repair noted if that changes anything."""
+        if code == self.code:
+            return self
+        return replace(self, code=code, repairs=(*self.repairs, repair))
+
+    def with_import(self, statement: str) -> "Check":
+        return self.edited(_with_preamble(self.code, statement), f"Added `{statement}`.")
+
+
+def propose_checks(script: ReportScript, findings: Findings) -> list[Check]:
+    """Return each way in which the script may show the bug, the likeliest first."""
+    added = tuple(f"Added `{statement}`." for statement in script.added_imports)
+    plain, symptom = Check(script.code, Rules(), added), findings.symptom
+    checks = []
+    if symptom:
+        checks.append(_for_symptom(plain, script, symptom.pattern))
+    if findings.complaint == "memory":
+        checks.append(replace(plain, rules=Rules(ratios=("peak_memory_mb",))))
+    elif findings.complaint == "time":
+        checks.append(_for_time(plain, script))
+    elif not symptom or symptom.is_only_named:
+        checks.append(_for_output(plain, findings))
+    return checks
+
+
+def _for_symptom(check: Check, script: ReportScript, symptom: str) -> Check:
+    check = replace(check, rules=Rules(symptom))
+    if script.is_transcript:
+        check = _printing_expressions(check)
+    statements = _statements(check.code)
+    if not symptom.startswith("SIG") or not statements:
+        return check
+    last = statements[-1]
+    text = ast.get_source_segment(check.code, last) or ""
+    if last.col_offset or '"""' in text or "'''" in text:  # Indenting would change its meaning.
+        return check
+    wrapped = _ALLOW_REFUSAL.format(statement=textwrap.indent(text, "    "))
+    code = _rewritten(check.code, [last], lambda _: wrapped)
+    return check.edited(code, "The last statement may raise an exception: only a crash is the bug.")
+
+
+def _for_output(check: Check, findings: Findings) -> Check:
+    versions = [
+        each
+        for each in _statements(check.code)
+        if isinstance(each, ast.Expr) and ASKS_FOR_VERSIONS.search(ast.unparse(each))
+    ]
+    code = _rewritten(check.code, versions, lambda _: "pass")
+    check = _printing_expressions(check.edited(code, "Left out the lines that print versions."))
+    if re.search(r"\b(?:np|numpy)\.random\.[a-z]", check.code) and "seed(" not in check.code:
+        code = _with_preamble(check.code, "import numpy.random\nnumpy.random.seed(0)")
+        check = check.edited(code, "Seeded NumPy's random numbers.")
+    hides_warnings = findings.complaint != "warning"
+    return replace(check, rules=Rules(compares_output=True, hides_warnings=hides_warnings))
+
+
+def _for_time(check: Check, script: ReportScript) -> Check:
+    """Measure each `%timeit` line, or else all that follows the imports."""
+    statements = _statements(check.code)
+    timed = [
+        each
+        for each in statements
+        if isinstance(each, ast.Expr) and script.lines[each.lineno - 1] in script.timed_lines
+    ]
+    if timed:
+        names = [f"line_{script.lines[each.lineno - 1]}_seconds" for each in timed]
+        remaining = iter(names)
+
+        def measured(text: str) -> str:
+            return f'print("metric {next(remaining)}=%r" % best_seconds(lambda: {text}))'
+
+        code = _with_preamble(_rewritten(check.code, timed, measured), _TIMER)
+        check = check.edited(code, "Each `%timeit` line is measured.")
+        return replace(check, rules=Rules(ratios=tuple(names)))
+    imports = [each for each in statements if isinstance(each, ast.Import | ast.ImportFrom)]
+    if not imports or imports[-1] is statements[-1]:
+        return replace(check, rules=Rules(ratios=("wall_seconds",)))
+    start = "\nfrom timeit import default_timer as _now\n_began = _now()"
+    code = _rewritten(check.code, imports[-1:], lambda text: text + start)
+    code += 'print("metric script_seconds=%r" % (_now() - _began))\n'
+    check = check.edited(code, "The script is timed from its last import to its end.")
+    return replace(check, rules=Rules(ratios=("script_seconds",)))
+
+
+def _printing_expressions(check: Check) -> Check:
+    """Print the value of each bare expression, as a prompt or a notebook does."""
+    bare = [
+        each
+        for each in _statements(check.code)
+        if isinstance(each, ast.Expr)
+        and not isinstance(each.value, ast.Constant)
+        and not _PRINTS_OR_CHECKS.match(ast.unparse(each))
+    ]
+    if not bare:
+        return check
+
+    def shown(text: str) -> str:
+        is_tuple = isinstance(ast.parse(f"({text})", mode="eval").body, ast.Tuple)
+        return f"displayhook(({text}))" if is_tuple else f"displayhook({text})"
+
+    code = _with_preamble(_rewritten(check.code, bare, shown), "from sys import displayhook")
+    return check.edited(code, "Bare expressions are printed, as at a prompt.")
+
+
+# Editing code as text, which keeps its comments and layout
+
+
+def _statements(code: str) -> list[ast.stmt]:
+    """Return the top-level statements, or none if this Python cannot parse the code."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(code).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
+
+
+def _rewritten(code: str, statements: Sequence[ast.stmt], rewrite: Callable[[str], str]) -> str:
+    """Replace each statement's text, in order. `ast` counts columns in bytes."""
+    source = code.encode()
+    starts = [0, *(newline.end() for newline in re.finditer(b"\n", source))]
+    pieces, position = [], 0
+    for each in statements:
+        start = starts[each.lineno - 1] + each.col_offset
+        end = starts[(each.end_lineno or each.lineno) - 1] + (each.end_col_offset or 0)
+        pieces += [source[position:start].decode(), rewrite(source[start:end].decode())]
+        position = end
+    return "".join(pieces) + source[position:].decode()
+
+
+def _with_preamble(code: str, preamble: str) -> str:
+    """Put lines at the top, but below `from __future__`, which must come first."""
+    futures = re.finditer(r"^from __future__ .*\n", code, re.MULTILINE)
+    position = max((each.end() for each in futures), default=0)
+    return f"{code[:position]}{preamble}\n{code[position:]}"

@@ -1,0 +1,122 @@
+"""Knowing the bug: three kinds, each of which says whether another stack has it.
+
+A stack is `good` only on evidence. One that fails in another way, or prints a third thing, is
+`skip`.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+from harness.bisect.oracle import Mark
+from harness.intake.output import ShownOutput, in_both, line_pattern, only_in
+from harness.intake.rules import Check
+from harness.triage.runner import Probe, StackRunner
+from harness.triage.stacks import Stack
+
+RERUNS = 2
+"""How many runs must print a line before it counts as the stack's output."""
+
+
+@dataclass(frozen=True)
+class Bug(ABC):
+    """A check, and the run on which it showed, or may have shown, the bug."""
+
+    check: Check
+    bad: Probe
+    is_confirmed: bool
+    """Whether the report shows that what the run did is wrong. If not, it is only a change."""
+    good: Probe | None = None
+
+    @abstractmethod
+    def test(self, runner: StackRunner, stack: Stack) -> tuple[Mark, Probe]:
+        """Run the check on another stack, and say whether that has the bug."""
+
+    def knowing(self, good: Probe) -> "Bug":
+        """Return the bug with what a good run adds to the knowledge of it."""
+        return replace(self, good=good)
+
+
+@dataclass(frozen=True)
+class SymptomBug(Bug):
+    """An exception, a warning or a signal."""
+
+    def test(self, runner: StackRunner, stack: Stack) -> tuple[Mark, Probe]:
+        probe = runner.run(self.check, stack)
+        if probe.symptom:
+            return "bad", probe
+        return "good" if probe.status == "pass" else "skip", probe
+
+
+@dataclass(frozen=True)
+class CostBug(Bug):
+    """Too much time or memory. Only a cheaper stack can confirm it."""
+
+    def test(self, runner: StackRunner, stack: Stack) -> tuple[Mark, Probe]:
+        probe = runner.run(self.check, stack)
+        if not probe.is_clean:
+            return "skip", probe
+        if self.good is None:
+            compared = runner.run(self.check, self.bad.stack, baseline=stack)
+            marks: dict[str, Mark] = {"fail": "good", "pass": "bad"}
+        elif stack == self.good.stack:
+            return "good", probe
+        else:
+            compared = runner.run(self.check, stack, baseline=self.good.stack)
+            marks = {"fail": "bad", "pass": "good"}
+        return marks.get(compared.status, "skip"), replace(probe, reason=compared.reason)
+
+    def knowing(self, good: Probe) -> Bug:
+        return replace(self, good=good, is_confirmed=True)
+
+
+@dataclass(frozen=True)
+class OutputBug(Bug):
+    """Wrong output, or output that differs between two stacks."""
+
+    shown: ShownOutput = ShownOutput()  # noqa: RUF009, it is frozen
+    wrong: tuple[str, ...] = ()
+    right: tuple[str, ...] = ()
+    """With `wrong`, the lines that tell the two stacks apart, once a good one is known."""
+
+    def test(self, runner: StackRunner, stack: Stack) -> tuple[Mark, Probe]:
+        # The search's symptom is left out, so that the same runs serve before and after it is known.
+        check = replace(self.check, rules=replace(self.check.rules, symptom=None))
+        probe = runner.run(check, stack, repeat=RERUNS)
+        if not probe.is_clean:
+            return "skip", probe
+        if self.good is None:
+            wrong, right = self._difference(probe)
+            return "good" if wrong or right else "bad", probe
+        has_wrong, has_right = in_both(self.wrong, probe.output), in_both(self.right, probe.output)
+        if len(has_wrong) == len(self.wrong) and not has_right:
+            return "bad", probe
+        if len(has_right) == len(self.right) and not has_wrong:
+            return "good", probe
+        return "skip", replace(probe, reason="it prints neither the old output nor the new")
+
+    def knowing(self, good: Probe) -> Bug:
+        wrong, right = self._difference(good)
+        is_shown = in_both(wrong, self.shown.actual) or in_both(right, self.shown.expected)
+        rules = self.check.rules
+        if wrong:  # Other lines may then change on the way, and not mislead the search.
+            rules = replace(rules, symptom=line_pattern(wrong, good.output), compares_output=False)
+        return replace(
+            self,
+            check=replace(self.check, rules=rules),
+            is_confirmed=bool(is_shown),
+            good=good,
+            wrong=tuple(wrong),
+            right=tuple(right),
+        )
+
+    def _difference(self, other: Probe) -> tuple[list[str], list[str]]:
+        """Return the lines that only the bad run has, and those that only the other has.
+
+        Where the report quotes the output, a difference outside what it quotes is not the bug.
+        """
+        wrong = only_in(self.bad.output, other.output)
+        right = only_in(other.output, self.bad.output)
+        quoted_wrong, quoted_right = (in_both(x, self.shown.quoted) for x in (wrong, right))
+        if quoted_wrong or quoted_right:
+            return quoted_wrong or wrong, quoted_right or right
+        return ([], []) if in_both(self.bad.output, self.shown.quoted) else (wrong, right)

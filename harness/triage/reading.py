@@ -1,0 +1,129 @@
+"""From a report and what a person knows better, to the scripts and stacks that are worth a run."""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import date
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from harness.errors import UsageError
+from harness.frameworks import family
+from harness.intake.parse import Findings, read_report
+from harness.intake.propose import ANY, ReleaseLookup, propose_stacks
+from harness.intake.rules import Check, propose_checks
+from harness.intake.source import Report
+from harness.intake.symptom import ReportedSymptom
+from harness.intake.yaml_edit import Keys
+from harness.matrix.model import GAP
+from harness.text import nearest
+from harness.triage.result import Stop
+from harness.triage.stacks import Releases, Stack, exactly
+
+
+@dataclass(frozen=True)
+class TriageRequest:
+    """A report, and the options of `harness triage`."""
+
+    report: Report
+    today: date
+    script: str | None = None
+    """Code to run in place of the report's."""
+    good: str | None = None
+    bad: str | None = None
+    symptom: str | None = None
+    as_of: date | None = None
+    repo: str | None = None
+    fresh: bool = False
+
+
+@dataclass(frozen=True)
+class Reading:
+    findings: Findings
+    checks: list[Check]
+    failing: list[Stack]
+    """The reported stack, and after one with a GPU the same without."""
+    working: Stack | None
+
+
+def read(request: TriageRequest, releases: Releases) -> Reading:
+    """Read the report. Raises `Stop` if it has no code."""
+    findings = read_report(request.report, request.today, request.script)
+    if request.symptom:
+        findings = replace(findings, symptom=ReportedSymptom(request.symptom, 0), complaint=None)
+    history = ReleaseLookup(releases.of, must_answer=True)
+    bad, good, as_of = propose_stacks(findings, history, request.today, request.as_of)
+    failing = [_stack(keys, findings, releases, as_of or request.today) for keys in bad]
+    working = _stack(good, findings, releases, as_of or request.today) if good else None
+    if request.bad:
+        name, version = _release("--bad", request.bad, failing[0], releases)
+        failing = [_with_release(each, name, version, releases, as_of) for each in failing]
+    if request.good:
+        name, version = _release("--good", request.good, failing[0], releases)
+        working = failing[-1].about(name).with_version(name, exactly(version))
+        if releases.of(name).matching(f"=={version}").lacks_wheel_for(working.python or "3"):
+            working = replace(working, python=None)
+
+    if findings.script is None:
+        question = "Please send a short script that shows the problem, with its whole output."
+        raise Stop("incomplete", "The report holds no code.", question)
+    scripts = (findings.script, *findings.script.alternatives)
+    checks = [check for script in scripts for check in propose_checks(script, findings)]
+    return Reading(findings, checks, failing, working)
+
+
+def _stack(proposed: Keys, findings: Findings, releases: Releases, as_of: date) -> Stack:
+    """Return a proposed environment, with the likeliest value in place of each placeholder."""
+    keys = dict(proposed)
+    packages, overrides = (keys.pop(key, {}) for key in ("packages", "overrides"))
+    python = keys.pop("python", GAP)
+    keys.pop("as_of", None)
+    assert isinstance(packages, dict) and isinstance(overrides, dict)
+    stack = Stack(
+        {name: str(version) for name, version in packages.items() if releases.of(name)},
+        as_of,
+        python=None if python == GAP else str(python),
+        overrides={name: str(version) for name, version in overrides.items()},
+        settings=keys,
+    )
+    reported = {family(name): claim.version for name, claim in findings.packages.items()}
+    for name, version in stack.packages.items():
+        if version != GAP:
+            continue
+        said = reported.get(family(name))
+        # A development build leads up to the release of its number.
+        release = releases.of(name).get(Version(said).base_version) if said else None
+        if release:
+            repair = f"{name} {said} is no release, so the nearest, {release.version}, stands in."
+        else:
+            repair = f"The report names no release of {name}, so that of {as_of} stands in."
+        version = exactly(release.version) if release else ANY
+        stack = replace(stack, packages={**stack.packages, name: version}).repaired(repair)
+    return stack
+
+
+def _release(option: str, text: str, stack: Stack, releases: Releases) -> tuple[str, Version]:
+    """Read `NAME==VERSION`, or a version of the package that the report is about."""
+    *named, typed = re.split("==?", text, maxsplit=1)
+    name = canonicalize_name(named[0].strip()) if named else stack.subject
+    name = next((each for each in stack.packages if family(each) == family(name)), name)
+    try:
+        version = Version(typed)
+    except InvalidVersion as error:
+        raise UsageError(f"{option} `{text}` names no release.", "Write NAME==1.2.3.") from error
+    history = releases.of(name)
+    if not history:
+        raise UsageError(f"{option}: the index has no package `{name}`.", "Write NAME==1.2.3.")
+    if not history.get(version):
+        close = nearest(typed, [str(each.version) for each in history]) or history[-1].version
+        raise UsageError(f"{option}: {name} has no release {version}.", f"Did you mean {close}?")
+    return name, version
+
+
+def _with_release(
+    stack: Stack, name: str, version: Version, releases: Releases, as_of: date | None
+) -> Stack:
+    """Return the stack with this release, on a date by which it was out."""
+    released = releases.of(name).matching(f"=={version}").first_date or stack.as_of
+    moved = stack.about(name).with_version(name, exactly(version))
+    return replace(moved, as_of=max(released, as_of or released), repairs=())

@@ -1,0 +1,232 @@
+"""Making a report run: trying its readings, and repairing each, until a run shows the bug."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from difflib import SequenceMatcher
+
+from harness.failure import Failure
+from harness.frameworks import catalogue, family
+from harness.intake.output import in_both
+from harness.intake.packages import ReportedStatus, distribution_of, is_package_name
+from harness.intake.parse import Findings
+from harness.intake.propose import ANY
+from harness.intake.rules import Check, Rules
+from harness.intake.symptom import generalise
+from harness.triage.bugs import RERUNS, Bug, CostBug, OutputBug, SymptomBug
+from harness.triage.result import Stop
+from harness.triage.runner import Probe, StackRunner
+from harness.triage.stacks import Releases, Stack, exactly
+
+_MAX_REPAIRS = 8
+_MAX_VARIATIONS = 5
+_RUNS_FOR_A_FLAKY_BUG = 4
+_ALIKE = 0.8
+# A reporter may run a development build of a neighbour, whose release comes this soon.
+_NEIGHBOURS_LAG = timedelta(days=120)
+_MISSING_MODULE = re.compile(
+    r"No module named '?([A-Za-z]\w*)'?$|Missing optional dependency '([\w-]+)'", re.MULTILINE
+)
+_UNDEFINED_NAME = re.compile(r"name '(\w+)' is not defined")
+# These say that the script is not whole, unless the report shows them too.
+_INCOMPLETE_SCRIPT = {
+    *("FileNotFoundError", "IOError", "IndentationError", "ModuleNotFoundError", "NameError"),
+    *("SyntaxError", "TabError", "URLError"),
+}
+
+
+class Reproducer:
+    """Finds a script and a stack on which the report's bug shows."""
+
+    def __init__(self, runner: StackRunner, releases: Releases, findings: Findings) -> None:
+        self._runner = runner
+        self._releases = releases
+        self._findings = findings
+
+    def reproduce(self, checks: Sequence[Check], reported: Sequence[Stack]) -> list[Bug]:
+        """Return the bug that a run confirms, or else each that only a comparison can show.
+
+        Raises `Stop` if there is neither.
+        """
+        attempts: list[tuple[Check, Probe]] = []
+        possible: list[Bug] = []
+        for stack in self._stacks(reported, attempts):
+            for proposed in checks:
+                check, probe = self._run_with_repairs(proposed, stack)
+                attempts.append((check, probe))
+                bug = self._bug_in(check, probe)
+                if bug and bug.is_confirmed:
+                    return [bug]
+                possible += [bug] if bug else []
+                if probe.lock is None:
+                    break
+            if possible:
+                return possible
+        for check, probe in attempts:
+            if probe.is_clean and check.rules.symptom:
+                again = self._runner.run(check, probe.stack, repeat=_RUNS_FOR_A_FLAKY_BUG)
+                if again.symptom:
+                    return [SymptomBug(check, again, is_confirmed=True)]
+                break
+        raise self._refusal(attempts)
+
+    # The stacks to try
+
+    def _stacks(
+        self, reported: Sequence[Stack], attempts: list[tuple[Check, Probe]]
+    ) -> Iterator[Stack]:
+        """Yield the reported stacks, and then variations. `attempts` grows meanwhile."""
+        yield from reported
+        if not any(probe.lock for _, probe in attempts):
+            stack = reported[-1]
+            others = dict.fromkeys(list(stack.packages)[1:], ANY)
+            loose = replace(stack, packages={**stack.packages, **others})
+            repair = "The reported versions do not install together, so the others' are the date's."
+            for each in (loose, *self._releases.on_any_python(loose)):
+                if not any(probe.lock for _, probe in attempts):
+                    yield each.repaired(repair)
+        installed = [probe for _, probe in attempts if probe.lock]
+        if installed:
+            yield from list(self._variations(installed[0]))[:_MAX_VARIATIONS]
+
+    def _variations(self, probe: Probe) -> Iterator[Stack]:
+        """Yield the other versions that the report names, and then each package's next release."""
+        stack = probe.stack
+        names = {family(name): name for name in stack.packages}
+        tried = {(name, probe.version(name)) for name in stack.packages}
+        for claim in self._findings.stacks.claims:
+            name = names.get(family(claim.subject), "")
+            release = self._releases.of(name).get(claim.version) if name else None
+            is_named = release and claim.status is ReportedStatus.BAD
+            if release and is_named and (name, str(release.version)) not in tried:
+                tried.add((name, str(release.version)))
+                repair = f"Took {name} {release.version}, which the report names too."
+                yield stack.with_version(name, exactly(release.version)).repaired(repair)
+        for name in stack.packages:
+            soon = stack.as_of + _NEIGHBOURS_LAG
+            later = self._releases.newer(name, probe.version(name) or "0")
+            later = [each for each in later if not each.is_later_than(soon)]
+            # A development build is ahead of the next patch release, too.
+            for release in [*later[:1], *[x for x in later[1:] if not x.version.micro][:1]]:
+                repair = f"Took {name} {release.version}: that of the report's date is not enough."
+                moved = stack.with_version(name, exactly(release.version))
+                yield moved.repaired(repair)
+
+    # Repairs
+
+    def _run_with_repairs(self, check: Check, stack: Stack) -> tuple[Check, Probe]:
+        probe = self._runner.run(check, stack)
+        for _ in range(_MAX_REPAIRS):
+            if probe.symptom or probe.failure is None:
+                break
+            repaired = self._with_import(check, stack, probe.failure)
+            fuller = self._with_package(stack, probe.failure)
+            if (repaired, fuller) == (check, stack):
+                break
+            result = self._runner.run(repaired, fuller)
+            if result.lock is None or "cannot import name" in result.reason:
+                break
+            check, stack, probe = repaired, fuller, result
+        return check, probe
+
+    def _with_package(self, stack: Stack, failure: Failure) -> Stack:
+        """Add the package that the run lacked."""
+        missing = _MISSING_MODULE.search(failure.message)
+        name = distribution_of(missing[1] or missing[2]) if missing else ""
+        if name in stack.packages or not is_package_name(name) or not self._releases.of(name):
+            return stack
+        fuller = replace(stack, packages={**stack.packages, name: ANY})
+        return fuller.repaired(f"Installed {name}, which the script turned out to need.")
+
+    def _with_import(self, check: Check, stack: Stack, failure: Failure) -> Check:
+        """Import an undefined name from the report's package, as its maintainers take for granted."""
+        undefined = _UNDEFINED_NAME.search(failure.message) if failure.type == "NameError" else None
+        if not undefined or not stack.packages:
+            return check
+        package = family(stack.subject)
+        modules = catalogue()[package].modules if package in catalogue() else ()
+        module = modules[0] if modules else package.replace("-", "_")
+        if undefined[1] == module:
+            return check.with_import(f"import {module}")
+        return check.with_import(f"from {module} import {undefined[1]}")
+
+    # What a run showed
+
+    def _bug_in(self, check: Check, probe: Probe) -> Bug | None:
+        symptom = self._findings.symptom
+        if probe.symptom and not (symptom and symptom.is_only_named):
+            return SymptomBug(check, probe, is_confirmed=True)
+        if probe.failure:
+            return self._crash(check, probe, probe.failure)
+        if not probe.is_clean or check.rules.symptom:
+            return None
+        if check.rules.ratios:
+            return CostBug(check, probe, is_confirmed=False)
+        probe, shown = self._runner.run(check, probe.stack, repeat=RERUNS), self._findings.output
+        is_wrong = bool(in_both(shown.actual, probe.output))
+        is_right = shown.expected and len(in_both(shown.expected, probe.output)) == len(
+            shown.expected
+        )
+        if not probe.is_clean or (is_right and shown.actual and not is_wrong):
+            return None
+        return OutputBug(check, probe, is_confirmed=is_wrong and not is_right, shown=shown)
+
+    def _crash(self, check: Check, probe: Probe, failure: Failure) -> Bug | None:
+        """Take a crash for the bug if the report shows it, or for a change if it shows none."""
+        if probe.is_setup_fault or failure.kind not in ("exception", "signal"):
+            return None
+        symptom, message = self._findings.symptom, failure.message.partition("\n")[0]
+        is_quoted = any(_is_alike(failure.summary, line) for line in self._findings.output.quoted)
+        is_own_check = failure.type == "AssertionError" and "assert" in check.code and not symptom
+        is_confirmed = is_quoted or is_own_check or bool(probe.symptom)
+        if not is_confirmed and (symptom or failure.type in _INCOMPLETE_SCRIPT):
+            return None
+        pattern = failure.type
+        if failure.kind == "exception":
+            words = generalise(message)
+            pattern = f"{failure.type}:.*{words}" if words else rf"\b{failure.type}\b"
+        check = replace(check, rules=Rules(pattern))
+        probe = self._runner.run(check, probe.stack)
+        return SymptomBug(check, probe, is_confirmed) if probe.symptom else None
+
+    def _refusal(self, attempts: Sequence[tuple[Check, Probe]]) -> Stop:
+        """Say what happened in place of the bug, and what to ask for."""
+        clean = [(check, probe) for check, probe in attempts if probe.is_clean]
+        if clean:
+            tried = ", ".join(dict.fromkeys(probe.label() for _, probe in clean))
+            sentence = f"The script runs to its end without the bug on {tried}, on Linux."
+            question = (
+                "Does the script below show the bug for you in a new virtual environment? If so, "
+                "please send its whole output, `python -VV`, `pip freeze`, and your operating "
+                "system and hardware."
+            )
+            return Stop("not-reproduced", sentence, question, ran=clean[0])
+        check, probe = next((each for each in attempts if each[1].lock), attempts[0])
+        if probe.lock is None:
+            sentence = f"The reported versions could not be installed: {probe.reason}"
+            question = "Please send the output of `python -VV` and `pip freeze` where it fails."
+            return Stop("incomplete", sentence, question)
+        sentence = f"On {probe.label()} the script stops before it shows the bug: {probe.reason}"
+        return Stop("incomplete", sentence, _question_about(probe), ran=(check, probe))
+
+
+def _is_alike(summary: str, line: str) -> bool:
+    """Return whether a line of the report is this exception, but for a few words."""
+    kind, _, message = summary.partition(": ")
+    _, found, theirs = line.partition(f"{kind}: ")
+    return bool(found) and SequenceMatcher(None, message[:200], theirs[:200]).ratio() > _ALIKE
+
+
+def _question_about(probe: Probe) -> str:
+    failure = probe.failure or Failure(kind="exit")
+    if undefined := _UNDEFINED_NAME.search(failure.message):
+        return f"How is `{undefined[1]}` defined? Please add that to the script."
+    if missing := _MISSING_MODULE.search(failure.message):
+        name = missing[1] or missing[2]
+        return f"Where does `{name}` come from? Please name its package, or paste its code."
+    if failure.type in ("FileNotFoundError", "IOError", "OSError", "URLError"):
+        return "Can the script make its own data? It needs a file or a download that we lack."
+    if failure.type in ("SyntaxError", "IndentationError", "TabError"):
+        return "Please paste the script again, whole and between ``` lines, with its indentation."
+    return "Please send a script that runs by itself, with its whole output and `pip freeze`."

@@ -1,0 +1,58 @@
+"""What a triage found: the document that `triage --json` prints."""
+
+from typing import Literal
+
+from harness.bisect.result import Culprit, Workaround
+from harness.intake.rules import Check
+from harness.stored import Document, Record
+from harness.triage.runner import Probe
+
+Outcome = Literal["blamed", "not-a-regression", "not-reproduced", "incomplete"]
+
+_EXIT_CODES = {"blamed": 0, "not-a-regression": 1, "not-reproduced": 1, "incomplete": 3}
+
+
+class PackageVersion(Record):
+    name: str
+    version: str
+
+
+class Triage(Document):
+    """`docs/triage.md` describes the fields."""
+
+    outcome: Outcome
+    sentence: str
+    culprits: tuple[Culprit, ...] = ()
+    release: Culprit | None = None
+    """The guilty release, where the culprit is a commit of it."""
+    fixed_in: PackageVersion | None = None
+    still_broken_in: PackageVersion | None = None
+    pin: Workaround | None = None
+    missing: tuple[str, ...] = ()
+    """What to ask the reporter."""
+    is_confirmed: bool = False
+    """Whether the report shows that the behaviour is wrong. If not, it is only known to change."""
+    evidence: str = ""
+    """The symptom, the ratio, or a diff from the good output to the bad."""
+    repairs: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    script: str | None = None
+    matrix: str | None = None
+    seconds: float = 0.0
+
+    @property
+    def exit_code(self) -> int:
+        return _EXIT_CODES[self.outcome]
+
+
+class Stop(Exception):
+    """Ends a triage that has no culprit. `ran` is the run that its comment shows."""
+
+    def __init__(
+        self, outcome: Outcome, sentence: str, *missing: str, ran: tuple[Check, Probe] | None = None
+    ) -> None:
+        super().__init__(sentence)
+        self.outcome: Outcome = outcome
+        self.sentence = sentence
+        self.missing = missing
+        self.ran = ran

@@ -1,0 +1,294 @@
+"""One triage, from the report to its result: reproduce, find a good end, blame, find the fix."""
+
+import difflib
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from harness.bisect.result import Answer, Culprit, listed
+from harness.intake.packages import series
+from harness.intake.rules import Check
+from harness.intake.yaml_edit import Keys
+from harness.lock.index import Release
+from harness.pipeline import Pipeline
+from harness.run.store import state_folder
+from harness.stored import digest
+from harness.triage.bugs import Bug, CostBug, OutputBug
+from harness.triage.ends import Walk
+from harness.triage.reading import TriageRequest, read
+from harness.triage.reproduce import Reproducer
+from harness.triage.result import PackageVersion, Stop, Triage
+from harness.triage.runner import Probe, StackRunner, matrix_text, open_runner, script_text
+from harness.triage.stacks import Releases, Stack, exactly
+
+_ASK_FOR_GOOD = "Which versions worked? Please send `python -VV` and `pip freeze` from there."
+_ASK_FOR_OUTPUT = "What does the script print for you, and what should it print? An `assert` that fails says both."
+
+
+def state_of(root: Path, request: TriageRequest) -> Path:
+    """Return the folder from which this request resumes."""
+    asked = replace(request, today=request.today.min, fresh=False)
+    return state_folder(root) / "triage" / digest(repr(asked))[:16]
+
+
+def triage(pipeline: Pipeline, request: TriageRequest, state: Path) -> Triage:
+    """Triage a report, resuming from the folder `state` if an earlier attempt was interrupted."""
+    started = time.monotonic()
+    releases = Releases(pipeline.locker.index.releases, request.today)
+    with open_runner(pipeline, state, fresh=request.fresh) as runner:
+        try:
+            reading = read(request, releases)
+            reproducer = Reproducer(runner, releases, reading.findings)
+            bugs = reproducer.reproduce(reading.checks, reading.failing)
+            bug, good, bad = _find_ends(runner, releases, bugs, reading.working)
+            pair = _blame(runner, bug, good, bad)
+            fix = _find_fix(runner, releases, bug, pair)
+            result = _blamed(bug, pair, fix)
+            if request.repo:
+                commits = runner.search(bug.check, pair.good.stack, pair.bad.stack, request.repo)
+                result = _with_commit(result, commits)
+        except Stop as stop:
+            result = _stopped(stop)
+    return result.model_copy(update={"seconds": round(time.monotonic() - started, 1)})
+
+
+# The ends
+
+
+def _find_ends(
+    runner: StackRunner, releases: Releases, bugs: Sequence[Bug], working: Stack | None
+) -> tuple[Bug, Probe, Probe]:
+    """Return the first bug that some stack lacks, that stack, and the nearest that has it."""
+    refusals = []
+    for bug in bugs:
+        try:
+            good, bad = _go_back(runner, releases, bug, working)
+            return bug.knowing(good), good, bad
+        except Stop as stop:
+            refusals.append(stop)
+    raise refusals[0]
+
+
+def _go_back(
+    runner: StackRunner, releases: Releases, bug: Bug, working: Stack | None
+) -> tuple[Probe, Probe]:
+    """Try the stack that is said to work, and then ever older releases."""
+    stack, lock = bug.bad.stack, bug.bad.lock
+    name, version = stack.subject, bug.bad.version(stack.subject)
+    assert lock
+
+    def stacks_for(release: Release) -> Iterator[Stack]:
+        # With the dependencies of its day, a good release also clears them, or shows one guilty.
+        yield from releases.of_its_day(stack, lock, name, release)
+        yield from releases.held_still(stack, lock, name, release)
+
+    walk = Walk(runner, bug, stacks_for)
+    is_claim_open = False
+    if working:
+        # It needs whatever the script turned out to need.
+        needed = {each: "*" for each in stack.packages if each not in working.overrides}
+        working = replace(working, packages={**needed, **working.packages})
+        mark, probe = walk.test([working, *releases.on_any_python(working)])
+        if mark == "good":
+            return probe, bug.bad
+        is_claim_open = mark == "skip"
+    older = releases.older(name, version) if version else []
+    if good := walk.first_good(older):
+        return good, bug.bad
+
+    ran = (bug.check, bug.bad)
+    oldest = min([bug.bad, *walk.bad], key=lambda probe: Version(probe.version(name) or "0"))
+    span = f"from {oldest.label(name)} to {bug.bad.label()}"
+    if not version or is_claim_open or (older and oldest is bug.bad):
+        why = f" {walk.skipped[0].label()}: {walk.skipped[0].reason}" if walk.skipped else ""
+        sentence = f"The script runs on {bug.bad.label()}, but no good release was found.{why}"
+        questions = [_ASK_FOR_GOOD] if bug.is_confirmed else [_ASK_FOR_GOOD, _ASK_FOR_OUTPUT]
+        raise Stop("incomplete", sentence, *questions, ran=ran)
+    if not bug.is_confirmed:
+        sentence = f"The script behaves alike {span}, and nothing tells whether that is the bug."
+        raise Stop("incomplete", sentence, _ASK_FOR_OUTPUT, _ASK_FOR_GOOD, ran=ran)
+    sentence = f"This is no regression: the bug shows in every release that was tested, {span}."
+    if walk.skipped:
+        sentence += f" Could not be tested: {listed([each.label() for each in walk.skipped])}."
+    raise Stop("not-a-regression", sentence, ran=ran)
+
+
+# The culprit
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A search's answer, with runs of the two stacks between which it found the change."""
+
+    answer: Answer
+    good: Probe
+    bad: Probe
+
+
+def _blame(runner: StackRunner, bug: Bug, good: Probe, bad: Probe) -> Pair:
+    """Search between the ends. Raises `Stop` unless the answer is exact, and holds on new runs."""
+    answer = runner.search(bug.check, good.stack, bad.stack)
+    ends = f"The bug shows on {bad.label()} and not on {good.label(bad.stack.subject)}."
+    ran = (bug.check, bug.bad)
+    if answer.outcome != "exact" or any(each.kind == "setting" for each in answer.culprits):
+        raise Stop("incomplete", f"{ends} {answer.sentence}", _ASK_FOR_GOOD, ran=ran)
+    # The search takes any clean run for good, even one that is wrong in a new way.
+    walk = Walk(runner, bug, lambda _: ())
+    good_mark, last_good = walk.test(_final_stacks(answer, bad, "good"))
+    bad_mark, first_bad = walk.test(_final_stacks(answer, bad, "bad"))
+    if (good_mark, bad_mark) != ("good", "bad"):
+        odd = last_good if good_mark != "good" else first_bad
+        doubt = f"The search ended at {odd.label()}, where a new run disagrees: {odd.reason}"
+        raise Stop("incomplete", f"{ends} {doubt}", _ASK_FOR_OUTPUT, ran=ran)
+    return Pair(answer, last_good, first_bad)
+
+
+def _final_stacks(answer: Answer, bad_end: Probe, side: str) -> Iterator[Stack]:
+    """Yield one side of a search's final pair: as plain pins, and then forced, as it was run."""
+    found, stack = answer.reproduction, bad_end.stack
+    assert found and bad_end.lock
+    versions: dict[str, str | None] = {**found.packages}
+    python, variables = found.python, dict(found.env)
+    changes = [each for culprit in answer.culprits for each in (culprit, *culprit.moved)]
+    for change in changes:
+        value = change.good if side == "good" else change.bad
+        if change.kind == "package":
+            versions[change.name] = value
+        elif change.kind == "python":
+            python = value or python
+        elif change.kind == "variable":
+            variables[change.name] = value or ""
+    # The date settles all that is as it was at the bad end.
+    unlike = [name for name in versions if versions[name] != bad_end.version(name)]
+    names = [*(each.name for each in answer.culprits), *stack.packages, *stack.overrides, *unlike]
+    pins = {name: exactly(version) for name in names if (version := versions.get(name))}
+    settings: Keys = {**stack.settings, "env": {**variables}}
+    plain = Stack(pins, stack.as_of, series(python), settings=settings)
+    yield plain
+    yield replace(plain, overrides=pins)
+
+
+# The fix
+
+
+@dataclass(frozen=True)
+class Fix:
+    """The first release without the bug, or else the newest that is known to have it."""
+
+    fixed: Pair | None = None
+    still_broken: Probe | None = None
+    note: str = ""
+
+
+def _find_fix(runner: StackRunner, releases: Releases, bug: Bug, pair: Pair) -> Fix:
+    """Try the culprit's newest release, and unless it has the bug search for the first without."""
+    culprit = pair.answer.culprits[0]
+    if culprit.kind != "package" or not culprit.has_releases or culprit.is_fix:
+        return Fix()
+    name, stack, lock = culprit.name, pair.bad.stack, pair.bad.lock
+    assert lock and culprit.bad
+    newer = releases.newer(name, culprit.bad)
+    if not newer:
+        return Fix(still_broken=pair.bad)
+
+    def stacks_for(release: Release) -> Iterator[Stack]:
+        yield from releases.held_still(stack, lock, name, release)
+        yield from releases.of_its_day(stack, lock, name, release)
+
+    walk = Walk(runner, bug, stacks_for)
+    mark, newest = walk.test(stacks_for(newer[-1]))
+    if mark == "bad":
+        return Fix(still_broken=newest)
+    good = walk.first_good(newer) or (newest if mark == "good" else None)
+    last_bad = max([pair.bad, *walk.bad], key=lambda probe: Version(probe.version(name) or "0"))
+    if good is None:
+        note = f"The newest release, {newest.label(name)}, could not be judged: {newest.reason}"
+        return Fix(still_broken=last_bad, note=note)
+    try:
+        fixed = _blame(runner, bug, good, last_bad)
+    except Stop:
+        fixed = None
+    if fixed and all(each.is_fix for each in fixed.answer.culprits):
+        return Fix(fixed=fixed)
+    return Fix(note=f"{good.label(name)} lacks the bug, but the first such release was not found.")
+
+
+# The result
+
+
+def _blamed(bug: Bug, pair: Pair, fix: Fix) -> Triage:
+    answer, name = pair.answer, pair.answer.culprits[0].name
+    stacks = {"good": pair.good.stack, "bad": pair.bad.stack}
+    fixed_in = still_broken_in = None
+    if fix.fixed:
+        stacks["fixed"] = fix.fixed.good.stack
+        fixer = fix.fixed.answer.culprits[0]
+        fixed_in = PackageVersion(name=fixer.name, version=fixer.good or "")
+    if fix.still_broken:
+        still_broken_in = PackageVersion(name=name, version=fix.still_broken.version(name) or "")
+    return Triage(
+        outcome="blamed",
+        sentence=answer.sentence if bug.is_confirmed else _change_sentence(answer.culprits),
+        culprits=answer.culprits,
+        fixed_in=fixed_in,
+        still_broken_in=still_broken_in,
+        pin=answer.pin,
+        is_confirmed=bug.is_confirmed,
+        evidence=_evidence(bug, pair),
+        repairs=(*bug.check.repairs, *bug.bad.stack.repairs),
+        notes=tuple(filter(None, (*answer.notes, fix.note))),
+        script=script_text(bug.check),
+        matrix=matrix_text(bug.check, stacks, "good", {"expect": {"bad": "fail"}}),
+    )
+
+
+def _change_sentence(culprits: Sequence[Culprit]) -> str:
+    after = listed([each.spell(each.bad) for each in culprits])
+    before = listed([each.spell(each.good) for each in culprits])
+    return (
+        f"{after} changes what the script does, from what it does with {before}. "
+        "The report does not show which is right."
+    )
+
+
+def _evidence(bug: Bug, pair: Pair) -> str:
+    if isinstance(bug, OutputBug):
+        labels = pair.good.label(), pair.bad.label()
+        diff = difflib.unified_diff(pair.good.output, pair.bad.output, *labels, lineterm="")
+        return "\n".join(diff)
+    return pair.bad.reason if isinstance(bug, CostBug) else pair.bad.symptom or ""
+
+
+def _with_commit(result: Triage, commits: Answer) -> Triage:
+    """Put the commit in the release's place, if the search of the repository found it."""
+    is_found = commits.outcome == "exact" and commits.culprits[0].kind == "commit"
+    if not is_found:
+        notes = (*result.notes, *commits.notes, f"No commit was found. {commits.sentence}")
+        return result.model_copy(update={"notes": tuple(dict.fromkeys(notes))})
+    return result.model_copy(update={"culprits": commits.culprits, "release": result.culprits[0]})
+
+
+def _stopped(stop: Stop) -> Triage:
+    result = Triage(outcome=stop.outcome, sentence=stop.sentence, missing=stop.missing)
+    if stop.ran is None:
+        return result
+    check, probe = stop.ran
+    return result.model_copy(
+        update={
+            "is_confirmed": stop.outcome == "not-a-regression",
+            "evidence": probe.symptom or "\n".join(probe.output),
+            "repairs": (*check.repairs, *probe.stack.repairs),
+            "script": script_text(check),
+            "matrix": _reported_matrix(check, probe),
+        }
+    )
+
+
+def _reported_matrix(check: Check, probe: Probe) -> str:
+    """Return a matrix that repeats the one run."""
+    python = series(probe.lock.python) if probe.lock else probe.stack.python
+    stacks = {"reported": replace(probe.stack, python=python)}
+    return matrix_text(check, stacks, None, {"expect": "fail" if probe.symptom else "any"})
