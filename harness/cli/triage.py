@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 from harness.cli.console import complain, say, say_json
 from harness.cli.new import REPORT_HELP, ReportDate, load_report
-from harness.cli.options import DEFAULT_OUTPUT, AsJson, DeviceChoice, Gpus
+from harness.cli.options import DEFAULT_OUTPUT, AsJson, DeviceChoice, Gpus, NoSandbox, RuntimeChoice
 from harness.errors import BadFile, Location
 
 _RELEASE = "NAME==VERSION"
@@ -29,6 +29,8 @@ def command(
     fresh: Annotated[bool, Option("--fresh", help="Do not resume an unfinished triage.")] = False,
     device: DeviceChoice = "auto",
     gpus: Gpus = None,
+    runtime: RuntimeChoice = "docker",
+    no_sandbox: NoSandbox = False,
     output: Annotated[
         Path, Option(metavar="DIR", help="Where the comment, its matrix and its script go.")
     ] = DEFAULT_OUTPUT / "triage",
@@ -59,7 +61,13 @@ def command(
         repo=repo,
         fresh=fresh,
     )
-    options = Options(device=device, gpus=parse_gpus_option(gpus), output=output)
+    options = Options(
+        device=device,
+        gpus=parse_gpus_option(gpus),
+        output=output,
+        runtime=runtime,
+        no_sandbox=no_sandbox,
+    )
     root = Path.cwd()
     state = state_of(root, request)
     try:

@@ -1,4 +1,4 @@
-"""`harness triage`: from a bug report to the release that brings the bug, and the one that fixes it.
+"""`harness triage`: from a bug report to its culprit and its fix.
 
 Start at `triage.py`. The report's reader, `intake`, only proposes: runs decide.
 """

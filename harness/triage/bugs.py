@@ -79,7 +79,7 @@ class OutputBug(Bug):
     """With `wrong`, the lines that tell the two stacks apart, once a good one is known."""
 
     def test(self, runner: StackRunner, stack: Stack) -> tuple[Mark, Probe]:
-        # The search's symptom is left out, so that the same runs serve before and after it is known.
+        # Without the search's symptom, the same runs serve before and after it is known.
         check = replace(self.check, rules=replace(self.check.rules, symptom=None))
         probe = runner.run(check, stack, repeat=RERUNS)
         if not probe.is_clean:

@@ -78,7 +78,8 @@ def _stack(proposed: Keys, findings: Findings, releases: Releases, as_of: date) 
     packages, overrides = (keys.pop(key, {}) for key in ("packages", "overrides"))
     python = keys.pop("python", GAP)
     keys.pop("as_of", None)
-    assert isinstance(packages, dict) and isinstance(overrides, dict)
+    assert isinstance(packages, dict)
+    assert isinstance(overrides, dict)
     stack = Stack(
         {name: str(version) for name, version in packages.items() if releases.of(name)},
         as_of,

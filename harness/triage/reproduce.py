@@ -140,7 +140,7 @@ class Reproducer:
         return fuller.repaired(f"Installed {name}, which the script turned out to need.")
 
     def _with_import(self, check: Check, stack: Stack, failure: Failure) -> Check:
-        """Import an undefined name from the report's package, as its maintainers take for granted."""
+        """Import an undefined name from the report's package, which a reporter may presume."""
         undefined = _UNDEFINED_NAME.search(failure.message) if failure.type == "NameError" else None
         if not undefined or not stack.packages:
             return check

@@ -132,6 +132,7 @@ class StackRunner:
                 matrix.environments[name],
                 device_choice=self._pipeline.options.device,
                 resume=resume,
+                throwaway=True,
             )
             self._pipeline.check_experiment(experiment)
             return replace(experiment, lock=self._pipeline.locked(experiment))

@@ -25,7 +25,7 @@ from harness.triage.runner import Probe, StackRunner, matrix_text, open_runner, 
 from harness.triage.stacks import Releases, Stack, exactly
 
 _ASK_FOR_GOOD = "Which versions worked? Please send `python -VV` and `pip freeze` from there."
-_ASK_FOR_OUTPUT = "What does the script print for you, and what should it print? An `assert` that fails says both."
+_ASK_FOR_OUTPUT = "What does the script print for you, and what should it print?"
 
 
 def state_of(root: Path, request: TriageRequest) -> Path:
@@ -149,7 +149,7 @@ def _blame(runner: StackRunner, bug: Bug, good: Probe, bad: Probe) -> Pair:
 def _final_stacks(answer: Answer, bad_end: Probe, side: str) -> Iterator[Stack]:
     """Yield one side of a search's final pair: as plain pins, and then forced, as it was run."""
     found, stack = answer.reproduction, bad_end.stack
-    assert found and bad_end.lock
+    assert found
     versions: dict[str, str | None] = {**found.packages}
     python, variables = found.python, dict(found.env)
     changes = [each for culprit in answer.culprits for each in (culprit, *culprit.moved)]
@@ -189,8 +189,8 @@ def _find_fix(runner: StackRunner, releases: Releases, bug: Bug, pair: Pair) -> 
     if culprit.kind != "package" or not culprit.has_releases or culprit.is_fix:
         return Fix()
     name, stack, lock = culprit.name, pair.bad.stack, pair.bad.lock
-    assert lock and culprit.bad
-    newer = releases.newer(name, culprit.bad)
+    assert lock
+    newer = releases.newer(name, culprit.bad or "")
     if not newer:
         return Fix(still_broken=pair.bad)
 

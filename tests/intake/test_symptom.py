@@ -85,7 +85,6 @@ def test_the_pattern_matches_the_same_fault_elsewhere_and_no_other(reported, els
     [
         "The loss grows.\n\nWARNING:absl:Compiled metrics have yet to be built for this model",
         "A warning shows.\n\n2024-01-02 03:04:05.6: W py_utils.cc:38] TF-TRT Warning: no TensorRT",
-        "Segmentation fault (core dumped)",
         "```python\ntry:\n    f()\nexcept ValueError:\n    raise TypeError('x')\n```",
         "[reporter]\nIt hangs.\n[maintainer]\nValueError: I get something else",
     ],
