@@ -117,7 +117,7 @@ def test_it_passes_as_on_the_host(run, scenario):
         ("dangling", "broken/link is a link to missing, which does not exist"),
         ("system-python", "not the environment's Python"),
         ("no-pip", "carries no pip"),
-        ("notebook", "is a notebook"),
+        ("notebook", "holds no code"),
         ("shared-memory", "/dev/shm"),
     ],
 )
