@@ -40,6 +40,8 @@ def describe_environment(
     """Describe it as built, as locked, or only as asked for: whichever it has got to."""
     if lock is None:
         return EnvironmentRecord(
+            group=environment.group,
+            axes=environment.axes,
             python=environment.python,
             cuda=environment.cuda,
             cudnn=environment.cudnn,
@@ -50,6 +52,8 @@ def describe_environment(
     debian = build.image.inventory.debian if build else {}
     asked = (entry.partition("=")[0] for entry in lock.apt)
     return EnvironmentRecord(
+        group=environment.group,
+        axes=environment.axes,
         python=lock.python,
         cuda=lock.cuda.cuda if lock.cuda else None,
         cudnn=lock.cuda.cudnn if lock.cuda else None,

@@ -7,12 +7,12 @@
 import __future__
 
 import ast
+import codecs
 import io
 import linecache
 import os
 import re
 import shlex
-import signal
 import subprocess
 import sys
 import traceback
@@ -54,9 +54,12 @@ class Notebook(object):
         # The name ends in .py so that the source which a warning quotes is known for source.
         name = "<notebook>/cell-%d.py" % number
         source = "\n".join(lines) + "\n"
+        if sys.version_info[0] == 2:  # It refuses a `coding:` line in unicode.
+            source = source.encode("utf-8")
         linecache.cache[name] = (len(source), None, source.splitlines(True), name)
+        marked = source if sys.version_info[0] > 2 else codecs.BOM_UTF8 + source
         try:
-            tree = compile(source, name, "exec", self.flags | ast.PyCF_ONLY_AST, True)
+            tree = compile(marked, name, "exec", self.flags | ast.PyCF_ONLY_AST, True)
         except SyntaxError:
             if not ALLOW_AWAIT and re.search(r"(?m)^(\w+ = )?await |^async (for|with) ", source):
                 self.give_up("`await` outside a function needs Python 3.8 or later")
@@ -215,9 +218,8 @@ def main():
     if sys.version_info[0] > 2:
         import faulthandler
 
-        # So that a crash or a time-out names its cell too.
+        # So that a crash names its cell too.
         faulthandler.enable()
-        faulthandler.register(signal.SIGTERM, chain=True)
     for number, lines in CELLS:
         try:
             notebook.run_cell(number, lines)
