@@ -1,9 +1,10 @@
 """From an environment to its lock: Python first, then PyPI for that Python, then CUDA."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from datetime import date
+from functools import cache
 
 from harness.errors import LockError
 from harness.lock.conda import CondaSolver
@@ -27,7 +28,14 @@ OpenSandbox = Callable[[Environment, str, Sequence[CondaPackage]], AbstractConte
 class Locker:
     """Resolves environments into locks. It neither reads nor saves lock files."""
 
-    def __init__(self, network: HostNetwork, open_sandbox: OpenSandbox) -> None:
+    def __init__(
+        self,
+        network: HostNetwork,
+        open_sandbox: OpenSandbox,
+        open_resolver: OpenSandbox | None = None,
+    ) -> None:
+        """`open_resolver` may lend a sandbox that others share, so no package's code runs there."""
+        self._open_resolver = open_resolver or open_sandbox
         self.index = PackageIndex(network)
         self._network = network
         self._open_sandbox = open_sandbox
@@ -48,9 +56,16 @@ class Locker:
         def solve_conda(specs: Sequence[str]) -> tuple[CondaPackage, ...]:
             return self._conda.add((*interpreter, *conda), specs, environment)
 
-        with self._open_sandbox(environment, python, interpreter) as sandbox:
-            tools = PackagingTools(sandbox, self._network)
-            resolver = Resolver(tools, python, self.index, environment)
+        with ExitStack() as stack:
+
+            @cache
+            def builder() -> PackagingTools:
+                sandbox = stack.enter_context(self._open_sandbox(environment, python, interpreter))
+                return PackagingTools(sandbox, self._network)
+
+            shared = stack.enter_context(self._open_resolver(environment, python, interpreter))
+            tools = PackagingTools(shared, self._network, may_build=False)
+            resolver = Resolver(tools, builder, python, self.index, environment)
             pypi = Resolution(environment, day, self.index, resolver).resolve(prefer, conda)
             refuse_known_clashes(environment, pypi.resolved.versions)
             cuda, warnings = None, list(pypi.warnings)

@@ -4,7 +4,7 @@ import io
 import tarfile
 import tomllib
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -44,8 +44,15 @@ class Resolver:
     """Resolves requests for one environment's Python, in a sandbox that has that Python."""
 
     def __init__(
-        self, tools: PackagingTools, python: str, index: PackageIndex, environment: Environment
+        self,
+        tools: PackagingTools,
+        builder: Callable[[], PackagingTools],
+        python: str,
+        index: PackageIndex,
+        environment: Environment,
     ) -> None:
+        """`tools` cannot run a package's code. `builder` opens a sandbox that can, on first use."""
+        self._builder = builder
         self.python = python
         self._tools = tools
         self._index = index
@@ -58,13 +65,15 @@ class Resolver:
         for wanted in request.requirements:  # a refused login must show before any name is sought
             self._index.home(wanted.name, self._environment)
         if needs_pip(self.python):
-            return self._complete(resolve_with_pip(self._tools, request, self._index.default_url))
+            return self._complete(
+                resolve_with_pip(self._builder(), request, self._index.default_url)
+            )
         try:
             resolved = resolve_with_uv(self._tools, request, self._tools.paths.python)
         except UnbuildableSource:
             # Most resolutions run no setup.py, so build tools are installed only when one does.
             self._install_build_tools(BuildSystem())
-            resolved = resolve_with_uv(self._tools, request, self._tools.paths.python)
+            resolved = resolve_with_uv(self._builder(), request, self._builder().paths.python)
         return self._complete(resolved)
 
     def resolve_undated(self, requirements: Sequence[str]) -> tuple[Distribution, ...]:
@@ -137,7 +146,7 @@ class Resolver:
         if metadata is None:
             self._install_build_tools(system)
             hook = "prepare_metadata_for_build_wheel"
-            done = self._tools.call_build_backend(source, system, hook)
+            done = self._builder().call_build_backend(source, system, hook)
             if done.exit_code or b"\nName: " not in done.stdout:
                 cause = f"{origin}: the project's build backend failed."
                 error = LockError(cause, "Check that `pip wheel` works on it.", details=done.output)
@@ -162,7 +171,7 @@ class Resolver:
         pins = [tool.pin for tool in self._resolve_build_tools([system])]
         if not pins:
             return
-        done = self._tools.install_build_tools(pins, self._environment.indexes)
+        done = self._builder().install_build_tools(pins, self._environment.indexes)
         if done.exit_code:
             cause = "The build tools could not be installed."
             raise host_error(done.output) or LockError(cause, _SEE_THE_LOG, details=done.output)

@@ -69,7 +69,9 @@ class Sandbox(Protocol):
 class PackagingTools:
     """Runs packaging tools in a sandbox, with the host's index and certificate authorities."""
 
-    def __init__(self, sandbox: Sandbox, network: HostNetwork) -> None:
+    def __init__(self, sandbox: Sandbox, network: HostNetwork, *, may_build: bool = True) -> None:
+        """Without `may_build`, uv fails wherever it would run a package's code."""
+        self._may_build = may_build
         self.paths = sandbox.paths
         self._sandbox = sandbox
         self._network = network
@@ -104,6 +106,10 @@ class PackagingTools:
 
     def run_routed(self, indexes: Sequence[Index], *command: str) -> Completed:
         """Run a resolver or installer, so that each package is sought only on its own index."""
+        if not self._may_build:
+            # uv questions Python in isolated mode, but its builds obey PYTHONPATH.
+            guard = self.put_folder("no-builds", {"sitecustomize.py": b"import os; os._exit(1)"})
+            command = ("env", f"PYTHONPATH={guard}", *command)
         if not indexes:
             return self.run(*command)
         default = self._network.python_index or PYPI_SIMPLE_ENDPOINT
