@@ -1,8 +1,11 @@
 """Locks and leases that hold between the threads, processes and users of one host."""
 
+import os
 import secrets
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -12,9 +15,7 @@ _FOLDER = Path("/tmp/repro-harness-locks")
 
 
 def host_lock(name: str) -> BaseFileLock:
-    with suppress(FileExistsError):
-        _FOLDER.mkdir()
-        _FOLDER.chmod(0o777)
+    _make_shared_folder(_FOLDER)
     return FileLock(_FOLDER / f"{name}.lock", mode=0o666, thread_local=False)
 
 
@@ -52,3 +53,77 @@ def _names_if_held(file: Path) -> list[str]:
         with suppress(OSError):
             return file.read_text().split()
     return []
+
+
+@dataclass(frozen=True, order=True)
+class Ticket:
+    """A place in a `Queue`."""
+
+    number: int
+    pid: int
+    exclusive: bool
+
+
+class Queue:
+    """Turns at one machine, in the order of asking, so that nobody starves.
+
+    Shared turns overlap; an exclusive one overlaps no other. A ticket is a locked file, so it
+    ends with its process, however that ends.
+    """
+
+    def __init__(self, scope: str) -> None:
+        self._scope = scope
+        self._folder = _FOLDER / f"queue-{scope}"
+
+    @contextmanager
+    def ticket(self, *, exclusive: bool) -> Iterator[Ticket]:
+        """Hold a place at the back of the queue. Its turn has come when nothing `blocks` it."""
+        with self._guard():
+            _make_shared_folder(self._folder)
+            last = max((ticket.number for ticket in self._tickets()), default=0)
+            ticket = Ticket(last + 1, os.getpid(), exclusive)
+            lock = self._lock(ticket)
+            lock.acquire()
+        try:
+            yield ticket
+        finally:
+            with self._guard():
+                lock.release()
+                Path(lock.lock_file).unlink(missing_ok=True)
+
+    def blocks(self, ticket: Ticket) -> Ticket | None:
+        """Return the first ticket that this one must wait for."""
+        with self._guard():
+            for other in sorted(self._tickets()):
+                conflicts = other < ticket and (other.exclusive or ticket.exclusive)
+                if conflicts and self._is_held(other):
+                    return other
+        return None
+
+    def _guard(self) -> AbstractContextManager[object]:
+        return host_lock(f"queue-{self._scope}").acquire(poll_interval=0.002)
+
+    def _tickets(self) -> Iterator[Ticket]:
+        for file in self._folder.glob("*-*-[01]"):
+            number, pid, exclusive = map(int, file.name.split("-"))
+            yield Ticket(number, pid, bool(exclusive))
+
+    def _lock(self, ticket: Ticket) -> BaseFileLock:
+        name = f"{ticket.number}-{ticket.pid}-{ticket.exclusive:d}"
+        return FileLock(self._folder / name, mode=0o666, thread_local=False)
+
+    def _is_held(self, ticket: Ticket) -> bool:
+        lock = self._lock(ticket)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            return True
+        lock.release()
+        Path(lock.lock_file).unlink(missing_ok=True)  # its process was killed
+        return False
+
+
+def _make_shared_folder(folder: Path) -> None:
+    with suppress(FileExistsError):
+        folder.mkdir()
+        folder.chmod(0o777)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from harness.cli.console import complain, say, say_json, show
-from harness.cli.options import DEFAULT_MATRIX, AsJson, MatrixFile
+from harness.cli.options import DEFAULT_MATRIX, AsJson, MatrixFile, NoSandbox, RuntimeChoice
 from harness.errors import UsageError
 
 if TYPE_CHECKING:
@@ -18,6 +18,8 @@ def command(
     first: Annotated[str, Argument(metavar="A", help="An environment, such as the good one.")],
     second: Annotated[str, Argument(metavar="B", help="The one to compare with it.")],
     matrix_file: MatrixFile = DEFAULT_MATRIX,
+    runtime: RuntimeChoice = "docker",
+    no_sandbox: NoSandbox = False,
     as_json: AsJson = False,
 ) -> None:
     """List what differs between two environments, most suspicious first."""
@@ -31,7 +33,7 @@ def command(
     a, b = _environment(matrix, first), _environment(matrix, second)
     sides = []
     for environment in (a, b):
-        lock = _lock(matrix, environment)
+        lock = _lock(matrix, environment, runtime, no_sandbox)
         for warning in lock.warnings:
             complain(f"warning: {environment.name}: {warning}")
         project = environment.project
@@ -57,8 +59,8 @@ def _environment(matrix: "Matrix", name: str) -> "Environment":
     return found[0]
 
 
-def _lock(matrix: "Matrix", environment: "Environment") -> "Lock":
-    """Return the saved lock. Only one that is missing or stale needs the engine."""
+def _lock(matrix: "Matrix", environment: "Environment", runtime: RuntimeChoice, no_sandbox: bool) -> "Lock":
+    """Return the saved lock. Only one that is missing or stale needs the runtime."""
     from harness.lock.lockfile import LockFolder, with_settings
 
     lock = LockFolder(matrix.root / "images", environment).read_current()
@@ -68,5 +70,6 @@ def _lock(matrix: "Matrix", environment: "Environment") -> "Lock":
     from harness.cli.progress import progress
     from harness.pipeline import Options, Pipeline
 
-    with progress() as listener, Pipeline.of(matrix, Options(), listener) as pipeline:
+    how = Options(runtime=runtime, no_sandbox=no_sandbox)
+    with progress() as listener, Pipeline.of(matrix, how, listener) as pipeline:
         return pipeline.saved_lock(environment)

@@ -28,6 +28,8 @@ def doctor(
     ] = None,
     matrix_file: options.MatrixFile = options.DEFAULT_MATRIX,
     gpus: options.Gpus = None,
+    runtime: options.RuntimeChoice = "docker",
+    no_sandbox: options.NoSandbox = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Check the host, and an image's CUDA. It needs no GPU."""
@@ -45,7 +47,7 @@ def doctor(
             names = ", ".join(each.name for each in (environment, *others))
             raise UsageError(f"{name} stands for several environments.", f"Name one: {names}.")
         root = matrix.root
-    how = Options(gpus=parse_gpus_option(gpus))
+    how = Options(gpus=parse_gpus_option(gpus), runtime=runtime, no_sandbox=no_sandbox)
     with progress() as listener, Pipeline(root, how, listener) as pipeline:
         diagnosis = diagnose(pipeline, environment)
     if as_json:
@@ -71,11 +73,13 @@ def clean(
         bool, Option("--runs", help="Also this project's stored runs, which pins draw on.")
     ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would go.")] = False,
+    runtime: options.RuntimeChoice = "docker",
+    no_sandbox: options.NoSandbox = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Remove the harness's images, except pinned ones, and what killed runs left."""
+    """Remove the harness's packages and unpinned images, and what killed runs left."""
     from harness.pin.model import PINS_FOLDER, Pin
-    from harness.pipeline import Pipeline
+    from harness.pipeline import Options, Pipeline
 
     hours = _amount("--older-than", older_than, _HOURS, "12h, 7d or 2w")
     budget = _amount("--max-size", max_size, _BYTES, "500MB or 20GB")
@@ -83,7 +87,8 @@ def clean(
     root = matrix_file.parent
     files = root.glob(f"{PINS_FOLDER}/*.json")
     pinned = [Pin.read(path).image for path in files if not path.name.endswith(".cdx.json")]
-    with Pipeline(root, listener=plain_lines()) as pipeline:
+    how = Options(runtime=runtime, no_sandbox=no_sandbox)
+    with Pipeline(root, how, plain_lines()) as pipeline:
         sweep = pipeline.runtime.clean(pinned, cutoff, budget, dry_run=dry_run)
         folders = pipeline.store.unused_folders(cutoff) if runs else []
         if not dry_run:

@@ -32,6 +32,8 @@ def build_and_run(
         bool, Option("--resume", help="Run only what is missing or changed.")
     ] = False,
     upgrade: options.Upgrade = False,
+    runtime: options.RuntimeChoice = "docker",
+    no_sandbox: options.NoSandbox = False,
     script: options.Script = None,
     packages: options.Packages = None,
     python: options.Python = None,
@@ -62,8 +64,9 @@ def build_and_run(
         cells, share = shard_cells(matrix, cells, index, total), Shard.of(cells, index, total)
     folder = output or _free_default_folder()
     how = Options(
-        device, parse_gpus_option(gpus), jobs, folder, resume, upgrade, share, source.selector
+        device, parse_gpus_option(gpus), jobs, folder, resume, upgrade, share, runtime=runtime, no_sandbox=no_sandbox
     )
+    how = replace(how, selector=(*how.runtime_arguments, *source.selector))
     with progress() as listener:
         results = matrix_run.build_and_run(matrix, cells, how, listener)
     show(summary(results, folder), on_stderr=as_json)
@@ -81,6 +84,8 @@ def shell(
     matrix_file: options.MatrixFile = options.DEFAULT_MATRIX,
     device: options.DeviceChoice = "auto",
     gpus: options.Gpus = None,
+    runtime: options.RuntimeChoice = "docker",
+    no_sandbox: options.NoSandbox = False,
     script: options.Script = None,
     packages: options.Packages = None,
     python: options.Python = None,
@@ -88,7 +93,7 @@ def shell(
     variables: options.Variables = None,
     symptom: options.Symptom = None,
 ) -> None:
-    """Open a shell in an environment, in a container like a cell's."""
+    """Open a shell in an environment, in a sandbox like a cell's."""
     from harness.cli.selection import MatrixSource, parse_gpus_option
     from harness.matrix.model import Cell, Scenario
     from harness.matrix.select import select_environments
@@ -103,7 +108,7 @@ def shell(
             f"No scenario is {scenario}.", f"Choose from {', '.join(matrix.scenarios)}."
         )
     setting = matrix.scenarios[scenario] if scenario else Scenario("shell", ("bash",))
-    how = Options(device, parse_gpus_option(gpus))
+    how = Options(device, parse_gpus_option(gpus), runtime=runtime, no_sandbox=no_sandbox)
     with Pipeline.of(matrix, how, plain_lines()) as pipeline:
         if device == "auto" and chosen.cuda and not pipeline.devices.host.gpus:
             complain("warning: this host has no GPU, so the shell has none.")

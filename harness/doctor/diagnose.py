@@ -47,7 +47,7 @@ def _check_host(pipeline: Pipeline) -> Iterator[Check]:
         yield ok(step, pipeline.runtime.describe_base())
         step = "containers"
         yield check_disk(pipeline.runtime.free_bytes())
-        yield from check_gpus(pipeline.devices.host)
+        yield from check_gpus(pipeline.devices.host, has_toolkit=pipeline.runtime.name != "local")
     except HostError as error:
         # The usual remedy is to run this very command.
         is_circular = "harness doctor" in error.remedy or not error.remedy
@@ -55,10 +55,12 @@ def _check_host(pipeline: Pipeline) -> Iterator[Check]:
 
 
 def _check_engine(facts: HostFacts) -> Check:
-    detail = (
-        f"Docker {facts.version} on {facts.architecture}, with {facts.cores} cores and "
-        f"{facts.memory / _GB:.0f} GB of memory; storage driver {facts.storage_driver}."
+    machine = (
+        f"{facts.architecture}, with {facts.cores} cores and {facts.memory / _GB:.0f} GB of memory"
     )
+    if facts.runtime == "local":
+        return ok("engine", f"The local runtime ({facts.version}) on {machine}.")
+    detail = f"Docker {facts.version} on {machine}; storage driver {facts.storage_driver}."
     if facts.storage_driver == "vfs":
         return warning("engine", detail, "vfs copies the whole image for each layer: use overlay2.")
     if facts.architecture != "amd64":
@@ -80,17 +82,18 @@ def check_disk(free: int) -> Check:
     return finding("disk", detail, "A CUDA image takes 5 GB or more. Run `harness clean`.")
 
 
-def check_gpus(host: GpuHost) -> Iterator[Check]:
-    """Check the toolkit, the driver and the GPUs.
+def check_gpus(host: GpuHost, *, has_toolkit: bool = True) -> Iterator[Check]:
+    """Check the container toolkit, if the runtime uses one, the driver and the GPUs.
 
     Having no GPU is only a warning: such a host still builds every image, and runs it on the CPU.
     """
     if missing := host.missing:
-        if missing.part != "toolkit":
+        if has_toolkit and missing.part != "toolkit":
             yield ok("toolkit", "The engine hands GPU requests to NVIDIA's toolkit.")
         yield warning(missing.part, f"{missing.cause} GPU cells are skipped.", missing.remedy)
         return
-    yield ok("toolkit", f"Containers get GPUs through {'CDI' if host.cdi else '`--gpus`'}.")
+    if has_toolkit:
+        yield ok("toolkit", f"Containers get GPUs through {'CDI' if host.cdi else '`--gpus`'}.")
     if host.driver is None:
         yield warning(
             "driver",

@@ -1,6 +1,7 @@
 """Working side by side: who may use the cores, memory and GPUs, and in what order tasks run."""
 
 import heapq
+import os
 import queue
 import threading
 import time
@@ -14,13 +15,17 @@ from typing import Generic, TypeVar
 from filelock import Timeout
 
 from harness.cuda.gpus import Gpu
-from harness.mutex import host_lock
+from harness.errors import HostError
+from harness.events import Event, Listener, ignore
+from harness.mutex import Queue, Ticket, host_lock
 from harness.stored import digest
 
 T = TypeVar("T")
 
 TYPICAL_CELL_BYTES = 2 << 30
 """What a cell with no `memory` of its own is assumed to use."""
+_POLL_SECONDS = 0.1
+_QUIET_SECONDS = 2  # a shorter wait is not worth a line
 
 
 def jobs_that_fit(cores: int, memory: int) -> int:
@@ -29,9 +34,24 @@ def jobs_that_fit(cores: int, memory: int) -> int:
 
 
 class Scheduler:
-    """Shares the machine between cells, and gives it whole to one that is timed."""
+    """Shares the machine between cells, and gives it whole to one that is timed.
 
-    def __init__(self, jobs: int, memory: int, check_interrupted: Callable[[], None]) -> None:
+    Harness processes that name the same `machine` take turns too. $HARNESS_MACHINE overrides the
+    name, for runs that have cores of their own on one host.
+    """
+
+    def __init__(
+        self,
+        jobs: int,
+        memory: int,
+        check_interrupted: Callable[[], None],
+        machine: str = "",
+        listener: Listener = ignore,
+    ) -> None:
+        machine = machine and (os.environ.get("HARNESS_MACHINE") or machine)
+        self._queue = Queue(digest(machine)[:16]) if machine else None
+        self._listener = listener
+        self._last_reason = ""
         self.jobs = jobs
         self._memory = memory
         self._check_interrupted = check_interrupted
@@ -51,7 +71,8 @@ class Scheduler:
             self._changed.wait_for(lambda: not self._wanting_exclusive)
             self._sharers += 1
         try:
-            yield
+            with self._turn(exclusive=False):
+                yield
         finally:
             with self._changed:
                 self._sharers -= 1
@@ -59,13 +80,14 @@ class Scheduler:
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
-        """Wait until no other thread works, and keep them all waiting."""
+        """Wait until no other thread or harness process works, and keep them all waiting."""
         with self._changed:
             self._wanting_exclusive += 1
             self._changed.wait_for(lambda: not self._sharers and self._owner is None)
             self._owner = threading.get_ident()
         try:
-            yield
+            with self._turn(exclusive=True):
+                yield
         finally:
             with self._changed:
                 self._wanting_exclusive -= 1
@@ -109,6 +131,34 @@ class Scheduler:
             self._check_interrupted()
             time.sleep(0.2)
 
+    @contextmanager
+    def _turn(self, *, exclusive: bool) -> Iterator[None]:
+        """Wait for other processes, and say why.
+
+        Threads come here with their own process's leave, and wait only for earlier tickets, so
+        there can be no circle of waiting.
+        """
+        if self._queue is None:
+            yield
+            return
+        with self._queue.ticket(exclusive=exclusive) as ticket:
+            began = time.monotonic()
+            while other := self._queue.blocks(ticket):
+                if time.monotonic() - began > _QUIET_SECONDS:
+                    self._say_why_waiting(other)
+                self._check_interrupted()
+                time.sleep(_POLL_SECONDS)
+            yield
+
+    def _say_why_waiting(self, other: Ticket) -> None:
+        if other.exclusive:
+            reason = f"harness process {other.pid} has a timed run, which needs the machine alone"
+        else:
+            reason = f"a timed run needs the machine alone, and harness process {other.pid} is busy"
+        if reason != self._last_reason:
+            self._last_reason = reason
+            self._listener(Event("note", "waiting", reason))
+
 
 def _try_to_hold(gpu: Gpu, held: ExitStack) -> bool:
     # Earlier releases use this very name, and may be running on the same host.
@@ -120,7 +170,9 @@ def _try_to_hold(gpu: Gpu, held: ExitStack) -> bool:
 
 
 class Once(Generic[T]):
-    """Makes each key's value once, however many threads ask. An error is remembered too."""
+    """Makes each key's value once, however many threads ask. An error is remembered too,
+    unless it is the host's, which may pass.
+    """
 
     def __init__(self) -> None:
         self._guard = threading.Lock()
@@ -134,6 +186,9 @@ class Once(Generic[T]):
             try:
                 future.set_result(make())
             except BaseException as error:
+                if isinstance(error, HostError):
+                    with self._guard:
+                        del self._futures[key]
                 future.set_exception(error)
         return future.result()
 

@@ -11,6 +11,9 @@ from harness.run.command import Helpers
 from harness.run.job import Job
 from harness.tree import everything_under
 
+GRACE_SECONDS = 1200
+"""What a launcher may take beyond the time-out: for the GPU probe, and for sending the output."""
+
 
 @dataclass(frozen=True)
 class Layout:

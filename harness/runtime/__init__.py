@@ -2,9 +2,17 @@
 
 from harness.events import Listener
 from harness.network import HostNetwork
-from harness.runtime.docker.runtime import DockerRuntime
 from harness.runtime.protocol import Runtime
 
 
-def default_runtime(network: HostNetwork, listener: Listener) -> Runtime:
+def default_runtime(
+    network: HostNetwork, listener: Listener, name: str = "docker", *, no_sandbox: bool = False
+) -> Runtime:
+    """Return the runtime that `--runtime` names. Only its own libraries are imported."""
+    if name == "local":
+        from harness.runtime.local.runtime import LocalRuntime
+
+        return LocalRuntime(network, listener, sandbox=not no_sandbox)
+    from harness.runtime.docker.runtime import DockerRuntime
+
     return DockerRuntime(network, listener)

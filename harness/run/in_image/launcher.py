@@ -32,7 +32,9 @@ STDOUT_MEMBER = "/stdout"  # absolute, so that no output file has this name
 SYSTEM_PYTHON_GUARD = """
 import sys
 program = (getattr(sys, "argv", None) or [""])[0]
-if sys.prefix == "/usr" and program and (not program.startswith("/usr/") or "/pip" in program):
+runners = ("/pip", "/pytest", "/py.test", "/nose", "/coverage", "/ipython", "/jupyter")
+is_tool = program.startswith("/usr/") and not any(name in program for name in runners)
+if sys.prefix == "/usr" and program and not is_tool:
     with open(REFUSED, "w") as file:
         file.write(
             "it ran the image's /usr/bin/python3, which is not the environment's Python: "

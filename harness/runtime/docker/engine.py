@@ -41,6 +41,12 @@ _TRANSPORT_ERRORS = (
 )
 # Removing or committing a large image on a busy disk takes longer than the client's minute.
 _PATIENCE_SECONDS = 600
+_OR_LOCAL = "Or pass `--runtime local`, which needs no engine."
+
+
+def engine_address() -> str:
+    """Return the socket or URL at which docker-py looks for the engine."""
+    return os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
 
 
 @contextmanager
@@ -56,13 +62,14 @@ def engine_errors(doing: str) -> Iterator[None]:
     except _TRANSPORT_ERRORS as error:
         if "Permission denied" in str(error):
             raise EngineError(
-                "You have no permission to use Docker's socket.",
-                "Join the docker group (`sudo usermod -aG docker $USER`) and log in again.",
+                f"You have no permission to use Docker's socket, {engine_address()}.",
+                "Join the docker group (`sudo usermod -aG docker $USER`) and log in again. "
+                + _OR_LOCAL,
                 details=str(error),
             ) from error
         raise EngineError(
-            f"No Docker engine answered the request to {doing}.",
-            "Start Docker, or point DOCKER_HOST at an engine that runs.",
+            f"No Docker engine answered at {engine_address()}, when asked to {doing}.",
+            f"Start Docker, or point DOCKER_HOST at an engine that runs. {_OR_LOCAL}",
             details=str(error),
         ) from error
 
@@ -115,6 +122,7 @@ class Engine:
             runtime="docker",
             version=info["ServerVersion"],
             name=info["Name"],
+            machine=info["Name"],
             architecture={"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine),
             cores=info["NCPU"],
             memory=info["MemTotal"],

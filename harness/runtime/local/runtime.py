@@ -1,0 +1,289 @@
+"""The `Runtime` that links environments from the package store, and runs jobs on this host."""
+
+import fcntl
+import os
+import shutil
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import IO, NoReturn
+
+import platformdirs
+
+from harness.cuda.gpus import GpuHost, pick
+from harness.errors import BuildError, HostError, UsageError
+from harness.events import Event, Listener, activity
+from harness.image.model import Identity, Image
+from harness.image.recipe import AptStep, Recipe
+from harness.lock.sandbox import Sandbox
+from harness.matrix.model import DEFAULT_BASE
+from harness.network import HostNetwork
+from harness.run.job import Job
+from harness.run.launch import GRACE_SECONDS
+from harness.run.runner import Process
+from harness.runtime.local import host
+from harness.runtime.local.bubblewrap import Bubblewrap
+from harness.runtime.local.job import Launch, LocalProcess, open_terminal, set_up
+from harness.runtime.local.processes import Processes, remove_abandoned_folders
+from harness.runtime.local.sandbox import open_sandbox
+from harness.runtime.protocol import HostFacts, Isolation, Sweep
+from harness.runtime.store import Installed, PackageStore
+
+_USE_DOCKER = "use `--runtime docker`"
+_UNCONFINED = "scenarios and setup.py files run as you, with your files and the network"
+
+
+def store_folder() -> Path:
+    """Return where the package store is: $HARNESS_STORE, or in the user's cache folder."""
+    default = platformdirs.user_cache_path("repro-harness") / "store"
+    return Path(os.environ.get("HARNESS_STORE") or default).expanduser().resolve()
+
+
+@dataclass(frozen=True)
+class HeldEnvironment:
+    """An environment in the store, with the open lock file that keeps `clean` from it."""
+
+    recipe: Recipe
+    installed: Installed
+    lock: IO[str]
+
+
+class LocalRuntime:
+    """See `Runtime` for what each method does."""
+
+    name = "local"
+
+    def __init__(self, network: HostNetwork, listener: Listener, *, sandbox: bool = True) -> None:
+        # The launcher measures memory and kills, but a short peak can pass the limit.
+        self.isolation = Isolation(network=sandbox, files=sandbox, memory=False)
+        self._prepared: dict[str, HeldEnvironment] = {}
+        self.images = LocalImages(self._prepared)
+        self._network = network
+        self._listener = listener
+        self._wants_sandbox = sandbox
+        self._root = store_folder()
+        self._processes = Processes()
+        self._store = PackageStore(str(self._root), network, self._open_keeper, self._open_confined)
+        self._connecting = threading.Lock()
+        self._facts: HostFacts | None = None
+        self._bubblewrap: Bubblewrap | None = None
+
+    def connect(self) -> HostFacts:
+        with self._connecting:
+            if self._facts is None:
+                self._prepare_host()
+                if self._wants_sandbox:
+                    self._bubblewrap = Bubblewrap.find()
+                else:
+                    self._listener(Event("warning", "--no-sandbox", _UNCONFINED))
+                self._facts = HostFacts(
+                    runtime=self.name,
+                    version=self._bubblewrap.version if self._bubblewrap else "no sandbox",
+                    architecture=host.architecture(),
+                    cores=len(os.sched_getaffinity(0)),
+                    memory=host.memory_bytes(),
+                    storage_driver="package store",
+                    machine=socket.gethostname(),
+                )
+            return self._facts
+
+    def close(self) -> None:
+        self._processes.close()
+        for tag in list(self._prepared):
+            self.discard(tag)
+
+    def check_interrupted(self) -> None:
+        self._processes.check()
+
+    def prepare(self, recipe: Recipe, *, throwaway: bool = False) -> Image:
+        self._check_platform(recipe)
+        _check_needs_no_image(recipe)
+        began = time.time()
+        with activity(self._listener, recipe.name, "installing"):
+            installed = self._store.install(recipe)
+        # Unconfined runs see more, so they must not be stored as runs in the sandbox.
+        id_ = installed.image.id + ("" if self._wants_sandbox else "-unconfined")
+        is_fresh = Path(installed.prefix).stat().st_ctime >= began
+        image = replace(installed.image, id=id_, tag=id_, fresh=is_fresh)
+        held = HeldEnvironment(recipe, replace(installed, image=image), _hold(installed))
+        if self._prepared.setdefault(id_, held) is not held:
+            held.lock.close()
+        return image
+
+    def discard(self, tag: str) -> None:
+        # Its links take almost no room, so they stay for the next search, until `clean`.
+        if held := self._prepared.pop(tag, None):
+            held.lock.close()
+
+    def open_sandbox(self, recipe: Recipe) -> AbstractContextManager[Sandbox]:
+        return self._open_with_python(recipe, cache=None)
+
+    def open_resolver(self, recipe: Recipe) -> AbstractContextManager[Sandbox]:
+        return self._open_with_python(recipe, cache=self._uv_cache)
+
+    @contextmanager
+    def start(self, job: Job) -> Iterator[Process]:
+        with self._set_up(job) as (launch, was_altered):
+            lifetime = job.scenario.timeout + GRACE_SECONDS
+            with self._processes.start(launch.command, launch.env, launch.folder, lifetime) as run:
+                yield LocalProcess(run, launch.layout, was_altered)
+
+    def open_shell(self, job: Job) -> int:
+        with self._set_up(job, is_shell=True) as (launch, _):
+            return open_terminal(launch)
+
+    def find_gpus(self, wanted: Sequence[str]) -> GpuHost:
+        found = host.visible_gpus()
+        return pick(found, wanted) if found.gpus else found
+
+    def describe_base(self) -> str:
+        return f"This host's own system, with the package store in {self._root}."
+
+    def free_bytes(self) -> int:
+        self.connect()
+        return shutil.disk_usage(self._root).free
+
+    def clean(
+        self,
+        pinned: Collection[str],
+        unused_since: datetime | None,
+        max_bytes: int | None,
+        *,
+        dry_run: bool,
+    ) -> Sweep:
+        self._prepare_host()  # cleaning runs no stranger's code, so it needs no sandbox
+        nothing = Recipe(DEFAULT_BASE, "", "", (), ())
+        sweep = self._store.clean(nothing, pinned, unused_since, max_bytes, dry_run=dry_run)
+        if not dry_run and not sweep.kept_bytes:  # so no resolver holds a Python, or the cache
+            shutil.rmtree(self._uv_cache, ignore_errors=True)
+        return sweep
+
+    @property
+    def _uv_cache(self) -> Path:
+        return self._root / "uv-cache"
+
+    def _prepare_host(self) -> None:
+        if sys.platform != "linux":
+            raise HostError("The local runtime needs Linux.", f"On this system, {_USE_DOCKER}.")
+        try:
+            self._uv_cache.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            cause = f"The package store cannot be kept in {self._root}: {error.strerror}."
+            raise HostError(cause, "Set HARNESS_STORE to a folder that you can write.") from error
+        remove_abandoned_folders()
+
+    def _check_platform(self, recipe: Recipe) -> None:
+        ours = f"linux/{self.connect().architecture}"
+        if recipe.platform != ours:
+            raise BuildError(
+                f"The local runtime cannot provide `platform: {recipe.platform}` on a {ours} host.",
+                f"Set `platform: {ours}`, or {_USE_DOCKER}.",
+            )
+
+    def _open_keeper(self, recipe: Recipe) -> AbstractContextManager[Sandbox]:
+        return open_sandbox(self._processes, None, self._network, recipe, store=self._root)
+
+    def _open_confined(
+        self, recipe: Recipe, prefix: str, cache: Path | None = None
+    ) -> AbstractContextManager[Sandbox]:
+        self.connect()
+        return open_sandbox(
+            self._processes,
+            self._bubblewrap,
+            self._network,
+            recipe,
+            store=self._root,
+            prefix=prefix,
+            cache=cache,
+        )
+
+    @contextmanager
+    def _open_with_python(self, recipe: Recipe, cache: Path | None) -> Iterator[Sandbox]:
+        self._check_platform(recipe)
+        installed = self._store.install(recipe)
+        with _hold(installed), self._open_confined(recipe, installed.prefix, cache) as sandbox:
+            yield sandbox
+
+    @contextmanager
+    def _set_up(
+        self, job: Job, *, is_shell: bool = False
+    ) -> Iterator[tuple[Launch, Callable[[], bool]]]:
+        """Yield the job, ready to start, and a test of whether its environment has changed."""
+        self.check_interrupted()
+        held = self.images.find(job.image.id)
+
+        def restore() -> int:
+            """Undo what unconfined code did. Return a stamp that changes if that was anything."""
+            if self._bubblewrap:
+                return 0
+            return Path(self._store.install(held.recipe).prefix).stat().st_ctime_ns
+
+        stamp = restore()
+        with ExitStack() as stack:
+            tools = self._store.install_tools(job.tools) if job.tools else None
+            if tools:
+                stack.enter_context(_hold(tools))
+            launch = set_up(
+                job,
+                stack.enter_context(self._processes.folder()),
+                held.installed,
+                tools,
+                store=self._root,
+                bubblewrap=self._bubblewrap,
+                network=self._network,
+                is_shell=is_shell,
+            )
+            yield launch, lambda: restore() != stamp
+
+
+def _check_needs_no_image(recipe: Recipe) -> None:
+    if recipe.base != DEFAULT_BASE:
+        raise BuildError(
+            f"The local runtime cannot provide `base: {recipe.base}`: it runs on the host's system.",
+            f"Remove `base`, or {_USE_DOCKER}.",
+        )
+    for step in recipe.steps:
+        if isinstance(step, AptStep):
+            raise BuildError(
+                f"The local runtime cannot install `apt` packages: {', '.join(step.packages)}.",
+                f"Take them from `conda` or from the host and remove `apt`, or {_USE_DOCKER}.",
+            )
+
+
+def _hold(installed: Installed) -> IO[str]:
+    """Keep `clean` from the environment until the returned file is closed."""
+    lock = Path(f"{installed.prefix}.lock").open("a+")  # noqa: SIM115
+    fcntl.flock(lock, fcntl.LOCK_SH)
+    return lock
+
+
+class LocalImages:
+    """The environments that this process has prepared. None is an image, so none can be moved."""
+
+    def __init__(self, prepared: dict[str, HeldEnvironment]) -> None:
+        self._prepared = prepared
+
+    def find(self, reference: str) -> HeldEnvironment:
+        if held := self._prepared.get(reference):
+            return held
+        raise HostError(f"The local runtime has no {reference}.", f"For an image, {_USE_DOCKER}.")
+
+    def identify(self, reference: str) -> Identity | None:
+        return Identity(reference, reference, True) if reference in self._prepared else None
+
+    def inspect(self, reference: str) -> Image:
+        return replace(self.find(reference).installed.image, fresh=False)
+
+    def same_environment(self, image: Image, has_runs: Callable[[str], bool]) -> list[str]:
+        return [image.id] if has_runs(image.id) else []
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise UsageError("The local runtime makes no images.", f"To pin one, {_USE_DOCKER}.")
+
+    tag = push = pull = save = load = _refuse

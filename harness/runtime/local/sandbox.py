@@ -1,0 +1,107 @@
+"""Where the local runtime runs packaging tools: confined, unless they run no package's code."""
+
+import os
+import site
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from harness.errors import HostError
+from harness.image.recipe import Recipe
+from harness.lock.sandbox import Completed, Sandbox, SandboxPaths
+from harness.network import HostNetwork
+from harness.runtime.local.bubblewrap import SYSTEM_PATH, Bubblewrap, View
+from harness.runtime.local.processes import Processes, write_files
+from harness.tree import Files
+
+_LIFETIME_SECONDS = 4 * 3600  # a store on a shared file system may wait for another machine
+_KILLED = (-9, -15, 137, 143)  # SIGKILL and SIGTERM, directly and through bubblewrap
+
+
+@dataclass(frozen=True)
+class LocalSandbox:
+    """A temporary folder, and the words that confine each command to it."""
+
+    paths: SandboxPaths
+    processes: Processes
+    confining: Sequence[str]
+    env: Mapping[str, str] = field(repr=False)
+
+    def put(self, content: Files) -> None:
+        write_files(Path(self.paths.uploads), content)
+
+    def execute(self, command: Sequence[str]) -> Completed:
+        words, scratch = [*self.confining, *command], Path(self.paths.scratch)
+        with self.processes.start(words, self.env, scratch, _LIFETIME_SECONDS) as running:
+            chunks = list(running)
+        if running.exit_code in _KILLED:
+            raise HostError("A packaging tool was killed.", "Check the memory, and run it again.")
+        stdout = b"".join(printed for printed, _ in chunks)
+        return Completed(running.exit_code, stdout, b"".join(errors for _, errors in chunks))
+
+
+@contextmanager
+def open_sandbox(
+    processes: Processes,
+    bubblewrap: Bubblewrap | None,
+    network: HostNetwork,
+    recipe: Recipe,
+    *,
+    store: Path,
+    prefix: str = "",
+    cache: Path | None = None,
+) -> Iterator[Sandbox]:
+    """Yield a sandbox with the Python at `prefix`. It can read `store`, and write uv's `cache`."""
+    with processes.folder() as folder:
+        uploads, scratch = folder / "uploads", folder / "scratch"
+        scratch.mkdir()
+        logins = network.netrc(index.url for index in recipe.indexes)
+        write_files(uploads, {"netrc": logins.encode()})
+        (uploads / "netrc").chmod(0o600)
+        python = f"{prefix}/bin/python" if prefix else ""
+        paths = SandboxPaths(str(uploads), str(scratch), python, find_uv_bin(), sys.executable)
+        # Nothing else of the user's variables or settings may change what is resolved or built.
+        env = {
+            **network.proxies,
+            **dict.fromkeys(("HOME", "TMPDIR", "XDG_CONFIG_DIRS"), str(scratch)),
+            **_needed_by_this_python(),
+            "PATH": f"{prefix}/bin:{SYSTEM_PATH}" if prefix else SYSTEM_PATH,
+            "LANG": "C.UTF-8",
+            "NETRC": str(uploads / "netrc"),
+            "PIP_CONFIG_FILE": os.devnull,
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "UV_CACHE_DIR": str(cache or scratch / "uv-cache"),
+        }
+        if not prefix and site.ENABLE_USER_SITE:  # the store's script imports our dependencies
+            env["PYTHONUSERBASE"] = site.getuserbase()
+        confining = []
+        if bubblewrap:
+            readable = [store, uploads, Path(paths.uv), *_folders_of_this_python()]
+            writable = {str(path): path for path in (scratch, cache) if path}
+            view = View(
+                writable={"/tmp": scratch, **writable},
+                readable={str(path): path for path in readable},
+                network=True,
+            )
+            confining = bubblewrap.command(view, folder)
+        yield LocalSandbox(paths, processes, confining, env)
+
+
+def _needed_by_this_python() -> dict[str, str]:
+    """A cluster's `module load python` finds libpython through this variable."""
+    return {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
+
+
+def _folders_of_this_python() -> set[Path]:
+    """Return the installations that `sys.executable` leads through, link by link."""
+    folders = {Path(sys.prefix), Path(sys.base_prefix)}
+    program = Path(sys.executable)
+    while program.is_symlink():
+        program = Path(os.path.normpath(program.parent / program.readlink()))
+        if program.parent.parent.resolve() == Path(sys.base_prefix).resolve():
+            folders.add(program.parent.parent)
+    return folders - {Path("/usr")}
