@@ -59,7 +59,9 @@ def _environment(matrix: "Matrix", name: str) -> "Environment":
     return found[0]
 
 
-def _lock(matrix: "Matrix", environment: "Environment", runtime: RuntimeChoice, no_sandbox: bool) -> "Lock":
+def _lock(
+    matrix: "Matrix", environment: "Environment", runtime: RuntimeChoice, no_sandbox: bool
+) -> "Lock":
     """Return the saved lock. Only one that is missing or stale needs the runtime."""
     from harness.lock.lockfile import LockFolder, with_settings
 

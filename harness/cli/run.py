@@ -64,7 +64,15 @@ def build_and_run(
         cells, share = shard_cells(matrix, cells, index, total), Shard.of(cells, index, total)
     folder = output or _free_default_folder()
     how = Options(
-        device, parse_gpus_option(gpus), jobs, folder, resume, upgrade, share, runtime=runtime, no_sandbox=no_sandbox
+        device,
+        parse_gpus_option(gpus),
+        jobs,
+        folder,
+        resume,
+        upgrade,
+        share,
+        runtime=runtime,
+        no_sandbox=no_sandbox,
     )
     how = replace(how, selector=(*how.runtime_arguments, *source.selector))
     with progress() as listener:

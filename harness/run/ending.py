@@ -163,7 +163,7 @@ def _last_line(output: str) -> str:
 
 # Errors of the set-up, which are no bug. Only the message that ended the run is searched for them.
 
-_ADD_PROGRAM = "check its name, or add it to `packages`, `apt` or `files`"
+_ADD_PROGRAM = "check its name, or add it to `packages`, `tools`, `apt` or `files`"
 _NO_NETWORK = re.compile(
     r"Temporary failure in name resolution|Name or service not known|Network is unreachable"
     r"|Could not resolve host|unable to resolve host|[Cc]ouldn't (?:connect to|reach) '"
@@ -189,7 +189,7 @@ _SETUP_FAULTS = (
     ),
     (
         re.compile(r"python[\d.]*: No module named \w+$", re.M),
-        "the module is not installed; add its package to the environment's `packages`",
+        "the module is not installed; add its package to `packages`, or to the scenario's `tools`",
     ),
     (
         re.compile(r": command not found$|sh: \d+: \S+: not found$|exit status 127\b", re.M),
@@ -266,7 +266,8 @@ def _setup_fault_in_traceback(scenario: Scenario, traceback: Traceback) -> str |
     if package is None and is_relayed:
         package = _missing_package(chain[1].failure)
     if package:
-        remedy = f"add the package that provides `{package}` to `packages`, or its file to `files`"
+        where = "to `packages` or `tools`, or its file to `files`"
+        remedy = f"add the package that provides `{package}` {where}"
     elif remedy is None and _is_missing_program(failure):
         remedy = f"a command is not in the image; {_ADD_PROGRAM}"
     return remedy and f"{shortened(failure.summary, 200).rstrip('.')}: {remedy}"

@@ -122,7 +122,6 @@ class Engine:
             runtime="docker",
             version=info["ServerVersion"],
             name=info["Name"],
-            machine=info["Name"],
             architecture={"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine),
             cores=info["NCPU"],
             memory=info["MemTotal"],

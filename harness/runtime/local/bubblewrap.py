@@ -23,7 +23,9 @@ _ACCOUNTS = {
     "passwd": f"root:x:0:0::/root:/bin/sh\nnobody:x:{_NOBODY}:{_NOBODY}::/nonexistent:/bin/sh\n",
     "group": f"root:x:0:\nnogroup:x:{_NOBODY}:\n",
 }
-_OR_UNCONFINED = "Or pass --no-sandbox, if you trust the scenario and every package with your files."
+_OR_UNCONFINED = (
+    "Or pass --no-sandbox, if you trust the scenario and every package with your files."
+)
 
 
 @dataclass(frozen=True)

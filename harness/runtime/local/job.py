@@ -52,7 +52,7 @@ def set_up(
     network: HostNetwork,
     is_shell: bool = False,
 ) -> Launch:
-    """Fill `folder`, and return how to start the launcher. Confined, it sees a container's paths."""
+    """Fill `folder`, and return how to start the launcher. Confined, it sees the usual paths."""
     on_host = {name: folder / name for name in ("uploads", *_WRITABLE)}
     for path in on_host.values():
         path.mkdir()
@@ -103,7 +103,7 @@ def set_up(
 
 
 def _place(scenario: Scenario) -> tuple[dict[str, Path], dict[str, Path]]:
-    """Return the `data` to use where it is, and the files to copy, by path in the working folder."""
+    """Return the `data` to use where it is, and the files to copy, by their targets."""
     data = data_files(scenario)
     copied = scenario_files(scenario) | data
     shared = {}

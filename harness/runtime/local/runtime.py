@@ -245,7 +245,7 @@ class LocalRuntime:
 def _check_needs_no_image(recipe: Recipe) -> None:
     if recipe.base != DEFAULT_BASE:
         raise BuildError(
-            f"The local runtime cannot provide `base: {recipe.base}`: it runs on the host's system.",
+            f"The local runtime cannot provide `base: {recipe.base}`: it runs on the host.",
             f"Remove `base`, or {_USE_DOCKER}.",
         )
     for step in recipe.steps:
