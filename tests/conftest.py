@@ -10,6 +10,15 @@ from tests.support.private_engine import CAN_START_ENGINES, WHY_NOT, PrivateEngi
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# No test judges a time, so test processes need not wait for each other's timed runs.
+os.environ["HARNESS_MACHINE"] = f"tests-{os.getpid()}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def package_store(tmp_path_factory):
+    """Keep the local runtime out of the user's own store."""
+    os.environ["HARNESS_STORE"] = str(tmp_path_factory.mktemp("store"))
+    return os.environ["HARNESS_STORE"]
 
 
 @pytest.fixture(scope="session")
