@@ -10,7 +10,6 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from importlib.resources import files
-from itertools import groupby
 from typing import Any
 
 from harness.errors import BuildError, HostError, host_error
@@ -19,6 +18,7 @@ from harness.image.model import Image, Inventory, explain_failed_step
 from harness.image.recipe import (
     CondaStep,
     CudaStep,
+    GitStep,
     OmitCudaStep,
     Recipe,
     SourceStep,
@@ -37,6 +37,7 @@ OpenKeeper = Callable[[Recipe], AbstractContextManager[Sandbox]]
 """Opens a place that can write to the store. No package's code runs there."""
 OpenBuilder = Callable[[Recipe, str], AbstractContextManager[Sandbox]]
 """Opens a sandbox whose Python is the environment at that path, which it can only read."""
+BuildStep = WheelsStep | SourceStep | GitStep
 Package = dict[str, Any]
 """One folder of the store, as `keep_store.py` is asked for it: a `key`, a `kind` and details."""
 
@@ -192,29 +193,41 @@ class PackageStore:
         answer: dict[str, Any] = json.loads(done.stdout)
         return answer
 
-    def _build(self, recipe: Recipe, step: WheelsStep | SourceStep, prefix: str) -> bytes:
-        """Build source releases or the project against `prefix`. Return a tar of the result."""
+    def _build(self, recipe: Recipe, step: BuildStep, prefix: str) -> bytes:
+        """Build the step's sources against `prefix`, and return a tar of what they install."""
         with self._open_builder(recipe, prefix) as sandbox:
             tools = PackagingTools(sandbox, self._network)
-            if step.build_tools:
-                pins = map(requirement_line, step.build_tools)
-                _check(tools.install_build_tools(pins, recipe.indexes))
             target = f"{tools.paths.scratch}/prefix"
             install = [tools.paths.uv, "pip", "install", "--no-config", "--no-build-isolation"]
             if needs_pip(recipe.python):
                 install = [tools.paths.python, "-m", "pip", "install", "--ignore-installed"]
             install += ["--no-cache-dir", "--no-deps", "--prefix", target]
-            if isinstance(step, SourceStep):
-                wheels = _build_project(tools, step)
-                folder = tools.put_folder("wheels", wheels)
-                _check(tools.run(*install, *(f"{folder}/{name}" for name in wheels)))
-            else:
-                ordered = sorted(step.packages, key=lambda package: package.index or "")
-                for index, group in groupby(ordered, key=lambda package: package.index):
+            if isinstance(step, WheelsStep):
+                _install_build_tools(tools, recipe, step)
+                for index in dict.fromkeys(package.index for package in step.packages):
+                    group = (package for package in step.packages if package.index == index)
                     listing = tools.put("sources.txt", "\n".join(map(requirement_line, group)))
                     where = _index_options(recipe, index)
                     _check(tools.run(*install, "--require-hashes", "-r", listing, *where))
+            else:
+                wheels = build_wheel(tools, recipe, step)
+                folder = tools.put_folder("wheels", wheels)
+                _check(tools.run(*install, *(f"{folder}/{name}" for name in wheels)))
             return _check(tools.run("tar", "--hard-dereference", "-cC", target, ".")).stdout
+
+
+def build_wheel(
+    tools: PackagingTools, recipe: Recipe, step: SourceStep | GitStep
+) -> dict[str, bytes]:
+    """Build a source tree in a sandbox that has its dependencies. Return the wheel, by name."""
+    _install_build_tools(tools, recipe, step)
+    built = tools.call_build_backend(step.files, read_build_system(step.files), "build_wheel")
+    if built.exit_code:
+        name = step.package.name if isinstance(step, GitStep) else "The project"
+        remedy = "Check that `pip wheel` works on it; compilers go under `apt`."
+        error = BuildError(f"{name} could not be built.", remedy, details=built.output)
+        raise host_error(built.output) or error
+    return tools.built_files()
 
 
 def with_tools(helpers: Helpers, tools: Recipe, prefix: str) -> Helpers:
@@ -232,10 +245,10 @@ def with_tools(helpers: Helpers, tools: Recipe, prefix: str) -> Helpers:
 
 def _packages(
     recipe: Recipe, interpreter: str, *, has_image: bool
-) -> tuple[list[Package], dict[str, WheelsStep | SourceStep]]:
+) -> tuple[list[Package], dict[str, BuildStep]]:
     """Return the packages in the order of installing, and what each built one is made from."""
     packages: list[Package] = []
-    builds: dict[str, WheelsStep | SourceStep] = {}
+    builds: dict[str, BuildStep] = {}
 
     def add_wheels(wheels: Sequence[Distribution], kind: str = "wheel") -> None:
         for wheel in wheels:
@@ -245,7 +258,7 @@ def _packages(
             details = {"requirement": line, "index": index, "size": wheel.size}
             packages.append({"key": key, "kind": kind, **details})
 
-    def add_build(step: WheelsStep | SourceStep) -> None:
+    def add_build(step: BuildStep) -> None:
         # A build may compile against anything that is installed, so all of that is in its key.
         before = [package["key"] for package in packages]
         key = _key(interpreter, before, step.digest, repr(step.build_tools))
@@ -261,7 +274,7 @@ def _packages(
             sources = tuple(package for package in step.packages if package.from_source)
             if sources:
                 add_build(WheelsStep(sources, step.build_tools))
-        elif isinstance(step, SourceStep):
+        elif isinstance(step, SourceStep | GitStep):
             add_build(step)
     return packages, builds
 
@@ -274,13 +287,9 @@ def _index_options(recipe: Recipe, name: str | None) -> list[str]:
     return []
 
 
-def _build_project(tools: PackagingTools, step: SourceStep) -> dict[str, bytes]:
-    built = tools.call_build_backend(step.files, read_build_system(step.files), "build_wheel")
-    if built.exit_code:
-        remedy = "Check that `pip wheel` works on it; compilers go under `apt`."
-        error = BuildError("The project could not be built.", remedy, details=built.output)
-        raise host_error(built.output) or error
-    return tools.built_files()
+def _install_build_tools(tools: PackagingTools, recipe: Recipe, step: BuildStep) -> None:
+    if step.build_tools:
+        _check(tools.install_build_tools(map(requirement_line, step.build_tools), recipe.indexes))
 
 
 def _omitted_files(recipe: Recipe) -> list[str]:

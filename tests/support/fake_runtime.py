@@ -18,7 +18,7 @@ from harness.cuda.gpus import Gpu, GpuHost
 from harness.errors import BuildError, HostError, Interrupted
 from harness.events import ignore
 from harness.image.model import Identity, Image, Inventory
-from harness.image.recipe import AptStep, CondaStep, CudaStep, WheelsStep
+from harness.image.recipe import AptStep, CondaStep, CudaStep, GitStep, WheelsStep
 from harness.lock.lockfile import request_digest, today, with_settings
 from harness.lock.model import CudaStack, Lock
 from harness.matrix.load import parse_matrix
@@ -299,6 +299,8 @@ def _inventory(recipe):
             conda |= _versions(step.packages)
         elif isinstance(step, WheelsStep):
             packages |= _versions(step.packages)
+        elif isinstance(step, GitStep):
+            packages |= _versions([step.package])
         elif isinstance(step, CudaStep):
             conda |= _versions(step.stack.conda)
             packages |= _versions(step.stack.wheels)
