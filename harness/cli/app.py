@@ -23,6 +23,7 @@ from harness.cli import (
     report,
     run,
     shards,
+    triage,
     upgrade,
 )
 from harness.cli.console import complain, say
@@ -30,7 +31,7 @@ from harness.cli.options import CommandWithArguments
 from harness.errors import HarnessError
 
 SECTIONS = {
-    "Start": ("init", "new", "triage", "plan"),
+    "Start": ("triage", "init", "new", "plan"),
     "Run": ("lock", "build", "build-and-run", "report"),
     "Find the cause": ("diff", "bisect", "shell"),
     "Upgrade and ship": ("upgrade", "pin", "verify"),
@@ -63,6 +64,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command("triage")(triage.command)
 app.command("init")(prepare.init)
 app.command("new")(new.command)
 app.command("plan")(prepare.plan)

@@ -29,7 +29,7 @@ _REPORTS = ("report.html", "report.md", "junit.xml")
 _UNFINISHED = HostError("the run stopped before this cell had a verdict; try --resume")
 # Saving takes time in proportion to the matrix, so a large one is saved less often.
 _SHARE_SPENT_SAVING = 0.05
-_QUICK_SAVE_SECONDS = 0.1
+_QUICK_SAVE_SECONDS = 0.01
 _MAX_LISTED_OUTPUTS = 1000
 
 
