@@ -1,8 +1,9 @@
 """Locking a scenario's `tools`: packages that are laid beside the image, and move nothing in it."""
 
+import re
 import threading
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import astuple, replace
 from datetime import date
 from pathlib import Path
 from typing import ClassVar
@@ -17,7 +18,7 @@ from harness.lock.model import Distribution, Lock
 from harness.lock.project import applies
 from harness.matrix.model import Environment, Requirement, Scenario
 from harness.pipeline.experiment import Experiment
-from harness.stored import Document
+from harness.stored import Document, digest
 
 _REMEDY = (
     "`tools` never move a package of the environment: "
@@ -37,6 +38,8 @@ class ToolsLock(Document):
     python: str
     platform: str
     as_of: date | None = None
+    indexes: str = ""
+    """A digest of the environment's indexes, if it has any."""
     uses: dict[str, str] = {}
     """The packages that the tools take from the environment, with their versions."""
     packages: tuple[Distribution, ...] = ()
@@ -128,9 +131,7 @@ class Tools:
                 _beside(environment, lock, wanted), lock.model_copy(update={"packages": kept})
             )
         except LockError as error:
-            why = reasoning(error.details) if error.details else error.cause
-            cause = f"The `tools` of {scenario.name} do not fit {environment.name}: {why}"
-            raise lock_error(scenario.tools[0].where, cause, _REMEDY, error.details) from error
+            raise _explained(error, scenario, environment, installed) from error
         needed = {tool.name for tool in wanted} | resolved.versions.keys()
         needed |= {name for package in resolved.packages for name in package.requires}
         added = tuple(package for package in resolved.packages if package.name not in installed)
@@ -139,6 +140,7 @@ class Tools:
             python=lock.python,
             platform=lock.platform,
             as_of=_date(environment),
+            indexes=_indexes_digest(environment),
             uses={name: installed[name] for name in sorted(needed & installed.keys())},
             packages=added,
             build_tools=resolved.build_tools if any(p.from_source for p in added) else (),
@@ -165,11 +167,28 @@ def outdated_tools(
     return None
 
 
+def _explained(
+    error: LockError, scenario: Scenario, environment: Environment, installed: Mapping[str, str]
+) -> LockError:
+    """Return the resolver's error in terms of the `tools`, naming the packages in their way."""
+    named = set(re.findall(r"[\w.-]+(?===)", error.details))
+    held = [f"{name} {version}" for name, version in installed.items() if name in named]
+    cause = f"The `tools` of {scenario.name} do not fit {environment.name}"
+    if held:
+        cause, remedy = f"{cause}, which has {', '.join(held)}.", _REMEDY
+    else:
+        cause += f": {reasoning(error.details) if error.details else error.cause}"
+        remedy = "Check their names and versions."
+    return lock_error(scenario.tools[0].where, cause, remedy, error.details)
+
+
 def _why_stale(
     tools: ToolsLock, scenario: Scenario, environment: Environment, lock: Lock
 ) -> str | None:
     if tools.as_of != _date(environment):
         return "`as_of` has changed"
+    if tools.indexes != _indexes_digest(environment):
+        return "the indexes have changed"
     return tools.why_unfit(scenario, lock)
 
 
@@ -218,6 +237,10 @@ def _request(scenario: Scenario) -> tuple[str, ...]:
 
 def _date(environment: Environment) -> date | None:
     return environment.as_of if isinstance(environment.as_of, date) else None
+
+
+def _indexes_digest(environment: Environment) -> str:
+    return digest(list(map(astuple, environment.indexes))) if environment.indexes else ""
 
 
 def _path(images: Path, scenario: Scenario, environment: Environment) -> Path:

@@ -201,7 +201,7 @@ def _compare_plain(
     limit = max(1, CHUNK_BYTES // max(8, ours.dtype.itemsize, theirs.dtype.itemsize))
     whole = tuple(range(length) for length in shape)
     for block in _blocks(whole, limit, {ours.is_fortran, theirs.is_fortran}):
-        part = (*(slice(axis.start, axis.stop) for axis in block), ...)
+        part: Any = (*(slice(axis.start, axis.stop) for axis in block), ...)
         a, b = (each.view()[part].flatten().view(np.ndarray) for each in (ours, theirs))
         if are_numbers:
             a, b = _widened(a), _widened(b)
