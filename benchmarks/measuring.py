@@ -35,23 +35,28 @@ class Figure:
 
 def seconds(command: Sequence[str], folder: Path, env: Mapping[str, str] | None = None) -> float:
     began = time.perf_counter()
-    _output(command, folder, env or {})
+    output_of(command, folder, env or {})
     return time.perf_counter() - began
 
 
-def median_seconds(commands: Sequence[Sequence[str]], folder: Path, rounds: int) -> list[float]:
+def median_seconds(
+    commands: Sequence[Sequence[str]],
+    folder: Path,
+    rounds: int,
+    env: Mapping[str, str] | None = None,
+) -> list[float]:
     """The commands take turns, so that drifting load falls on all alike."""
-    turns = [[seconds(command, folder) for command in commands] for _ in range(rounds)]
+    turns = [[seconds(command, folder, env) for command in commands] for _ in range(rounds)]
     return [statistics.median(times) for times in zip(*turns, strict=True)]
 
 
 def peak_megabytes(command: Sequence[str], folder: Path) -> float:
     """A process's peak starts at its parent's size, so a small parent stands in between."""
-    printed = _output((sys.executable, "-S", "-c", _PRINT_PEAK, *command), folder, {})
+    printed = output_of((sys.executable, "-S", "-c", _PRINT_PEAK, *command), folder, {})
     return int(printed.split()[-1]) / 1024
 
 
-def _output(command: Sequence[str], folder: Path, env: Mapping[str, str]) -> str:
+def output_of(command: Sequence[str], folder: Path, env: Mapping[str, str]) -> str:
     """A command that fails ends the benchmark: its figure would mean nothing."""
     variables = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", **env}
     done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)

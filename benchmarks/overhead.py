@@ -1,9 +1,12 @@
-"""What the harness itself costs: starting up, and planning and reporting a large matrix."""
+"""What the harness itself costs: starting up, each cell, and planning and reporting a large matrix."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from benchmarks.measuring import HARNESS, Figure, median_seconds, peak_megabytes
+from benchmarks.measuring import HARNESS, Figure, median_seconds, peak_megabytes, seconds
+from benchmarks.workbench import Workbench
 from harness.results import CellResult, EnvironmentRecord, Results, ScenarioRecord
 from harness.verdict.model import MetricResult
 
@@ -12,15 +15,38 @@ SIZES = (200, 2000)
 SCENARIOS = 10
 
 
-def start_up(folder: Path, image: str) -> Iterator[Figure]:
+def trivial_cells(count: int) -> Iterator[Figure]:
+    """Run cells that do nothing, one at a time, in an image that is already built."""
+    run = (*HARNESS, "build-and-run", "--jobs=1")
+    with Workbench() as bench:
+        bench.write_matrix({"python": "3.11"}, [str(n) for n in range(count // 10)])
+        [image] = bench.images()
+        few = peak_megabytes(run, bench.folder)
+        bench.write_matrix({"python": "3.11"}, [str(n) for n in range(count)])
+        began = time.perf_counter()
+        many = peak_megabytes(run, bench.folder)
+        ours = time.perf_counter() - began
+        loop = f"for n in $(seq {count}); do docker run --rm {image} python -c $n; done"
+        looped = seconds(("sh", "-ec", loop), bench.folder)
+    yield Figure(f"{count} trivial cells", ours, "a loop of `docker run`", looped, "s", 1.1)
+    yield Figure("its memory", many, f"{count // 10} cells", few, "MB", 1.1)
+
+
+def start_up() -> Iterator[Figure]:
     plan = (*HARNESS, "plan", "--matrix", str(SHIPPED_MATRIX))
-    commands = [("docker", "run", "--rm", image, "true"), (*HARNESS, "--help"), plan]
-    empty, *ours = median_seconds(commands, folder, rounds=9)
+    with Workbench() as bench:
+        commands = [("docker", "run", "--rm", bench.base, "true"), (*HARNESS, "--help"), plan]
+        empty, *ours = median_seconds(commands, bench.folder, rounds=9)
     for name, each in zip(("`--help`", "`plan`, shipped matrix"), ours, strict=True):
         yield Figure(name, each, "an empty `docker run`", empty, "s", 1.5)
 
 
-def scaling(folder: Path) -> Iterator[Figure]:
+def scaling() -> Iterator[Figure]:
+    with TemporaryDirectory() as folder:
+        yield from _scaling(Path(folder))
+
+
+def _scaling(folder: Path) -> Iterator[Figure]:
     plans = [(*HARNESS, "plan", "--matrix", _matrix(folder, size)) for size in SIZES]
     reports = [(*HARNESS, "report", _results(folder, size)) for size in SIZES]
     for name, commands in (("plan", plans), ("report", reports)):

@@ -1,23 +1,46 @@
-"""Measure each figure of docs/performance.md beside its baseline, and print the table."""
+"""Measure the figures of docs/performance.md beside their baselines, and print the table."""
 
-import tempfile
-from contextlib import ExitStack
-from itertools import chain
+import argparse
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
-from benchmarks.keras_matrix import KerasMatrix
-from benchmarks.overhead import scaling, start_up
+from benchmarks import keras_matrix, overhead, searches
+from benchmarks.measuring import Figure
 from harness.runtime.docker.engine import Engine
 
 
+def rows(tiny: bool, old: Path | None) -> dict[str, Callable[[], Iterator[Figure]]]:
+    workload = keras_matrix.TINY if tiny else keras_matrix.KERAS
+    numpy, protobuf = (searches.TINY,) * 2 if tiny else (searches.NUMPY_2, searches.PROTOBUF_4)
+    return {
+        "search-numpy": partial(searches.figures, numpy, old),
+        "search-protobuf": partial(searches.figures, protobuf, old),
+        "step": partial(keras_matrix.search_step, workload),
+        "local": partial(keras_matrix.without_docker, workload),
+        "images": partial(keras_matrix.in_images, workload),
+        "one-more": partial(keras_matrix.one_more, workload),
+        "cells": partial(overhead.trivial_cells, 10 if tiny else 300),
+        "start-up": overhead.start_up,
+        "scaling": overhead.scaling,
+    }
+
+
 def main() -> None:
+    names = list(rows(False, None))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(names)}; or all")
+    parser.add_argument("--old", type=Path, help=f"a checkout of commit {searches.OLD_COMMIT}")
+    parser.add_argument("--tiny", action="store_true", help="only check that the rows run")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.rows) - set(names):
+        parser.error(f"no row is called {', '.join(sorted(unknown))}; there are {', '.join(names)}")
+
     facts = Engine().facts
     print(f"Docker {facts.version}, {facts.storage_driver}, {facts.cores} cores\n")
     print("| figure | harness | baseline | baseline's | ratio | target |\n" + "|---" * 6 + "|")
-    with ExitStack() as cleanup:
-        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-        workload = KerasMatrix(folder, cleanup)
-        for figure in chain(workload.figures(), start_up(folder, workload.python), scaling(folder)):
+    for name in arguments.rows or names:
+        for figure in rows(arguments.tiny, arguments.old)[name]():
             print(figure, flush=True)
 
 
