@@ -1,4 +1,4 @@
-"""What the harness itself costs: starting up, each cell, and planning and reporting a large matrix."""
+"""What the harness itself costs: starting, each cell, and planning and reporting a large matrix."""
 
 import time
 from collections.abc import Iterator

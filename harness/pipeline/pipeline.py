@@ -73,8 +73,10 @@ class Pipeline:
         self.options = options or Options()
         self.listener = listener
         self.network = HostNetwork.detect()
-        self.runtime = runtime or default_runtime(self.network, listener)
-        self.locker = locker or Locker(self.network, self._open_sandbox)
+        self.runtime = runtime or default_runtime(
+            self.network, listener, self.options.runtime, no_sandbox=self.options.no_sandbox
+        )
+        self.locker = locker or Locker(self.network, self._open_sandbox, self._open_resolver)
         self.store = RunStore(root)
         self.snapshots = Snapshots(root)
         self.devices = Devices(lambda: self.runtime.find_gpus(self.options.gpus), listener)
@@ -332,7 +334,9 @@ class Pipeline:
             if self._scheduler is None:
                 host = self.runtime.connect()
                 jobs = self.options.jobs or jobs_that_fit(host.cores, host.memory)
-                self._scheduler = Scheduler(jobs, host.memory, self.runtime.check_interrupted)
+                self._scheduler = Scheduler(
+                    jobs, host.memory, self.runtime.check_interrupted, host.machine, self.listener
+                )
             return self._scheduler
 
     # Stored runs
@@ -360,6 +364,11 @@ class Pipeline:
         self, environment: Environment, python: str, interpreter: Sequence[CondaPackage]
     ) -> AbstractContextManager[Sandbox]:
         return self.runtime.open_sandbox(python_recipe(environment, python, interpreter))
+
+    def _open_resolver(
+        self, environment: Environment, python: str, interpreter: Sequence[CondaPackage]
+    ) -> AbstractContextManager[Sandbox]:
+        return self.runtime.open_resolver(python_recipe(environment, python, interpreter))
 
     def _stored_experiment(
         self, scenario: Scenario, build: Build, device: Device | None

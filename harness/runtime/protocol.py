@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import IO, Protocol
 
@@ -25,6 +25,8 @@ class HostFacts:
     cores: int
     memory: int
     storage_driver: str
+    machine: str = field(default="", kw_only=True)
+    """Its host name. Harness processes that use one machine take turns for timed runs."""
 
 
 @dataclass(frozen=True)

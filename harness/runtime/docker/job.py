@@ -13,7 +13,7 @@ from harness.network import HostNetwork
 from harness.run.attachments import data_files, scenario_files
 from harness.run.command import Helpers
 from harness.run.job import MAX_OUTPUT_BYTES, MAX_RECORD_BYTES, Job
-from harness.run.launch import Layout, launcher_files
+from harness.run.launch import GRACE_SECONDS, Layout, launcher_files
 from harness.runtime.docker.container import UPLOADS, ContainerSpec, GpuRequest, run_once
 from harness.runtime.docker.engine import Engine
 
@@ -23,8 +23,6 @@ HELPERS = LAYOUT.helpers
 RECORDS = LAYOUT.records
 WORK = LAYOUT.work
 _PASSWD_HOME = "/nonexistent"  # where Java, for one, looks in place of $HOME
-# For the GPU probe, and for sending the output back.
-_GRACE_SECONDS = 1200
 # A `data` file up to this size is copied into memory, which is quicker than a mount.
 _SMALL_FILE_BYTES = 1 << 20
 
@@ -55,7 +53,7 @@ def container_spec(
         files={**placement.uploads, **uploads},
         # NVIDIA's runtime may be the host's default.
         env={} if gpus else {"NVIDIA_VISIBLE_DEVICES": "void"},
-        lifetime=scenario.timeout + _GRACE_SECONDS,
+        lifetime=scenario.timeout + GRACE_SECONDS,
         network="default" if scenario.network else "none",
         # With no network, the engine lists no other name in /etc/hosts.
         hostname="localhost",
