@@ -192,7 +192,7 @@ def _why_stale(
     return tools.why_unfit(scenario, lock)
 
 
-def _beside(environment: Environment, lock: Lock, tools: Iterable[Requirement]) -> Environment:
+def _beside(environment: Environment, lock: Lock, tools: list[Requirement]) -> Environment:
     """Return an environment of the tools alone, in which each installed package is held.
 
     No bound keeps its `where`, because the resolver may loosen those that have one.
@@ -206,13 +206,14 @@ def _beside(environment: Environment, lock: Lock, tools: Iterable[Requirement]) 
         if name not in unreleased and allows(Requirement(name, ">=0"), version)
     }
     forced = [held.pop(each.name) for each in environment.overrides if each.name in held]
+    omitted = set(environment.omit) - {tool.name for tool in tools}
     return Environment(
         environment.name,
         python=lock.python,
         requirements=tuple(replace(tool, where=None) for tool in tools),
         constraints=tuple(held.values()),
         overrides=tuple(forced),
-        omit=(*environment.omit, *sorted(unreleased)),
+        omit=tuple(sorted(omitted | unreleased)),
         as_of=_date(environment),
         indexes=environment.indexes,
         base=environment.base,
