@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rich.console import Group, RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from harness.bisect.candidates import Change
@@ -22,6 +21,7 @@ from harness.bisect.result import (
 from harness.files import write_text
 from harness.matrix.model import MetricRule
 from harness.report import format as gfm
+from harness.report.columns import FittedTable, Paragraph
 from harness.report.format import duration, number, one_line, times
 from harness.report.plot import Limit, Plot, Point, plot_file
 from harness.text import counted, shortened
@@ -46,20 +46,16 @@ def summary(answer: Answer) -> RenderableType:
     if answer.sweep:
         plot = sweep_plot(answer.sweep, answer.rules)
         parts += [_table(["sweep", "", one_line(plot.title)], bars(plot)), ""]
-    parts += [Text(one_line(note)) for note in (*lock_remarks(answer), *answer.notes)]
-    parts.append(Text(one_line(answer.sentence), style="bold"))
+    parts += [Paragraph(one_line(note)) for note in (*lock_remarks(answer), *answer.notes)]
+    parts.append(Paragraph(one_line(answer.sentence), style="bold"))
     if answer.pin:
-        parts.append(Text(one_line(pin_sentence(answer.pin))))
+        parts.append(Paragraph(one_line(pin_sentence(answer.pin))))
     return Group(*parts)
 
 
-def _table(headings: list[str], rows: list[list[str]]) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(one_line(cell), style=_STYLES.get(cell, "")) for cell in row))
-    return table
+def _table(headings: list[str], rows: list[list[str]]) -> FittedTable:
+    styled = [[Text(one_line(cell), style=_STYLES.get(cell, "")) for cell in row] for row in rows]
+    return FittedTable(headings, styled)
 
 
 # The files in the output folder

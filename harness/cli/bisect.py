@@ -14,13 +14,16 @@ from harness.cli.options import (
     DeviceChoice,
     Gpus,
     MatrixFile,
+    NoSandbox,
     Packages,
     Python,
+    RuntimeChoice,
     Script,
     Symptom,
     Variables,
     trailing_arguments,
 )
+from harness.errors import UsageError
 
 _END = "NAME==VERSION, a date, an environment or its file; with --repo, a commit or tag"
 
@@ -60,6 +63,8 @@ def command(
     symptom: Symptom = None,
     device: DeviceChoice = "auto",
     gpus: Gpus = None,
+    runtime: RuntimeChoice = "docker",
+    no_sandbox: NoSandbox = False,
     output: Annotated[
         Path, Option(metavar="DIR", help="Where the answer goes, as Markdown and JSON.")
     ] = DEFAULT_OUTPUT / "bisect",
@@ -79,6 +84,8 @@ def command(
     from harness.lock.lockfile import today
     from harness.pipeline import Options, Pipeline
 
+    if keep_images and runtime == "local":
+        raise UsageError("--runtime local builds no images.", "Leave --keep-images out.")
     arguments = trailing_arguments(context)
     source = MatrixSource(
         matrix_file, script, packages, python, as_of, variables, symptom, arguments
@@ -97,7 +104,13 @@ def command(
         keep_images=keep_images,
         repo=repo,
     )
-    options = Options(device=device, gpus=parse_gpus_option(gpus), output=output)
+    options = Options(
+        device=device,
+        gpus=parse_gpus_option(gpus),
+        output=output,
+        runtime=runtime,
+        no_sandbox=no_sandbox,
+    )
     try:
         with progress() as listener, Pipeline.of(matrix, options, listener) as pipeline:
             answer = bisect(pipeline, matrix, request)

@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 
 from harness.bisect.bisect import SearchRequest, bisect
-from harness.bisect.timelines import parse_ends
+from harness.bisect.timelines import parse_ends, parse_ends_in_repository
 from harness.image.recipe import VariablesStep
 from tests.support.fake_index import FakeIndex, IndexLocker
 from tests.support.fake_runtime import FakeRuntime, Outcome, fake_matrix, fake_pipeline, raised
@@ -33,7 +33,8 @@ class World:
         text += f"scenarios: {{bug: {{script: bug.py, {scenario}}}, {others}}}"
         matrix = fake_matrix(self.root, text)
         bug = matrix.scenarios["bug"]
-        ends = parse_ends(matrix, bug, good, bad, None, TODAY)
+        parse = parse_ends_in_repository if "repo" in request else parse_ends
+        ends = parse(matrix, bug, good, bad, None, TODAY)
         with fake_pipeline(matrix, self.runtime, locker=self.locker) as pipeline:
             return bisect(pipeline, matrix, SearchRequest(bug, ends, **request))
 
@@ -50,16 +51,17 @@ class World:
 
 
 class RecordingRuntime(FakeRuntime):
-    """Also keeps each image's variables, which its inventory does not list."""
+    """Also keeps each image's variables and its project's files, which no inventory lists."""
 
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)
         self.variables = {}
 
-    def prepare(self, recipe):
-        image = super().prepare(recipe)
+    def prepare(self, recipe, **options):
+        image = super().prepare(recipe, **options)
         steps = [step for step in recipe.steps if isinstance(step, VariablesStep)]
         self.variables[image.id] = dict(steps[-1].variables) if steps else {}
+        self.variables[image.id]["files"] = set(recipe.source.files if recipe.source else ())
         return image
 
 

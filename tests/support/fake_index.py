@@ -1,5 +1,6 @@
 """A made-up package index, and a small resolver that locks from it."""
 
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ from packaging.version import Version
 
 from harness.errors import LockError
 from harness.lock.index import Release, ReleaseHistory
+from harness.lock.project import dependencies, locked_project, project_files, static_metadata
 from tests.support.fake_runtime import FakeLocker
 from tests.support.locks import wheel
 
@@ -38,7 +40,14 @@ class IndexLocker(FakeLocker):
         self.warnings = ()
 
     def lock(self, environment, prefer=None, beside=()):
-        lock = super().lock(environment, prefer, beside)
+        project = None
+        source = project_files(environment.project) if environment.project else {}
+        if metadata := static_metadata(source):
+            declared = dependencies(metadata, environment.project, "3.11.9")
+            project = locked_project(metadata, source, declared)
+            others = tuple(each for each in environment.packages if each.name != project.name)
+            environment = replace(environment, packages=others + declared)
+        lock = super().lock(environment, prefer, beside).model_copy(update={"project": project})
         packages = tuple(self._wheel(name, version) for name, version in lock.versions.items())
         named = {each.name for each in (*environment.packages, *environment.overrides)}
         update = {"packages": packages, "named": tuple(sorted(named)), "warnings": self.warnings}
