@@ -65,8 +65,8 @@ def bisect(pipeline: Pipeline, matrix: Matrix, request: SearchRequest) -> Answer
             with activity(pipeline.listener, "bisect", "copying the repository"):
                 repository = Repository.open(request.repo, folder / "commits")
         answer = _search(pipeline, runner, request, repository)
-        if not request.keep_images:
-            runner.remove_images()
+        for tag in journal.images:
+            pipeline.discard(tag)
     return answer.model_copy(update={"seconds": round(time.monotonic() - started, 1)})
 
 
@@ -84,8 +84,6 @@ def _search(
         done = len(oracle.decisions)
         total = f" of about {oracle.expected_steps}" if oracle.expected_steps >= done else ""
         pipeline.listener(Event("note", step.label, f"step {done}{total}: {words.strip()}"))
-        if not request.keep_images:
-            runner.remove_images(but=_still_needed(oracle))
 
     oracle = Oracle(
         runner.run,
@@ -138,12 +136,6 @@ def _history(pipeline: Pipeline, request: SearchRequest) -> History:
         return pipeline.locker.index.releases(name, side)
 
     return History(releases_of, request.prereleases, request.yanked)
-
-
-def _still_needed(oracle: Oracle[Candidate]) -> list[Candidate]:
-    """Return the baseline and the latest good and bad steps, which may be the final pair."""
-    latest = {decision.mark: decision.point for decision in oracle.decisions}
-    return [point for point in (oracle.baseline, latest.get("good"), latest.get("bad")) if point]
 
 
 def _with_producers(matrix: Matrix, scenario: Scenario) -> list[Scenario]:

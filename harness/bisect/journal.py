@@ -46,11 +46,11 @@ class Entries(Document):
     unresolvable: dict[str, str] = {}
     """The resolver's reason for each candidate that has no lock."""
     images: list[str] = []
-    """The tags that the search has built and is still to remove."""
+    """What an older release built for this search's steps, to be removed when it ends."""
 
 
 class Journal:
-    """The locks, trials and images of one search. Every change is written at once."""
+    """The locks and trials of one search. Every change is written at once."""
 
     def __init__(self, folder: Path, scenarios: list[str], machine: str) -> None:
         self._folder = folder
@@ -72,10 +72,6 @@ class Journal:
     @property
     def images(self) -> list[str]:
         return list(self._entries.images)
-
-    def save_images(self, tags: list[str]) -> None:
-        self._entries.images[:] = tags
-        self._entries.write(self._file)
 
     def lock(self, candidate: Candidate, resolve: Callable[[], Lock]) -> Lock:
         """Return the candidate's saved lock, or resolve and save one.

@@ -1,9 +1,8 @@
 """Where a search meets the pipeline: a candidate goes in, and a run comes out."""
 
-import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -40,8 +39,6 @@ class CandidateRunner:
         self._input = input
         self._locked: dict[Candidate, Locked] = {}
         self._first_with_contents: dict[str, Candidate] = {}
-        self._image_tags: dict[Candidate, str] = {}
-        self._writing_journal = threading.Lock()
 
     # Locking
 
@@ -112,8 +109,7 @@ class CandidateRunner:
             futures = [pool.submit(self._evaluate, *each) for each in missing]
             for each, future in zip(missing, futures, strict=True):
                 if future.exception() is None:
-                    with self._writing_journal:
-                        self._journal.add_trial(self._key(*each), future.result())
+                    self._journal.add_trial(self._key(*each), future.result())
             # Only now is an error raised, so that it loses none of the other runs.
             for future in futures:
                 future.result()
@@ -138,10 +134,9 @@ class CandidateRunner:
             # The GPUs have been found by now. Another release may well fit them.
             return _untested("cannot run here", error)
         if baseline:
-            theirs = self._with_image(baseline, self._experiment(baseline, None))
-            experiment = replace(experiment, baseline=theirs)
+            experiment = replace(experiment, baseline=self._experiment(baseline, None))
         try:
-            trial = self._pipeline.evaluate(self._with_image(candidate, experiment))
+            trial = self._pipeline.evaluate(experiment)
         except BuildError as error:
             return _untested("does not build", error)
         except LockError as error:
@@ -200,30 +195,10 @@ class CandidateRunner:
         run = read_verdict(scenario, verdict, shown)
         return run.model_copy(update={"log": str(store.log(shown)), "seconds": saved.seconds})
 
-    # The steps' images
-
     def build_image(self, candidate: Candidate) -> str:
         """Build an image of a step for the user to keep, and return its tag."""
         experiment = replace(self._experiment(candidate, None), throwaway=False)
         return self._pipeline.built(experiment).image.tag
-
-    def remove_images(self, *, but: Iterable[Candidate] = ()) -> None:
-        """Remove the images that were built for steps, except those of the given candidates."""
-        needed = {self._image_tags.get(self.canonical(candidate)) for candidate in but}
-        built = self._journal.images
-        for tag in built:
-            if tag not in needed:
-                self._pipeline.discard(tag)
-        self._journal.save_images([tag for tag in built if tag in needed])
-
-    def _with_image(self, candidate: Candidate, experiment: Experiment) -> Experiment:
-        """Note the step's image before it runs, so that it is removed even after a Ctrl-C."""
-        build = self._pipeline.built(experiment)
-        tag = self._image_tags[candidate] = build.image.tag
-        with self._writing_journal:
-            if build.image.fresh and not candidate.in_matrix and tag not in self._journal.images:
-                self._journal.save_images([*self._journal.images, tag])
-        return replace(experiment, build=build)
 
 
 def _saved(trial: Trial) -> SavedTrial:

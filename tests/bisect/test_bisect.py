@@ -3,6 +3,7 @@ import json
 import math
 import random
 import shutil
+import threading
 from dataclasses import replace
 from datetime import date
 
@@ -51,7 +52,7 @@ def test_versions_name_the_first_bad_release_and_leave_nothing_behind(lib):
     assert blamed(answer) == ("exact", [("lib", "5", "6")])
     assert answer.sentence == "lib 6 brings the bug: 5 is the last good release."
     assert (answer.exit_code, answer.pin.tested_in) == (0, "lib 5")
-    assert (lib.runtime.prepared, lib.runtime.most_images) == ({}, 3)
+    assert (lib.runtime.prepared, lib.runtime.most_images) == ({}, 0)
     assert not (lib.root / "images").exists()
     assert not list((lib.root / ".harness" / "bisect").iterdir())
 
@@ -425,19 +426,49 @@ def test_runs_that_have_left_the_store_are_made_again(lib):
     assert blamed(lib.bisect(ONE, "lib==1", "lib==9")) == ("exact", [("lib", "5", "6")])
 
 
-def test_the_image_of_a_step_that_was_interrupted_is_removed_in_the_end(lib):
-    script = lib.script
+def test_only_keep_images_builds_any_and_only_the_final_pairs(lib):
+    answer = lib.bisect(ONE, "lib==1", "lib==9", keep_images=True)
+    kept = {image.packages["lib"]: tag for tag, image in lib.runtime.prepared.items()}
+    assert sorted(kept) == ["5", "6"]
+    assert f"The image of lib 6 is {kept['6']}." in answer.notes
 
-    def interrupted(has):
-        raise KeyboardInterrupt
 
-    lib.script = interrupted
-    with pytest.raises(KeyboardInterrupt):
-        lib.bisect(ONE, "lib==1", "lib==9")
-    assert len(lib.runtime.prepared) == 1
+@pytest.mark.parametrize("change", ["runtime", "gpu", "driver"])
+def test_a_resumed_search_keeps_no_run_of_another_machine(lib, change):
+    on_a_gpu = "{app: {cuda: '12.2', packages: {lib: '*'}}}"
+    lib.runtime.gpus = fake_gpus("A100")
+    lib.bisect(on_a_gpu, "lib==1", "lib==9")
+    script, runs, lib.runs = lib.script, lib.runs, 0
+    lib.script = lambda has: KILLED if has["lib"] == "1" else script(has)
+    with pytest.raises(HostError):
+        lib.bisect(on_a_gpu, "lib==1", "lib==9")
+    if change == "runtime":
+        lib.runtime.name = "another"
+    else:
+        lib.runtime.gpus = fake_gpus("H100") if change == "gpu" else fake_gpus("A100", driver="560")
+    lib.script, lib.runs = script, 0
+    lib.bisect(on_a_gpu, "lib==1", "lib==9")
+    assert lib.runs == runs
+
+
+@pytest.mark.parametrize(
+    ("scenario", "failure", "at_once"),
+    [
+        ("", raised(), True),
+        ("timeout: 5", Outcome(status=-9, timed_out=True), False),
+        ("metrics: {seconds: {max: 2}}", Outcome(metrics={"seconds": 9}), False),
+    ],
+)
+def test_confirmations_run_side_by_side_unless_load_matters(lib, scenario, failure, at_once):
+    threads = set()
+
+    def script(has):
+        threads.add(threading.current_thread())
+        return failure if has["lib"] >= "6" else Outcome(metrics={"seconds": 1})
+
     lib.script = script
-    lib.bisect(ONE, "lib==1", "lib==9")
-    assert lib.runtime.prepared == {}
+    assert blamed(lib.bisect(ONE, "lib==1", "lib==9", scenario)) == ("exact", [("lib", "5", "6")])
+    assert (len(threads) > 1) == at_once
 
 
 WITH_INPUT = "{app: {packages: {lib: '*'}}, old: {packages: {lib: 2}, env: {ROLE: writer}}}"
@@ -520,6 +551,62 @@ def test_dates_narrow_to_the_package_and_know_nothing_of_later_backports(drift):
     assert "lib 6 was released on 2024-06-10." in answer.notes
     assert answer.culprits[0].left_out == ("5.1 (a later backport)",)
     assert (answer.pin.tested_in, answer.pin.forced) == ("2024-12-01 + lib 5", False)
+
+
+def test_a_likely_package_is_tried_before_any_date_between(drift):
+    for version in range(1, 10):
+        drift.publish("app", f"1.{version}", f"2024-0{version}-15", needs=["lib", "bystander"])
+    answer = drift.bisect("{app: {packages: {app: 1}}}", "2024-01-20", "2024-12-01")
+    assert blamed(answer) == ("exact", [("lib", "5", "6")])
+    assert answer.steps[2].label == "2024-01-20 + lib 9"
+
+
+def test_after_wrong_guesses_the_dates_are_halved(drift):
+    drift.publish("app", "1.1", "2024-04-20", needs=["lib", "bystander"])
+    drift.script = bug_if(lambda has: has["app"] == "1.1")
+    answer = drift.bisect("{app: {packages: {app: '*'}}}", "2024-01-20", "2024-12-01")
+    assert blamed(answer) == ("exact", [("app", "1", "1.1")])
+    assert "It is good as of 2024-04-10, and bad as of 2024-04-20." in answer.notes
+
+
+def test_the_package_in_the_traceback_is_tried_first(world):
+    names = "abcdefg"
+    for name, version in itertools.product(names, ("1.0", "1.1")):
+        world.publish(name, version)
+    crash = raised(file="/opt/env/lib/python3.11/site-packages/f/core.py")
+    world.script = lambda has: crash if has["f"] == "1.1" else None
+    old, new = (json.dumps(dict.fromkeys(names, f"=={version}")) for version in ("1.0", "1.1"))
+    answer = world.bisect(f"{{old: {{packages: {old}}}, new: {{packages: {new}}}}}", "old", "new")
+    assert [step.label for step in answer.steps if step.purpose == "search"] == ["old + f 1.1"]
+
+
+def test_two_packages_that_break_a_test_each_are_both_found_and_pinned(drift):
+    def script(has):
+        first = suite(one="pppFFFFFF", two="ppppppppp" if has["bystander"] < "8" else "FFFFFFFFF")
+        return first(has)
+
+    drift.script = script
+    sides = "{old: {as_of: 2024-01-20, packages: {app: 1}}, new: {packages: {app: 1}}}"
+    answer = drift.bisect(sides, "old", "new")
+    explained = {(each.name, each.bad): each.tests for each in answer.culprits}
+    assert explained == {("lib", "4"): ("t.py::one",), ("bystander", "8"): ("t.py::two",)}
+    assert {each.name: each.good for each in answer.pin.changes} == {"lib": "3", "bystander": "7"}
+
+
+def test_each_compared_output_gets_the_release_that_moves_it(lib):
+    def script(has):
+        moved = {
+            "early.json": has["lib"] >= "3",
+            "late.json": has["lib"] >= "7",
+            "same.json": False,
+        }
+        return Outcome(output={name: json.dumps([int(value)]) for name, value in moved.items()})
+
+    lib.script = script
+    answer = lib.bisect(ONE, "lib==1", "lib==9", "baseline: app, compare: {'*.json': {abs: 0.1}}")
+    assert answer.outcome == "exact"
+    explained = [(each.bad, each.tests) for each in answer.culprits]
+    assert explained == [("3", ("early.json",)), ("7", ("late.json",))]
 
 
 def test_dates_find_a_fix_and_move_an_end_that_does_not_resolve(drift):

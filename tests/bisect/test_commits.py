@@ -1,4 +1,4 @@
-"""Searches of real repositories. A commit is bad if it has a file named `bug`."""
+"""Searches of real repositories. A commit is bad if it has a file named `bug`, as is lib 2 on."""
 
 import json
 import random
@@ -16,7 +16,8 @@ APP = "{app: {packages: {other: '*'}}}"
 @pytest.fixture
 def repo(world):
     def script(has):
-        assert "bug" not in has["files"]
+        if "bug" in has["files"] or has.get("lib", "1") >= "2":
+            raise AssertionError("the bug")
 
     world.script = script
     world.publish("other", "1")
@@ -64,7 +65,8 @@ def test_a_commit_in_a_merged_branch_gets_the_merges_pull_request(world, repo):
 @pytest.mark.parametrize("branch_builds", [True, False])
 def test_a_merge_is_exact_only_if_both_parents_are_good(world, repo, branch_builds):
     def script(has):
-        assert not {"left", "right"} <= has["files"]
+        if {"left", "right"} <= has["files"]:
+            raise AssertionError("the bug")
 
     world.script = script
     repo.git("switch", "--create", "feature")
@@ -134,11 +136,6 @@ def test_dependencies_move_only_where_a_commit_needs_it(world, repo):
 
 @pytest.fixture
 def released(world):
-    def script(has):
-        assert "bug" not in has["files"]
-        assert has.get("lib", "1") < "2"
-
-    world.script = script
     for version in "123":
         world.publish("lib", version)
     return world

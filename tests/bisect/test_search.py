@@ -67,6 +67,25 @@ def assert_true_boundary(history, boundary):
     assert set(history[left + 1 : right]) <= {"S", "X"}
 
 
+@given(st.text("GBSX", max_size=20), st.lists(st.integers(0, 25), max_size=6))
+def test_a_guess_changes_the_order_but_never_the_proof(inner, guesses):
+    history = f"G{inner}B"
+    boundary, oracle = examine(history, lambda line, oracle: search(line, oracle, guesses))
+    assert_true_boundary(history, boundary)
+    confirmed = {each.point for each in oracle.decisions if each.purpose == "confirm"}
+    assert {boundary.good, boundary.bad} <= confirmed
+    if "G" not in history[history.index("B") :]:  # With one boundary, there is one answer.
+        assert boundary == examine(history)[0]
+
+
+@given(st.sets(st.integers(0, 9), min_size=1, max_size=3), st.lists(st.integers(0, 9), max_size=4))
+def test_a_guessed_suspect_is_blamed_only_if_it_is_guilty(guilty, guesses):
+    def mark(moved):
+        return "bad" if guilty <= set(moved) else "good"
+
+    assert set(smallest_set(tuple(range(10)), mark, guesses)) == guilty
+
+
 @given(st.integers(1, 600), st.integers(1, 600))
 def test_a_clean_search_is_exact_and_logarithmic(good, bad):
     boundary, oracle = examine("G" * good + "B" * bad)
