@@ -82,8 +82,11 @@ def _search(
         step = conclusion.step(decision)
         words = f"{step.verdict} ({step.purpose}, {counted(step.runs, 'run')}) {step.reason}"
         done = len(oracle.decisions)
-        total = f" of about {oracle.expected_steps}" if oracle.expected_steps >= done else ""
-        pipeline.listener(Event("note", step.label, f"step {done}{total}: {words.strip()}"))
+        count = (
+            f"{done} of about {oracle.expected_steps}" if oracle.expected_steps >= done else done
+        )
+        pipeline.listener(Event("count", "steps", str(count)))
+        pipeline.listener(Event("note", step.label, f"step {count}: {words.strip()}"))
 
     oracle = Oracle(
         runner.run,

@@ -1,10 +1,12 @@
 """The ends of a search, and the releases and dates that lie between them."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -13,8 +15,9 @@ from harness.bisect.candidates import Change
 from harness.cuda import tables
 from harness.errors import UsageError
 from harness.lock.index import Release, ReleaseHistory
+from harness.matrix.environments import environment_from_file
 from harness.matrix.model import Environment, Matrix, Scenario
-from harness.matrix.values import parse_date, parse_past_date
+from harness.matrix.values import name_from, parse_date, parse_past_date
 from harness.text import nearest
 
 _RELEASE = re.compile(r"\s*([A-Za-z0-9][\w.-]*)\s*==?\s*(\S+)\s*")
@@ -54,7 +57,7 @@ class Dates:
 
 @dataclass(frozen=True)
 class Environments:
-    """Two environments of the matrix."""
+    """Two environments, of the matrix or from files."""
 
     good: Environment
     bad: Environment
@@ -94,6 +97,11 @@ def parse_ends(
         if environment:
             raise UsageError("The ends are environments already.", "Leave --environment out.")
         ends = Environments(matrix.environments[good], matrix.environments[bad])
+    elif kinds[0] == "a file":
+        base = _choose_environment(matrix, scenario, environment)
+        if matrix.path:  # Its pins would hide those of the files. `--package` is meant for both.
+            base = replace(base, packages=(), overrides=())
+        ends = Environments(_from_file(Path(good), base), _from_file(Path(bad), base))
     elif kinds[0] == "a date":
         dates = parse_past_date("--good", good, today), parse_past_date("--bad", bad, today)
         ends = Dates(_choose_environment(matrix, scenario, environment), *dates)
@@ -113,7 +121,12 @@ def parse_ends_in_repository(
     matrix: Matrix, scenario: Scenario, good: str, bad: str, environment: str | None, today: date
 ) -> Ends:
     """Like `parse_ends`, but ends that are not both of one of its kinds name commits."""
-    for is_kind in (matrix.environments.__contains__, _RELEASE.fullmatch, _DATE.fullmatch):
+    for is_kind in (
+        matrix.environments.__contains__,
+        _is_file,
+        _RELEASE.fullmatch,
+        _DATE.fullmatch,
+    ):
         if is_kind(good) and is_kind(bad):
             return parse_ends(matrix, scenario, good, bad, environment, today)
     return Commits(_choose_environment(matrix, scenario, environment), good, bad)
@@ -127,13 +140,40 @@ def release_named(end: str) -> tuple[str, Version] | None:
 def _kind(matrix: Matrix, option: str, end: str) -> str:
     if end in matrix.environments:
         return "an environment"
+    if _is_file(end):
+        return "a file"
     if _RELEASE.fullmatch(end):
         return "a release"
     if _looks_like_a_date(end):
         return "a date"
     close = nearest(end, matrix.environments)
     remedy = f"Did you mean `{close}`? {_FORMS}" if close else _FORMS
-    raise UsageError(f"{option} `{end}` is not a release, a date or an environment.", remedy)
+    raise UsageError(
+        f"{option} `{end}` is not a release, a date, an environment or a file.", remedy
+    )
+
+
+def _is_file(end: str) -> bool:
+    return os.path.isfile(end)  # noqa: PTH113 - `Path.is_file` raises on a name that is too long
+
+
+def _from_file(path: Path, base: Environment) -> Environment:
+    """Return the environment that a file describes, with what `base` says besides packages."""
+    read = environment_from_file(path, name_from(str(path)), python=base.python)
+    return replace(
+        read,
+        packages=(*read.packages, *base.packages),
+        project=read.project or base.project,
+        as_of=base.as_of or read.as_of,
+        cuda=base.cuda or read.cuda,
+        cudnn=base.cudnn or read.cudnn,
+        conda=read.conda or base.conda,
+        apt=base.apt,
+        indexes=read.indexes or base.indexes,
+        env={**read.env, **base.env},
+        base=base.base,
+        platform=base.platform,
+    )
 
 
 def _looks_like_a_date(end: str) -> bool:

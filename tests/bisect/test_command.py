@@ -21,6 +21,21 @@ def test_a_real_fix_is_found_with_no_matrix_file(harness_cli, tmp_path):
     assert not (tmp_path / "images").exists()
 
 
+@pytest.mark.engine
+def test_two_real_freezes_need_no_matrix_file(harness_cli, tmp_path):
+    files = {
+        "check.py": "import six\nsix.ensure_str(b'text')\n",
+        "laptop.txt": "six==1.12.0\nidna==3.6\n",
+        "production.txt": "six==1.11.0\nidna==3.7\n",
+    }
+    ends = "--good", "laptop.txt", "--bad", "production.txt"
+    options = "--script", "check.py", "--python", "3.11", "--json"
+    done = harness_cli("bisect", *ends, *options, cwd=write(tmp_path, files))
+    assert done.returncode == 0, done.stderr
+    [culprit] = json.loads(done.stdout)["culprits"]
+    assert (culprit["name"], culprit["good"], culprit["bad"]) == ("six", "1.12.0", "1.11.0")
+
+
 MATRIX = """
     defaults:
       python: 3.11
