@@ -1,16 +1,19 @@
+import os
 import secrets
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.cuda.gpus import Gpu
-from harness.errors import Interrupted
+from harness.errors import HostError, Interrupted
+from harness.mutex import Queue
 from harness.pipeline.scheduler import Once, Scheduler, Task, jobs_that_fit, run_tasks
 
 GIB = 1 << 30
@@ -115,3 +118,47 @@ def test_a_value_is_made_once_for_all_threads_until_it_is_forgotten():
         assert list(pool.map(lambda _: once.get("key", make), range(4))) == [1] * 4
     once.forget(lambda value: value == 1)
     assert once.get("key", make) == 2
+
+
+def test_an_error_of_the_host_is_not_remembered():
+    def unplugged():
+        raise HostError("The index did not answer.")
+
+    once = Once()
+    with pytest.raises(HostError):
+        once.get("key", unplugged)
+    assert once.get("key", lambda: 1) == 1
+
+
+# Between processes
+
+
+@given(st.lists(st.booleans(), max_size=6))
+def test_turns_come_in_order_and_only_shared_ones_overlap(kinds):
+    queue = Queue(f"test-{os.getpid()}")
+    with ExitStack() as held:
+        tickets = [held.enter_context(queue.ticket(exclusive=kind)) for kind in kinds]
+        going = [ticket for ticket in tickets if not queue.blocks(ticket)]
+    leading_shared = [*kinds, True].index(True)
+    assert going == tickets[: max(1, leading_shared)]
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [("shared", "exclusive"), ("exclusive", "shared")])
+def test_a_run_says_which_process_it_waits_for_and_goes_on_when_that_dies(theirs, ours):
+    script = f"""if True:
+        from harness.pipeline.scheduler import Scheduler
+        with Scheduler(1, 1, int, "machine").{theirs}():
+            input("in\\n")
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as other:
+        assert other.stdout.readline() == b"in\n"
+        notes = []
+
+        def listener(event):
+            notes.append(event.message)
+            other.kill()
+
+        with getattr(Scheduler(1, GIB, int, "machine", listener), ours)():
+            assert len(notes) == 1
+    assert f"process {other.pid} " in notes[0]

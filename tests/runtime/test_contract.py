@@ -5,6 +5,7 @@ that the fake is faithful too.
 """
 
 import secrets
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -22,8 +23,10 @@ from harness.pipeline import Pipeline
 from harness.run.job import Job
 from harness.run.runner import observe
 from harness.runtime.docker.runtime import DockerRuntime
+from harness.runtime.local.runtime import LocalRuntime
 from harness.runtime.protocol import Runtime
 from tests.support.fake_runtime import FakeLocker, FakeRuntime, Outcome, raised, script_of
+from tests.support.processes import is_running
 from tests.support.projects import TINY
 
 NETWORK = HostNetwork.detect()
@@ -61,6 +64,13 @@ def fake_runtime():
 RUNTIMES = [
     pytest.param(fake_runtime, id="fake"),
     pytest.param(lambda: DockerRuntime(NETWORK, ignore), id="docker", marks=pytest.mark.engine),
+    # These need no engine, but they download a Python, as the engine's tests do.
+    pytest.param(lambda: LocalRuntime(NETWORK, ignore), id="local", marks=pytest.mark.engine),
+    pytest.param(
+        lambda: LocalRuntime(NETWORK, ignore, sandbox=False),
+        id="unconfined",
+        marks=pytest.mark.engine,
+    ),
 ]
 
 
@@ -148,7 +158,7 @@ def test_another_recipe_is_another_image_until_it_is_discarded(runtime, recipe, 
     step = VariablesStep({"UNIQUE": secrets.token_hex()})
     other = runtime.prepare(replace(recipe, steps=(*recipe.steps, step)))
     try:
-        assert other.fresh
+        assert other.fresh or runtime.name == "local"  # which installs nothing for a variable
         assert other.id != image.id
         assert runtime.images.inspect(other.id).inventory == other.inventory
         assert not runtime.images.identify(other.tag).matches(runtime.images.identify(image.tag))
@@ -246,6 +256,73 @@ def test_it_isolates_what_it_says_it_does(real_runtime, image, tmp_path, promise
     }[promise]
     seen = run(real_runtime, image, tmp_path, script, memory=100 << 20)
     assert (seen.ending, seen.exit_code or 0) == (ending, 0), seen.tail
+
+
+def test_a_job_over_its_memory_limit_does_not_pass(real_runtime, image, tmp_path):
+    script = "import time; hoard = bytearray(b'x' * (300 << 20)); time.sleep(5)"
+    assert run(real_runtime, image, tmp_path / "holds", script, memory=100 << 20).ending == "memory"
+    script = "import os; hoard = b'x' * (90 << 20); os._exit(0)"
+    assert not run(real_runtime, image, tmp_path / "peaks", script, memory=64 << 20).exited_cleanly
+
+
+def test_variables_that_would_break_python_do_not_reach_the_launcher(real_runtime, image, tmp_path):
+    seen = run(real_runtime, image, tmp_path, "prints", env={"PYTHONHOME": "/nowhere"})
+    assert (seen.ending, seen.exit_code) == ("exit", 1)
+    assert "/nowhere" in seen.tail
+
+
+def test_a_traceback_has_the_same_paths_everywhere(real_runtime, image, tmp_path):
+    seen = run(real_runtime, image, tmp_path, "import six; six.ensure_str(1)")
+    own, library = (frame.file for frame in seen.failure.frames)
+    assert own.endswith("bug.py") and 'File "/work/bug.py"' in seen.tail
+    assert library.endswith("six.py") and 'File "/opt/env/lib/python' in seen.tail
+
+
+def test_data_looks_as_it_does_on_the_host(real_runtime, image, tmp_path):
+    for name in ("plain", "linked"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "rows").write_text(name)
+    (tmp_path / "linked/other").symlink_to(tmp_path / "plain/rows")
+    data = tuple(Attachment(tmp_path / name, f"sets/{name}") for name in ("plain", "linked"))
+    script = """
+        names = ('plain/rows', 'linked/rows', 'linked/other')
+        print(*(open('sets/' + name).read() for name in names))
+    """
+    assert run(real_runtime, image, tmp_path, script, data=data).tail == "plain linked plain\n"
+
+
+def test_a_job_that_writes_to_its_packages_changes_no_later_job(real_runtime, image, tmp_path):
+    script = """
+        import os, six
+        os.chmod(six.__file__, 0o644)
+        open(six.__file__, 'a').write('__version__ = "poisoned"')
+        open(os.path.dirname(six.__file__) + '/added.py', 'w').close()
+    """
+    assert not run(real_runtime, image, tmp_path / "writes", script).exited_cleanly
+    script = "import importlib.util as u, six; print(six.__version__, u.find_spec('added'))"
+    assert run(real_runtime, image, tmp_path / "reads", script).tail == "1.16.0 None\n"
+
+
+@pytest.mark.parametrize(("last_line", "ending"), [("", "exit"), ("time.sleep(600)", "timeout")])
+def test_a_job_leaves_no_process_and_harms_no_other(
+    real_runtime, image, tmp_path, last_line, ending
+):
+    seconds = f"600.{secrets.randbelow(10**9):09}"
+    script = f"""
+        import os, subprocess, time
+        subprocess.Popen(['sleep', '{seconds}'])
+        subprocess.call(['sh', '-c', 'sleep {seconds} &'], start_new_session=True)
+        print('started')
+        {last_line}
+    """
+    with subprocess.Popen(["sleep", "600"]) as bystander:
+        try:
+            seen = run(real_runtime, image, tmp_path, script, timeout=3 if last_line else 600)
+            assert bystander.poll() is None
+        finally:
+            bystander.kill()
+    assert (seen.ending, seen.tail) == (ending, "started\n")
+    assert not is_running(seconds)
 
 
 def test_a_sandbox_has_the_recipes_python_and_what_is_put_there(real_runtime, environment, lock):

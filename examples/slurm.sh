@@ -1,0 +1,42 @@
+#!/bin/bash
+# Run a matrix as a Slurm job array with no Docker, and merge the shards' results.
+#
+#     HARNESS_STORE=/shared/$USER/harness-store ./slurm.sh SHARDS [MATRIX]
+#
+# Start it on a login node, in a folder that the compute nodes share, with `harness` on PATH.
+# sbatch reads its options from variables, such as SBATCH_PARTITION, SBATCH_TIMELIMIT and
+# SBATCH_GRES. The exit code is the merged run's.
+set -euo pipefail
+
+usage="usage: $0 SHARDS [MATRIX]"
+export SHARDS=${1:?$usage} MATRIX=${2:-matrix.yaml}
+export HARNESS_STORE=${HARNESS_STORE:?set it to a folder that every node can write}
+export HARNESS_RUNTIME=local
+
+# Lock and install once, here: every shard then uses the same locks, and needs no network.
+# An environment that cannot be installed (exit code 3) makes only its own cells errors.
+harness build --matrix "$MATRIX" || [ $? -eq 3 ]
+
+# A new folder, so that a shard that dies cannot leave an earlier run's results in its place.
+RUN=$(mktemp -d "$PWD/slurm-run-XXXXXX")
+export RUN
+
+array=$(sbatch --parsable --job-name=harness --array="1-$SHARDS" --export=ALL \
+    --output="$RUN/shard-%a.log" <<'JOB'
+#!/bin/bash
+exec harness build-and-run --matrix "$MATRIX" --shard "$SLURM_ARRAY_TASK_ID/$SHARDS" \
+    --output "$RUN/shards/$SLURM_ARRAY_TASK_ID"
+JOB
+)
+echo "Submitted the job array $array. Its logs are in $RUN."
+
+# `afterany`, because a shard that finds a bug exits 1, and the cells of a lost one read `error`.
+status=0
+sbatch --quiet --wait --job-name=harness-merge --dependency="afterany:${array%;*}" --export=ALL \
+    --output="$RUN/merge.log" <<'JOB' || status=$?
+#!/bin/bash
+exec harness merge-shards --matrix "$MATRIX" --count "$SHARDS" --from "$RUN/shards" \
+    --output "$RUN/results"
+JOB
+cat "$RUN/merge.log"
+exit "$status"
