@@ -274,8 +274,10 @@ def test_variables_that_would_break_python_do_not_reach_the_launcher(real_runtim
 def test_a_traceback_has_the_same_paths_everywhere(real_runtime, image, tmp_path):
     seen = run(real_runtime, image, tmp_path, "import six; six.ensure_str(1)")
     own, library = (frame.file for frame in seen.failure.frames)
-    assert own.endswith("bug.py") and 'File "/work/bug.py"' in seen.tail
-    assert library.endswith("six.py") and 'File "/opt/env/lib/python' in seen.tail
+    assert own.endswith("bug.py")
+    assert 'File "/work/bug.py"' in seen.tail
+    assert library.endswith("six.py")
+    assert 'File "/opt/env/lib/python' in seen.tail
 
 
 def test_data_looks_as_it_does_on_the_host(real_runtime, image, tmp_path):

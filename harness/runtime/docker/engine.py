@@ -102,6 +102,7 @@ class Engine:
 
     def __init__(self) -> None:
         self._local = threading.local()
+        self._api_version: str | None = None  # kept, so that only the first client asks for it
         self.containers = OpenContainers()
 
     @property
@@ -109,7 +110,8 @@ class Engine:
         """This thread's client. docker-py's are not safe to share."""
         if not hasattr(self._local, "api"):
             with engine_errors("connect"):
-                self._local.api = docker.from_env(timeout=_PATIENCE_SECONDS).api
+                client = docker.from_env(timeout=_PATIENCE_SECONDS, version=self._api_version)
+            self._local.api, self._api_version = client.api, client.api.api_version
         api: docker.APIClient = self._local.api
         return api
 
@@ -122,6 +124,7 @@ class Engine:
             runtime="docker",
             version=info["ServerVersion"],
             name=info["Name"],
+            machine=info["Name"],
             architecture={"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine),
             cores=info["NCPU"],
             memory=info["MemTotal"],

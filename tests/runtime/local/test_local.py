@@ -134,7 +134,8 @@ def test_a_harness_that_is_stopped_leaves_nothing(harness_cli, tmp_path, options
         was_running = eventually(lambda: is_running(seconds) or harness.poll() is not None)
         harness.send_signal(stop)
         harness.communicate()
-    assert was_running and harness.returncode in (130, -signal.SIGKILL)
+    assert was_running
+    assert harness.returncode in (130, -signal.SIGKILL)
     assert eventually(lambda: not is_running(seconds))
     if stop == signal.SIGKILL:
         harness_cli("doctor", *LOCAL, env=env)
