@@ -22,7 +22,7 @@ _LOG_LINES_SHOWN = 15
 
 
 def init(matrix_file: options.MatrixFile = options.DEFAULT_MATRIX) -> None:
-    """Write a small starter project. Nothing that exists is overwritten."""
+    """Write a matrix for this repository, or an example. Nothing is overwritten."""
     from harness.matrix.starter import write_starter
 
     for change in write_starter(matrix_file):

@@ -161,10 +161,14 @@ def _check_has_wheels(
     with_wheels = ReleaseHistory(each for each in history if each.has_wheels)
     choices = ", ".join(map(str, with_wheels.nearest(str(release.version)))) or "none"
     cause = (
-        f"{name} {release.version} is source-only on Linux, and "
+        f"{name} {release.version} has no Linux wheel, and "
         f"{name} is only ever installed from wheels."
     )
-    raise lock_error(where, cause, f"The nearest releases with wheels are: {choices}.")
+    remedy = (
+        f"The nearest releases with wheels are: {choices}. "
+        f"conda-forge may have it: `conda: {{{name}: {release.version}}}`."
+    )
+    raise lock_error(where, cause, remedy)
 
 
 def _check_wheel_python(

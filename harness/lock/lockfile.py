@@ -198,7 +198,7 @@ def _package_contradictions(lock: Lock, environment: Environment) -> Iterator[st
         left_out.add(lock.project.name)
     # A git source that was given with no name may call itself something else.
     from_git = {package.repository: package.name for package in lock.packages if package.commit}
-    needed = {from_git.get(r.git and r.git.key, r.name) for r in (*named, *inherited)}
+    needed = {from_git.get(r.git.key, r.name) if r.git else r.name for r in (*named, *inherited)}
     for package in lock.packages:
         needed.update(package.requires)
     for name in sorted(needed - versions.keys() - left_out):

@@ -24,6 +24,8 @@ from harness.lock.resolver import Resolver
 from harness.matrix.model import LATEST, Environment, Requirement
 
 _SERIES = re.compile(r"==[^,]+\*")
+# conda packages that PyPI knows by another name.
+_PYPI_NAMES = {"pytorch": "torch", "matplotlib-base": "matplotlib", "pytables": "tables"}
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,8 @@ class Resolution:
             for r in (*unnamed, *self._named())
             if r.name not in environment.omit and r.git
         }
-        packages, needs = [], []
+        packages: list[Distribution] = []
+        needs: list[Requirement] = []
         for name, source in sources.items():
             asked = (r for r in (*inherited, *self._named()) if r.name == name)
             extras = tuple(sorted({extra for wanted in asked for extra in wanted.extras}))
@@ -284,7 +287,7 @@ class Resolution:
         """A wheel is installed over a conda package of its name, so ask for the same version."""
         asked = {re.split(r"[^\w.-]", spec)[0] for spec in self._environment.conda}
         for package in conda:
-            name = canonicalize_name(package.name)
+            name = _PYPI_NAMES.get(package.name) or canonicalize_name(package.name)
             version = self._resolved.versions.get(name)
             if package.name not in asked or version in (None, package.version):
                 continue

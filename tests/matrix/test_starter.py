@@ -52,3 +52,27 @@ def test_the_starter_shows_a_real_difference(folder, engine, harness_cli):
     assert done.returncode == 0, done.stderr
     verdicts = {cell["environment"]: cell["status"] for cell in json.loads(done.stdout)["cells"]}
     assert verdicts == {"numpy-1.26.4": "pass", "numpy-2.0.2": "fail"}
+
+
+def test_in_a_repository_it_starts_from_its_files_and_tests(folder):
+    folder.write("requirements.txt", "six==1.16.0")
+    folder.write("requirements-dev.txt", "idna")
+    folder.write("pyproject.toml", "[tool.ruff]")
+    for name in ("churn/model.py", "tests/test_model.py", ".venv/site.py"):
+        folder.write(name, "")
+    write_starter(MATRIX)
+    matrix = load_matrix(MATRIX)
+    assert list(map(str, matrix.environments["current"].requirements)) == ["six==1.16.0", "idna"]
+    scenario = matrix.scenarios["tests"]
+    assert [tool.name for tool in scenario.tools] == ["pytest"]
+    attached = {each.target for each in scenario.files}
+    assert attached == {"tests", "pyproject.toml", "churn", "repro.py"}
+    assert not Path("scenarios").exists()
+
+
+def test_a_package_is_installed_with_its_test_extra_and_no_tests_leave_a_placeholder(folder):
+    folder.write("pyproject.toml", '[project]\nname = "a"\noptional-dependencies = {test = ["b"]}')
+    write_starter(MATRIX)
+    matrix = load_matrix(MATRIX)
+    assert matrix.environments["current"].project.extras == ("test",)
+    assert matrix.scenarios["check"].gaps

@@ -60,7 +60,9 @@ def _raise_refusals(files: Contents, replaced: set[str]) -> None:
     others = dict.fromkeys(each.name or str(each.problem.where) for each in left[1:])
     others.pop(left[0].name, None)
     more = f" Nor can these be honoured: {listed(others)}." if others else ""
-    raise BadFile.at(first.where, first.cause + more, first.remedy)
+    names = ", ".join(dict.fromkeys(each.name for each in left if each.name))
+    omit = f" To do without, add `omit: [{names}]`." if names else ""
+    raise BadFile.at(first.where, first.cause + more, first.remedy + omit)
 
 
 def _with_held_pins(files: Contents) -> tuple[tuple[Requirement, ...], list[str]]:

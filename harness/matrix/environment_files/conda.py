@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from harness.errors import Location
 from harness.matrix import values
 from harness.matrix.environment_files.contents import Contents, merge, python_bound, refuse, warn
@@ -58,7 +60,7 @@ def read_environment_file(
     def read_dependency(item: Node) -> Contents:
         if not isinstance(item, YamlMapping):
             return _package(_scalar(item), ENVIRONMENT_FILE, keep_build=is_from_forge)
-        parts = []
+        parts: list[Contents] = []
         for key, value in item.entries:
             if key.text == "pip":
                 parts += read_each(lambda line: read_pip_line(_scalar(line)), items_of(value))
@@ -108,7 +110,13 @@ def _package(entry: YamlScalar, kind: str, keep_build: bool) -> Contents:
         return refuse(entry, kind, "is no conda package", "Write it like `numpy=1.26`.")
     name, channel = spec["name"].lower(), spec["channel"] or _FORGE
     if channel.partition("/")[0] != _FORGE and channel not in _DEFAULTS:
-        return refuse(entry, kind, "is from a channel other than conda-forge", name=name)
+        return refuse(
+            entry,
+            kind,
+            "is from a channel other than conda-forge",
+            name=canonicalize_name(name),
+            key="conda",
+        )
     bound = conda_version(entry.with_text(spec["version"] or "*"))
     version, build = re.split(r"(?<=[\w*])=|$", bound, maxsplit=1)
     if name == "python":

@@ -83,10 +83,12 @@ def merge(parts: Sequence[Contents]) -> Contents:
 _NOTHING = Contents()
 
 
-def refuse(entry: YamlScalar, kind: str, why: str, remedy: str = "", name: str = "") -> Contents:
+def refuse(
+    entry: YamlScalar, kind: str, why: str, remedy: str = "", name: str = "", key: str = "packages"
+) -> Contents:
     """Record an entry that cannot be honoured. `why` completes a sentence that starts with it."""
     if name:
-        remedy += f" Name a release of {name} under `packages`, or add `omit: [{name}]`."
+        remedy += f" To take a public release instead, name it under `{key}`."
     cause = f"In this {kind}, {entry} {why}."
     return Contents(refusals=(Refusal(name, Problem(entry.where, cause, remedy.strip())),))
 

@@ -34,6 +34,8 @@ from harness.matrix.environment_files.pyproject import (
 from harness.matrix.requirements import holds, marker_variables, requirement
 
 _MACHINES = ("x86_64", "aarch64")
+_Edge = tuple[str, str, str, tuple[str, ...]]
+"""A dependency in a poetry.lock: its name, bound, marker and extras."""
 
 
 @dataclass(frozen=True)
@@ -170,7 +172,7 @@ def read_uv_lock(file: TomlFile, selection: Selection, pyproject: Pyproject | No
     def installed(target: Target) -> Iterator[Locked]:
         pending = [*_uv_edges(root, ("", *selection.extras))]
         pending += [edge for name in selection.groups for edge in groups.get(name, ())]
-        seen = set()
+        seen: set[tuple[int, str]] = set()
         while pending:
             edge = pending.pop()
             if not target.meets(edge.get("marker", ""), extras=chosen):
@@ -243,7 +245,7 @@ def _read_old_poetry_lock(
     from poetry.core.constraints.version import parse_constraint
 
     entries = sorted(file.data["package"], key=lambda each: Version(each["version"]), reverse=True)
-    by_name = defaultdict(list)
+    by_name: dict[str, list[Table]] = defaultdict(list)
     for entry in entries:
         by_name[canonicalize_name(entry["name"])].append(entry)
     if pyproject:
@@ -258,7 +260,7 @@ def _read_old_poetry_lock(
         roots = [(name, "*", "", ()) for name in sorted(names - needed)]
 
     def installed(target: Target) -> Iterator[Locked]:
-        pending = [(edge, ()) for edge in roots]
+        pending: list[tuple[_Edge, tuple[str, ...]]] = [(edge, ()) for edge in roots]
         seen = set()
         series = parse_constraint(f"{target.series}.*")
         while pending:
@@ -280,10 +282,8 @@ def _read_old_poetry_lock(
     return _pins(file, "poetry.lock", python, installed)
 
 
-def _poetry_edges(
-    entry: Table, extras: Collection[str]
-) -> Iterator[tuple[str, str, str, tuple[str, ...]]]:
-    """Yield the name, bound, marker and extras of each dependency, under these extras."""
+def _poetry_edges(entry: Table, extras: Collection[str]) -> Iterator[_Edge]:
+    """Yield a package's dependencies under these extras."""
     from poetry.core.factory import Factory
 
     offered = entry.get("extras", {})
@@ -329,7 +329,10 @@ def read_pylock(file: TomlFile, selection: Selection, pyproject: Pyproject | Non
     chosen = {"extras": frozenset(selection.extras), "dependency_groups": frozenset(groups)}
 
     def installed(target: Target) -> Iterator[Locked]:
-        variables = {**marker_variables(f"{target.series}.99", target.machine), **chosen}
+        variables: dict[str, str | frozenset[str]] = {
+            **marker_variables(f"{target.series}.99", target.machine),
+            **chosen,
+        }
         for package in lock.packages:
             if package.marker and not package.marker.evaluate(variables, context="lock_file"):
                 continue
@@ -338,7 +341,9 @@ def read_pylock(file: TomlFile, selection: Selection, pyproject: Pyproject | Non
             if package.vcs and package.vcs.type == "git" and package.vcs.url:
                 vcs = package.vcs
                 yield Locked(
-                    package.name, "", git=git_url(vcs.url, vcs.commit_id, vcs.subdirectory or "")
+                    package.name,
+                    "",
+                    git=git_url(str(vcs.url), vcs.commit_id, vcs.subdirectory or ""),
                 )
             elif files and version:
                 hashes = tuple(each.hashes["sha256"] for each in files if "sha256" in each.hashes)

@@ -124,19 +124,19 @@ class LineReader:
         parts = _DIRECT.fullmatch(line.text)
         if not parts:
             return refuse(line, self.kind, "follows `-e`", "Name a folder, like `-e .`.")
-        target, name = parts["target"], canonicalize_name(parts["name"] or "")
+        target = parts["target"]
         if target.startswith("git+"):
             return Contents((requirement(line),))
         wheel = _release_of_wheel(target)
+        name = canonicalize_name(parts["name"] or (wheel.name if wheel else ""))
         if re.match(r"(?!file:)[\w+]+://", target):
-            name = name or (wheel.name if wheel else "")
             why = "is an address, which a lock cannot hold"
             return refuse(line, self.kind, why, "Serve it on a page of `--find-links`.", name)
 
         is_url = target.startswith("file:")
         location, _, extras = (unquote(urlsplit(target).path) if is_url else target).partition("[")
         path = line.folder / location.replace("\\", "/")
-        if name and is_url and (not path.exists() or path.name == "work"):
+        if parts["name"] and is_url and (not path.exists() or path.name == "work"):
             return self._frozen_by_conda(line, parts, wheel)
         # pip reads a path from where it is run: for requirements/dev.txt, the folder above.
         for folder in (path, line.folder.parent / location):
@@ -145,7 +145,6 @@ class LineReader:
                 node = YamlScalar(line.where, Path(), str(folder))
                 return self.read_project(Selection(node, (), package_names(line.with_text(chosen))))
         if wheel or path.is_file():
-            name = name or (wheel.name if wheel else "")
             why = "is a local file, which a lock cannot hold"
             return refuse(line, self.kind, why, "Serve it on a page of `--find-links`.", name)
         why = "is no folder with a pyproject.toml or a setup.py"

@@ -69,6 +69,11 @@ class Pyproject:
         self.name = canonicalize_name(self._project.get("name") or self._poetry.get("name", ""))
 
     @property
+    def declares_anything(self) -> bool:
+        """Whether it is more than the settings of linters and test runners."""
+        return bool(self._project or self._poetry or self.groups())
+
+    @property
     def is_application(self) -> bool:
         """Whether there is no package to build, so that only its dependencies are installed."""
         declared = self._uv.get("package", self._poetry.get("package-mode"))
@@ -86,18 +91,18 @@ class Pyproject:
 
     def read(self, selection: Selection) -> Contents:
         """Return the dependencies with the chosen groups and extras, and all settings."""
-        if not self._project and not self._poetry and not self._groups():
+        if not self.declares_anything:
             cause = f"This {KIND} declares no dependencies."
             raise self._file.entry("").error(cause, "If its setup.py does, use `project`.")
-        selection.check(list(self._groups()), list(self._extras()))
+        selection.check(list(self.groups()), list(self.extras()))
         parts = [self._main(), *self._chosen(selection)]
         return merge([self._with_sources(merge(parts), selection), self.settings()])
 
     def beyond_metadata(self, selection: Selection) -> Contents:
         """Return what a built package's metadata cannot say: groups, and where things come from."""
-        replace(selection, extras=()).check(list(self._groups()))
+        replace(selection, extras=()).check(list(self.groups()))
         parts = list(self._chosen(replace(selection, extras=())))
-        extras = tuple(name for name in selection.extras if name in self._extras())
+        extras = tuple(name for name in selection.extras if name in self.extras())
         declared = [
             self._main(follow_files=False),
             *self._chosen(Selection(selection.node, (), extras)),
@@ -143,7 +148,8 @@ class Pyproject:
         names = [names] if isinstance(names, str) else names
         return merge([self._lines.include(self._file.entry(name)) for name in names])
 
-    def _extras(self) -> dict[str, Callable[[], Contents]]:
+    def extras(self) -> dict[str, Callable[[], Contents]]:
+        """Return a reader for each extra."""
         extras: dict[str, Callable[[], Contents]] = {}
         declared = self._poetry.get("dependencies", {})
         for extra, names in self._poetry.get("extras", {}).items():
@@ -157,7 +163,7 @@ class Pyproject:
             extras[canonicalize_name(extra)] = partial(self._read_all, texts)
         return extras
 
-    def _groups(self) -> dict[str, list[Callable[[], Contents]]]:
+    def groups(self) -> dict[str, list[Callable[[], Contents]]]:
         """Return a reader for each table that adds to a group. `dev` has several spellings."""
         groups: dict[str, list[Callable[[], Contents]]] = defaultdict(list)
         for name in self._file.table("dependency-groups"):
@@ -181,15 +187,15 @@ class Pyproject:
 
     def _chosen(self, selection: Selection) -> Iterator[Contents]:
         """Yield the chosen parts, and the extras that they ask of the project itself."""
-        pending = [read() for name in selection.groups for read in self._groups()[name]]
-        pending += [self._extras()[name]() for name in selection.extras]
+        pending = [read() for name in selection.groups for read in self.groups()[name]]
+        pending += [self.extras()[name]() for name in selection.extras]
         seen = set(selection.extras)
         while pending:
             part = pending.pop(0)
             own = [wanted for wanted in part.requirements if wanted.name == self.name]
             for extra in {extra for wanted in own for extra in wanted.extras} - seen:
                 seen.add(extra)
-                pending.append(self._extras().get(extra, Contents)())
+                pending.append(self.extras().get(extra, Contents)())
             yield replace(part, requirements=tuple(r for r in part.requirements if r not in own))
 
     def _read_all(self, texts: Sequence[str]) -> Contents:

@@ -56,7 +56,7 @@ class EnvironmentFileReader:
         folder = values.existing(selection.node)
         package = Contents(projects=(Project(values.absolute(folder), selection.extras),))
         with _one_message(folder / "pyproject.toml", "pyproject.toml"):
-            pyproject = self._pyproject_in(folder, selection.node)
+            pyproject = self.pyproject_in(folder, selection.node)
             if pyproject is None:
                 replace(selection, extras=()).check()
                 declared = package
@@ -136,9 +136,9 @@ class EnvironmentFileReader:
             with _one_message(file.path, "pyproject.toml"):
                 return Pyproject(file, self._pip).read(selection)
         with _one_message(file.path, kind):
-            return read(file, selection, self._pyproject_in(file.path.parent, selection.node))
+            return read(file, selection, self.pyproject_in(file.path.parent, selection.node))
 
-    def _pyproject_in(self, folder: Path, node: Node) -> Pyproject | None:
+    def pyproject_in(self, folder: Path, node: Node) -> Pyproject | None:
         path = folder / "pyproject.toml"
         return Pyproject(TomlFile(_text(path, node), path), self._pip) if path.is_file() else None
 

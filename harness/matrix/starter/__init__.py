@@ -1,4 +1,4 @@
-"""The starter project that `init` writes."""
+"""What `init` writes: a matrix for the repository that it finds, or else an example."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from typing import Literal
 from harness.errors import HostError, UsageError
 from harness.files import write_text
 from harness.matrix.schema import SCHEMA_FILE
+from harness.matrix.starter.existing import matrix_for
 
 _HERE = Path(__file__).parent
 _SCRIPT = "brighten.py"
@@ -39,6 +40,10 @@ def _write_example(matrix_file: Path) -> Iterator[WrittenFile]:
         remedy = f"Name a file, like `--matrix {matrix_file / 'matrix.yaml'}`."
         raise UsageError(f"{matrix_file} is a folder.", remedy)
     if not _is_taken(matrix_file):
+        if text := matrix_for(matrix_file.parent):
+            write_text(matrix_file, text)
+            yield WrittenFile("wrote", matrix_file)
+            return
         script, source = matrix_file.parent / "scenarios" / _SCRIPT, _HERE / "in_image" / _SCRIPT
         if _is_taken(script) and script.read_bytes() != source.read_bytes():
             cause = f"{script} exists, and is not the starter's script."
