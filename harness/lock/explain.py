@@ -161,7 +161,7 @@ def _check_has_wheels(
     with_wheels = ReleaseHistory(each for each in history if each.has_wheels)
     choices = ", ".join(map(str, with_wheels.nearest(str(release.version)))) or "none"
     cause = (
-        f"{name} {release.version} has no Linux wheel, and "
+        f"{name} {release.version} is source-only: it has no Linux wheel, and "
         f"{name} is only ever installed from wheels."
     )
     remedy = (

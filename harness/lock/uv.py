@@ -9,6 +9,7 @@ from datetime import timedelta
 from typing import Any
 
 from harness.errors import LockError, host_error
+from harness.lock.lockfile import today
 from harness.lock.model import Distribution
 from harness.lock.request import (
     ONLY_WHEELS,
@@ -24,9 +25,9 @@ _SEPARATOR = "# --- pylock ---"
 # uv runs twice, because only pins.txt has the dependency graph and only pylock.toml has the files.
 # The second run is held to the first's versions, and is served from the cache.
 _COMPILE_TWICE = f"""
-inputs=$1 work=$2 && shift 2 &&
+inputs=$1 work=$2 refresh=$3 && shift 3 &&
 mkdir -p "$work" && cd "$work" && rm -f pylock.toml && cp "$inputs"/* . &&
-"$@" -o pins.txt && echo '{_SEPARATOR}' && "$@" -c pins.txt -o pylock.toml
+"$@" $refresh -o pins.txt && echo '{_SEPARATOR}' && "$@" -c pins.txt -o pylock.toml
 """
 _UNKNOWN_EXTRA = re.compile(r"package `(\S+?)==(\S+)` does not have an extra named `(\S+)`")
 # A line of pins.txt, such as: idna==3.3  # via requests, yarl
@@ -42,7 +43,10 @@ def resolve_with_uv(
     inputs = tools.put_folder("compile", _input_files(request))
     work = f"{tools.paths.scratch}/compile"
     uv = [tools.paths.uv, *_arguments(request), "--python", python]
-    done = tools.run_routed(request.indexes, "sh", "-c", _COMPILE_TWICE, "sh", inputs, work, *uv)
+    # uv trusts a cached page for ten minutes, which matters only if today's releases count.
+    refresh = "" if request.as_of and request.as_of < today() else "--refresh"
+    command = ["sh", "-c", _COMPILE_TWICE, "sh", inputs, work, refresh, *uv]
+    done = tools.run_routed(request.indexes, *command)
     output = done.stderr.decode()
     if done.exit_code:
         raise _failure(output)
