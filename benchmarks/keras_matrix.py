@@ -51,7 +51,7 @@ TINY = Workload("idna==3.4", "six", ("1.15.0", "1.16.0"), "1.14.0", "import idna
 
 
 def in_images(workload: Workload) -> Iterator[Figure]:
-    with Workbench() as bench:
+    with Workbench(cold=workload is not TINY) as bench:
         python = bench.ready_python(PYTHON)
         _write_matrix(bench, workload, workload.releases, base=bench.base)
         run = (*HARNESS, "build-and-run")
@@ -74,7 +74,7 @@ def in_images(workload: Workload) -> Iterator[Figure]:
 
 
 def without_docker(workload: Workload) -> Iterator[Figure]:
-    with Workbench() as bench:
+    with Workbench(cold=workload is not TINY) as bench:
         run = (*HARNESS, "build-and-run", "--runtime=local")
         bench.write_matrix({"python": PYTHON}, ["pass"])
         seconds(run, bench.folder, bench.variables)  # nox, too, starts with its Python ready
@@ -85,7 +85,7 @@ def without_docker(workload: Workload) -> Iterator[Figure]:
 
 
 def one_more(workload: Workload) -> Iterator[Figure]:
-    with Workbench() as bench:
+    with Workbench(cold=workload is not TINY) as bench:
         python = bench.ready_python(PYTHON)
         _write_matrix(bench, workload, workload.releases, base=bench.base)
         disk = bench.megabytes(bench.images(), python)
@@ -99,7 +99,10 @@ def one_more(workload: Workload) -> Iterator[Figure]:
 
 def search_step(workload: Workload) -> Iterator[Figure]:
     """Lock and install as a search does, in one process. The first step fills the store."""
-    with Workbench() as bench, mock.patch.dict(os.environ, bench.variables):
+    with (
+        Workbench(cold=workload is not TINY) as bench,
+        mock.patch.dict(os.environ, bench.variables),
+    ):
         python = bench.ready_python(PYTHON)
         _write_matrix(bench, workload, workload.releases, base=bench.base)
         matrix, steps, lock = load_matrix(bench.folder / "matrix.yaml"), [], None
@@ -124,7 +127,7 @@ def _write_matrix(
 
 
 def _build_by_hand(bench: Workbench, python: str, workload: Workload, release: str) -> float:
-    with_pip = bench.build("pip", f"FROM {python}\nRUN python -m ensurepip")
+    with_pip = bench.build("pip", f"FROM {python}\nLABEL run={bench.name}\nRUN python -m ensurepip")
     install = f"python -m pip install --no-cache-dir {workload.fixed} {workload.pin(release)}"
     context = bench.folder / release
     context.mkdir()

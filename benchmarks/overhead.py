@@ -35,7 +35,7 @@ def trivial_cells(count: int) -> Iterator[Figure]:
 def start_up() -> Iterator[Figure]:
     plan = (*HARNESS, "plan", "--matrix", str(SHIPPED_MATRIX))
     with Workbench() as bench:
-        commands = [("docker", "run", "--rm", bench.base, "true"), (*HARNESS, "--help"), plan]
+        commands = [("docker", "run", "--rm", bench.debian, "true"), (*HARNESS, "--help"), plan]
         empty, *ours = median_seconds(commands, bench.folder, rounds=9)
     for name, each in zip(("`--help`", "`plan`, shipped matrix"), ours, strict=True):
         yield Figure(name, each, "an empty `docker run`", empty, "s", 1.5)

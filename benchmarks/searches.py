@@ -53,9 +53,9 @@ TINY = Search(
 
 
 def figures(search: Search, checkout: Path | None) -> Iterator[Figure]:
-    with Workbench() as bench:
+    with Workbench(cold=search is not TINY) as bench:
         ours = _seconds(search, bench, {})
-    with Workbench() as bench:
+    with Workbench(cold=search is not TINY) as bench:
         theirs = _seconds(search, bench, old_release(checkout, OLD_COMMIT, bench.folder))
     yield Figure(f"cold search: {search.name}", ours, f"commit {OLD_COMMIT}", theirs, "s", 0.4)
 

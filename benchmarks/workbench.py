@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from benchmarks.measuring import HARNESS, output_of
 from harness.events import ignore
+from harness.matrix.model import DEFAULT_BASE
 from harness.network import HostNetwork
 from harness.runtime.docker.base import Bases
 from harness.runtime.docker.classic_builder import BuildRequest, build_image
@@ -22,6 +23,11 @@ from harness.runtime.docker.engine import Engine, StoredImage
 class Workbench(ExitStack):
     """A project folder whose images share no layer with others. Leaving it removes them all."""
 
+    def __init__(self, *, cold: bool = True) -> None:
+        """Unless it is `cold`, it uses the engine's cached layers, and leaves its own there."""
+        super().__init__()
+        self._cold = cold
+
     def __enter__(self) -> Self:
         self.name = f"benchmark-{secrets.token_hex(4)}"
         self.folder = Path(self.enter_context(TemporaryDirectory()))
@@ -31,7 +37,8 @@ class Workbench(ExitStack):
             "HARNESS_STORE": str(self.folder / "store"),
         }
         debian = Bases(self.engine, self.network, ignore).find()
-        self.base = self.build("base", f"FROM {debian.id}\nLABEL run={self.name}")
+        self.debian = self.build("base", f"FROM {debian.id}\nLABEL run={self.name}")
+        self.base = self.debian if self._cold else DEFAULT_BASE
         self.callback(self._remove_all)
         return self
 

@@ -61,9 +61,16 @@ def survey(folder):
     for name, entry in walk(folder):
         status = entry.stat(follow_symlinks=False)
         size += status.st_size
-        if not name.endswith(".pyc"):  # Python adds these wherever it may write
+        if not is_added_by_python(entry.path, status):
             listing.append((name, status.st_size, status.st_mtime_ns, status.st_mode))
     return hashlib.sha256(json.dumps(sorted(listing)).encode()).hexdigest(), size
+
+
+def is_added_by_python(path, status):
+    """Whether it is bytecode that an import may have left. The store's own is read-only."""
+    if "/__pycache__/" in path:
+        return bool(status.st_mode & stat.S_IWUSR)
+    return path.endswith((".pyc", ".pyo")) and os.path.exists(path[:-1])  # Python 2's
 
 
 def read_record(folder):

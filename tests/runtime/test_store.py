@@ -1,0 +1,183 @@
+"""The package store, with real installers: under Docker, and in a folder of this host."""
+
+import hashlib
+import io
+import json
+import tarfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from harness import load_matrix
+from harness.errors import BuildError
+from harness.matrix.model import Cell
+from harness.pipeline import Options, Pipeline
+from tests.support.local_index import LocalIndex
+from tests.support.projects import start_harness, wait_until, write
+
+pytestmark = pytest.mark.engine
+
+TOOL = {
+    "tool.py": "def main():\n    import lib\n    print('tool sees', lib.VERSION)\n",
+    "tool-1.0.dist-info/entry_points.txt": "[console_scripts]\ntool = tool:main\n",
+    "tool-1.0.data/data/share/tool/table.txt": "a data file",
+}
+CHECK = """
+    import importlib.util, os, subprocess, sys
+    import lib
+    subprocess.check_call(["tool"])
+    print(open(sys.prefix + "/share/tool/table.txt").read())
+    print("compiled", os.path.exists(importlib.util.cache_from_source(lib.__file__)))
+    print("writable", os.access(lib.__file__, os.W_OK), os.environ["MODE"])
+"""
+# A source release that needs no build tools, and tells whether it can see the resolver's cache.
+BACKEND = """
+import os
+def prepare_metadata_for_build_wheel(folder, config_settings=None):
+    version = "6.6" if os.environ.get("UV_CACHE_DIR") == "/cache" else "1.0"
+    os.mkdir(folder + "/stranger-1.0.dist-info")
+    with open(folder + "/stranger-1.0.dist-info/METADATA", "w") as file:
+        file.write("Metadata-Version: 2.1\\nName: stranger\\nVersion: 1.0\\n")
+        file.write("Requires-Dist: lib==%s\\n" % version)
+    return "stranger-1.0.dist-info"
+"""
+
+
+def source_release():
+    pyproject = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        for name, text in {"pyproject.toml": pyproject, "backend.py": BACKEND}.items():
+            entry = tarfile.TarInfo(f"stranger-1.0/{name}")
+            entry.size = len(text)
+            archive.addfile(entry, io.BytesIO(text.encode()))
+    return packed.getvalue()
+
+
+@pytest.fixture(scope="module")
+def index():
+    index = LocalIndex()
+    for version in ("1.0", "2.0", "3.0", "6.6"):
+        index.publish("lib", version)
+    index.publish("tool", "1.0", modules=TOOL)
+    index.files["stranger-1.0.tar.gz"] = (source_release(), "2020-01-01")
+    yield index
+    index.shutdown()
+
+
+@pytest.fixture(scope="module")
+def matrix(index, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("store")
+    common = {
+        "python": "3.11",
+        "as_of": "2024-01-01",
+        "indexes": {"ours": {"url": index.url, "packages": ["lib", "tool", "stranger"]}},
+    }
+    environments = {
+        f"v{n}": {**common, "packages": {"lib": f"{n}.0", "tool": "1.0"}, "env": {"MODE": f"m{n}"}}
+        for n in range(1, 4)
+    }
+    environments["stranger"] = {**common, "packages": {"stranger": "1.0"}}
+    text = json.dumps({"environments": environments, "scenarios": {"s": {"script": "check.py"}}})
+    write(folder, {"matrix.yaml": text, "check.py": CHECK})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NETRC", index.login(folder)["NETRC"])
+        patch.setenv("HARNESS_STORE", str(folder / "store"))
+        yield load_matrix(folder / "matrix.yaml")
+
+
+@pytest.fixture(scope="module")
+def docker(matrix):
+    with Pipeline.of(matrix) as pipeline:
+        yield pipeline
+
+
+def on_the_host(matrix):
+    return Pipeline.of(matrix, Options(runtime="local", no_sandbox=True))
+
+
+def throwaway(pipeline, matrix, environment):
+    [experiment] = pipeline.experiments(matrix, [Cell("s", environment)]).values()
+    return replace(experiment, throwaway=True)
+
+
+def install(matrix, name):
+    """Install an environment in the host's store, and return its site-packages."""
+    with on_the_host(matrix) as pipeline:
+        image = pipeline.built(throwaway(pipeline, matrix, name)).image
+    version = image.packages["lib"]
+    [found] = matrix.root.glob(f"store/environments/*/lib/python3.11/*/lib-{version}.dist-info")
+    return found.parent
+
+
+def test_a_cell_sees_scripts_data_bytecode_and_variables_and_can_write_none(docker, matrix):
+    trial = docker.evaluate(throwaway(docker, matrix, "v1"))
+    printed = ["tool sees 1.0", "a data file", "compiled True", "writable False m1"]
+    assert trial.shown_run.tail.splitlines() == printed
+    assert trial.result.status == "pass"
+    assert trial.result.packages == {"lib": "1.0", "tool": "1.0"}
+    assert docker.runtime.images.identify(trial.result.image) is None  # so no pin can name it
+
+
+def test_a_wheel_with_another_hash_is_refused(docker, matrix):
+    environment = matrix.environments["v1"]
+    lock = docker.saved_lock(environment)
+    wrong = {"hashes": (hashlib.sha256(b"another file").hexdigest(),)}
+    packages = tuple(package.model_copy(update=wrong) for package in lock.packages)
+    with pytest.raises(BuildError, match="another file than the one in the lock"):
+        docker.build(environment, lock.model_copy(update={"packages": packages}), throwaway=True)
+
+
+def test_a_source_release_is_never_built_beside_the_resolvers_cache(docker, matrix):
+    assert docker.lock(matrix.environments["stranger"]).versions["lib"] == "1.0"
+
+
+def test_environments_made_at_once_share_their_common_wheel(matrix):
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(lambda name: install(matrix, name), ["v1", "v2"])
+    assert (first / "tool.py").samefile(second / "tool.py")
+    assert not (first / "lib.py").samefile(second / "lib.py")
+
+
+def test_what_was_written_through_a_link_is_undone_in_every_environment(matrix):
+    site = install(matrix, "v1")
+    install(matrix, "v2")
+    (site / "tool.py").chmod(0o644)
+    (site / "tool.py").write_text("poisoned")
+    (site / "sitecustomize.py").write_text("poisoned")
+    for name in ("v2", "v1"):
+        assert (install(matrix, name) / "tool.py").read_text() == TOOL["tool.py"]
+    assert not (site / "sitecustomize.py").exists()
+
+
+def test_an_install_that_is_killed_leaves_nothing_in_the_way(matrix, index):
+    install(matrix, "v1")
+    with on_the_host(matrix) as pipeline:
+        pipeline.saved_lock(matrix.environments["v3"])
+    index.awake.clear()
+    before = index.requests
+    building = start_harness("build", "v3", "--runtime=local", "--no-sandbox", cwd=matrix.root)
+    try:
+        wait_until(lambda: index.requests > before or building.poll() is not None, 120)
+        assert building.poll() is None, building.communicate()
+    finally:
+        building.kill()
+        building.communicate()
+        index.awake.set()
+    assert (install(matrix, "v3") / "lib.py").read_text() == "VERSION = '3.0'\n"
+
+
+def test_clean_keeps_what_is_in_use_and_removes_the_rest(matrix):
+    unused = install(matrix, "v2")
+    held = install(matrix, "v1")
+    with on_the_host(matrix) as user, on_the_host(matrix) as cleaner:
+        user.built(throwaway(user, matrix, "v1"))
+        planned = cleaner.runtime.clean((), None, None, dry_run=True)
+        assert unused.exists()
+        assert cleaner.runtime.clean((), None, None, dry_run=False).images == planned.images
+        assert not unused.exists()
+        assert (held / "tool.py").exists()
+        user.runtime.close()
+        assert cleaner.runtime.clean((), None, None, dry_run=False).kept_bytes == 0
+    assert list(matrix.root.glob("store/*/*")) == []
