@@ -96,6 +96,13 @@ class Volume:
                 return False
         return True
 
+    def size(self) -> int:
+        with engine_errors("measure a volume"):
+            volumes = self.engine.api.df().get("Volumes") or ()
+        return sum(
+            max(0, each["UsageData"]["Size"]) for each in volumes if each["Name"] == self.name
+        )
+
     def remove(self) -> None:
         """Remove it, unless a container uses it."""
         with engine_errors("remove a volume"), suppress(APIError):
@@ -200,11 +207,11 @@ def abandoned_containers(engine: Engine) -> list[str]:
     return [container for container, labels in owned.items() if is_abandoned(labels)]
 
 
-def mounted_folders(engine: Engine) -> set[str]:
-    """Return the name of each folder that a container of any harness on any host has mounted."""
+def mounted_folders(engine: Engine) -> set[Path]:
+    """Return each folder that a container of any harness on any host has mounted."""
     with engine_errors("list containers"):
         found = engine.api.containers(all=True, filters={"label": OWNER})
-    return {Path(mount.get("Source", "")).name for each in found for mount in each["Mounts"]}
+    return {Path(mount.get("Source", "")) for each in found for mount in each["Mounts"]}
 
 
 def _collect(chunks: Iterator[tuple[bytes | None, bytes | None]]) -> tuple[bytes, bytes]:

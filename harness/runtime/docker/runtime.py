@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from harness.cuda.gpus import GpuHost
+from harness.errors import BuildError, HostError
 from harness.events import Event, Listener, activity
 from harness.image.model import Image
 from harness.image.recipe import Recipe
@@ -129,7 +130,11 @@ class DockerRuntime:
         # The store is the quicker to fill again, so it gets only the room that images leave.
         sweep = plan_sweep(self.engine, pinned, unused_since, max_bytes)
         room = None if max_bytes is None else max(0, max_bytes - sweep.kept_bytes)
-        stored = self._store.clean(unused_since, room, dry_run)
+        try:
+            stored = self._store.clean(unused_since, room, dry_run)
+        except (BuildError, HostError) as error:  # on a full disk, removing images still helps
+            self._listener(Event("warning", "the package store", f"it stays: {error.cause}"))
+            stored = Sweep((), (), 0, 0)
         if not dry_run:
             if not stored.kept_bytes:
                 self._resolver_cache.remove()

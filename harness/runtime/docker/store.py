@@ -15,7 +15,7 @@ from harness.runtime.docker.container import Volume, mounted_folders
 from harness.runtime.docker.engine import Engine
 from harness.runtime.docker.sandbox import TrustedSandboxes, open_sandbox
 from harness.runtime.protocol import Sweep
-from harness.runtime.store import IMAGE_PREFIX, Installed, PackageStore
+from harness.runtime.store import ID_PREFIX, IMAGE_PREFIX, Installed, PackageStore
 
 _ROOT = "/store"
 
@@ -64,7 +64,16 @@ class DockerStore:
     def clean(self, unused_since: datetime | None, max_bytes: int | None, dry_run: bool) -> Sweep:
         if not self._volume.exists():
             return Sweep((), (), 0, 0)
-        keep = [*self._engine.lease.held_by_others(), *mounted_folders(self._engine)]
+        self._keepers.remove_idle()
+        root = self._volume.folder()
+        keep = [tag for tag in self._engine.lease.held_by_others() if tag.startswith(ID_PREFIX)]
+        keep += [path.name for path in mounted_folders(self._engine) if path.is_relative_to(root)]
+        if not keep and unused_since is None and max_bytes is None:
+            # This needs no container, so it works on a full disk and with no network.
+            size = self._volume.size()
+            if not dry_run:
+                self._volume.remove()
+            return Sweep((), (self._volume.name,), size, 0)
         no_python = Recipe(DEFAULT_BASE, f"linux/{self._engine.facts.architecture}", "3.11", (), ())
         sweep = self._store.clean(no_python, keep, unused_since, max_bytes, dry_run=dry_run)
         self._keepers.remove_idle()

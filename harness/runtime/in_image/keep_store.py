@@ -143,7 +143,7 @@ def add_packages(packages):
         for folder in wheels:
             relocate_scripts(folder)
         for package in todo:
-            make_read_only(work / package["key"])
+            make_read_only(work / package["key"], package["kind"])
             publish(work / package["key"], PACKAGES / package["key"])
 
 
@@ -240,10 +240,12 @@ def relocate_scripts(folder):
             script.chmod(0o755)
 
 
-def make_read_only(folder):
+def make_read_only(folder, kind):
     for name, entry in walk(folder):
         if name == ".lock":  # uv's
             os.unlink(entry.path)
+        elif kind == "conda" and "/__pycache__/" in name:
+            os.chmod(entry.path, 0o644)  # it may be stale, so Python is right to replace it
         elif not entry.is_symlink():
             runs = entry.stat().st_mode & stat.S_IXUSR or entry.name == "ptxas"
             os.chmod(entry.path, 0o555 if runs else 0o444)
