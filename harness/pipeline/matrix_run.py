@@ -146,16 +146,18 @@ def _obstacles(pipeline: Pipeline, experiments: Sequence[Experiment]) -> list[Ha
 def _tasks(pipeline: Pipeline, experiments: Sequence[Experiment]) -> list[Task[object]]:
     """Return the work in order. Locks and builds run ahead, so that they overlap with runs."""
     tasks: list[Task[object]] = []
+    # The pipeline tries again after a fault of the host, but not once for every cell.
+    faults: dict[str, HostError] = {}
     # Any one of an environment's experiments can stand for it: they share its lock and image.
     by_environment = {each.environment.name: each for each in experiments}
     for name, experiment in by_environment.items():
         lock = partial(_attempt, pipeline.locked, experiment)
         tasks.append(Task(("lock", name), "lock", lock))
-        build = partial(_prepare, pipeline, experiment)
+        build = partial(_prepare, pipeline, experiment, faults)
         tasks.append(Task(("build", name), "build", build, [("lock", name)]))
     every_build = [("build", name) for name in by_environment]
     for experiment in experiments:
-        work = partial(_evaluate, pipeline, experiment)
+        work = partial(_evaluate, pipeline, experiment, faults)
         needs = [each.cell for each in experiment.dependencies]
         if experiment.scenario.runs_alone:
             # These go last, so that their wait for an idle machine holds up nothing.
@@ -166,22 +168,26 @@ def _tasks(pipeline: Pipeline, experiments: Sequence[Experiment]) -> list[Task[o
     return tasks
 
 
-def _prepare(pipeline: Pipeline, experiment: Experiment) -> Prepared:
-    """Build ahead of the runs. The pipeline remembers an error, and raises it for each cell."""
+def _prepare(pipeline: Pipeline, experiment: Experiment, faults: dict[str, HostError]) -> Prepared:
+    """Build ahead of the runs. A host's fault goes in `faults`; the pipeline remembers others."""
     lock = _attempt(pipeline.locked, experiment)
+    if isinstance(lock, HostError):
+        faults[experiment.environment.name] = lock
     if isinstance(lock, HarnessError):
         return Prepared(experiment.environment, error=lock)
     fit = _attempt(partial(pipeline.devices.check_fit, experiment), lock)
     if isinstance(fit, HarnessError):
         return Prepared(experiment.environment, lock, error=fit)
     build = _attempt(pipeline.built, experiment)
+    if isinstance(build, HostError):
+        faults[experiment.environment.name] = build
     if isinstance(build, HarnessError):
         return Prepared(experiment.environment, lock, error=build)
     return Prepared(experiment.environment, lock, build)
 
 
-def _evaluate(pipeline: Pipeline, experiment: Experiment) -> Trial:
-    outcome = _attempt(pipeline.evaluate, experiment)
+def _evaluate(pipeline: Pipeline, experiment: Experiment, faults: Mapping[str, HostError]) -> Trial:
+    outcome = faults.get(experiment.environment.name) or _attempt(pipeline.evaluate, experiment)
     return untested_trial(experiment, outcome) if isinstance(outcome, HarnessError) else outcome
 
 

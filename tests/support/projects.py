@@ -40,6 +40,8 @@ def start_harness(*arguments, cwd, env=None):
 
 def containers_of(api, process, *, running=False):
     listed = api.containers(all=not running, filters={"label": OWNER})
+    if running:  # a scenario, and not the idle containers of the resolver and the store
+        listed = [each for each in listed if not each["Command"].startswith("sleep")]
     return [each for each in listed if each["Labels"][OWNER].endswith(f"/{process.pid}")]
 
 
