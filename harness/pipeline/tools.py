@@ -82,10 +82,10 @@ class Tools:
         scenario, environment = experiment.scenario, experiment.environment
         if not scenario.tools:
             return None
-        if experiment.lock or experiment.build:
-            tools = self._unsaved(scenario, environment, lock)
-        else:
+        if not experiment.lock and LockFolder(self._images, environment).read_current() == lock:
             tools = self.saved(scenario, environment, lock)
+        else:
+            tools = self._unsaved(scenario, environment, lock)
         if not tools.packages:
             return None
         recipe = python_recipe(environment, lock.python, lock.interpreter)

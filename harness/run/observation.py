@@ -2,15 +2,20 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from harness.failure import Failure, TestResult
 from harness.stored import Document, Record
 
 Ending = Literal["exit", "signal", "timeout", "memory", "fault"]
 """`fault` means that the scenario got no fair run, so that nothing in it can be judged."""
+
+
+def storable_name(name: str) -> str:
+    """Spell out the bytes of a file's name that are not UTF-8, which JSON cannot hold."""
+    return name.encode(errors="backslashreplace").decode()
 
 
 class GpuRecord(Record):
@@ -42,7 +47,7 @@ class Observation(Document):
     """What was printed for each metric whose last value is no number."""
     tail: str = ""
     """The last few thousand characters of the output."""
-    outputs: tuple[str, ...] = ()
+    outputs: tuple[Annotated[str, AfterValidator(storable_name)], ...] = ()
     """The files that it left in `$HARNESS_OUTPUT`, in the order in which it saved them."""
     emulated: bool = False
     gpu: GpuRecord | None = None

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, zip_longest
@@ -47,19 +48,7 @@ def compare_text(
     tally = Tally(name, tolerance)
     pairs = zip_longest(_lines(ours), _lines(theirs))
     for number, (our_line, their_line) in enumerate(pairs, 1):
-        place = f"line {number}"
-        our_words, our_numbers = _split(our_line or "")
-        their_words, their_numbers = our_words, our_numbers
-        if their_line != our_line:
-            their_words, their_numbers = _split(their_line or "")
-        if our_words != their_words:
-            shown = [_NOTHING if line is None else line.rstrip() for line in (our_line, their_line)]
-            tally.compare(place, *shown)
-        elif their_numbers:
-            for pair in zip(our_numbers, their_numbers, strict=True):
-                tally.compare(place, *pair)
-        elif any(their_words):
-            tally.size += 1
+        _compare_words(tally, f"line {number}", our_line, their_line)
     yield tally.result()
 
 
@@ -84,10 +73,10 @@ def compare_table(
         their_count += their_row is not None
         if our_row is None or their_row is None:
             continue
-        fields = zip_longest(map(_value, our_row), map(_value, their_row), fillvalue=_NOTHING)
-        for at, pair in enumerate(fields):
+        for at, pair in enumerate(zip_longest(our_row, their_row)):
             place = f"row {number}" if at in columns else f"row {number}, column {at + 1}"
-            columns.get(at, whole).compare(place, *pair)
+            # As text, since a field may hold several numbers: `numpy.savetxt` parts them by spaces.
+            _compare_words(columns.get(at, whole), place, *pair)
     if our_count != their_count:
         whole.changes.append(f"its count of rows is {our_count:,}, not {their_count:,}")
     yield from _results(whole, columns.values())
@@ -126,8 +115,26 @@ def compare_json_lines(
     yield tally.result()
 
 
+def _compare_words(tally: Tally, place: str, ours: str | None, theirs: str | None) -> None:
+    """Compare a line or a field, which is None where one side lacks it."""
+    our_words, our_numbers = _split(ours or "")
+    their_words, their_numbers = (
+        (our_words, our_numbers) if ours == theirs else _split(theirs or "")
+    )
+    if our_words != their_words:
+        shown = [_NOTHING if text is None else _value(text.rstrip("\n")) for text in (ours, theirs)]
+        tally.size += 1
+        tally.differing += 1
+        tally.offer_worst(place, shown[0], shown[1], math.nan)
+    elif their_numbers:
+        for pair in zip(our_numbers, their_numbers, strict=True):
+            tally.compare(place, *pair)
+    elif any(their_words):
+        tally.size += 1
+
+
 def _is_header(row: list[str]) -> bool:
-    are_words = all(isinstance(_value(field), str) for field in row)
+    are_words = all(not field or re.search(r"\w", "".join(_split(field)[0])) for field in row)
     return are_words and len(set(row)) == len(row) <= _MAX_PARTS
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.matrix.model import CompareRule, Scenario, Tolerance
 from harness.run.job import STDOUT, STDOUT_FILE
-from harness.run.observation import Observation
+from harness.run.observation import Observation, storable_name
 from harness.verdict import documents
 from harness.verdict.model import Comparison, OutputDifference
 from harness.verdict.tally import Tally, Undecided, Unreadable, changed, extra, missing
@@ -59,7 +59,9 @@ def _compare(
     our_files, their_files = _outputs(ours, rules), _outputs(theirs, rules)
     position = {name: at for at, name in enumerate(saved_order)}
     differences: list[OutputDifference] = []
-    for name in sorted(their_files, key=lambda name: position.get(name, len(position))):
+    for name in sorted(
+        their_files, key=lambda name: position.get(storable_name(name), len(position))
+    ):
         path, tolerance = their_files[name]
         if name not in our_files:
             differences.append(missing(name, tolerance))

@@ -41,6 +41,7 @@ scenarios:
     symptom: triggered retracing
     baseline: tf-2.15.1
     max_pairs: 10
+    compare: {stdout: {rel: 1%}, "*.npy": {abs: 1e-6}}
     metrics:
       retraces: {min: 0, max: 0}
       step_seconds: {min_ratio: 0.5, max_ratio: 3, pattern: 'took (\S+)'}
@@ -49,6 +50,7 @@ scenarios:
       tf-2.16.1: fail
   load:
     command: pytest -x
+    tools: [pytest]
     environments: [gpu-*]
     gpus: 1
     repeat: 3

@@ -102,6 +102,14 @@ def test_lock_saves_tools_and_the_check_sees_them_change(tmp_path):
     assert "have changed" in outdated(lib_matrix(tmp_path, s="tools: [other]"), old)["old"]
 
 
+def test_an_image_of_the_saved_lock_saves_its_tools_too(tmp_path):
+    matrix = lib_matrix(tmp_path, s="tools: [runner]")
+    old = matrix.environments["old"]
+    with fake_pipeline(matrix, FakeRuntime()) as pipeline:
+        pipeline.judge(matrix.scenarios["s"], pipeline.build(old, pipeline.saved_lock(old)))
+    assert outdated(matrix, [old]) == {}
+
+
 def test_other_tools_resume_no_run(tmp_path):
     matrix, runtime = lib_matrix(tmp_path, s="tools: [runner], environments: old"), FakeRuntime()
     verdicts(matrix, runtime)

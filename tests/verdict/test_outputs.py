@@ -66,6 +66,8 @@ SAME = [
     ("a.npy", A(["NaT"], "M8[s]"), A(["NaT"], "M8[s]")),
     ("a.npz", {"a": A(1.0), "b": A([])}, {"b": A([]), "a": A(1.0)}),
     ("a.csv", '\ufeff"x","y"\r\n1.0,2.001\r\n', "x,y\n1,2\n\n"),
+    ("a.csv", "1.001e+00 2.000e+00\n", "1.000e+00 2.000e+00\n"),
+    ("a.csv", "x;y\n1.001;2\n", "x;y\n1;2\n"),
     ("a.json", '{"b": [1.001, NaN], "a": null}', '{"a":null,"b":[1,NaN]}'),
     ("a.jsonl", '{"a": 1.001}\n\n', '{"a":1}'),
     ("stdout", "loss: [ 1.001 -0.   ] in 3ms\r\n", "loss: [1. 0.] in 3ms"),
@@ -175,6 +177,12 @@ def test_a_glob_must_match_in_the_baseline_and_a_file_in_the_cell(tmp_path):
     assert (
         verdict(tmp_path / "b", {"a.txt": "1"}, both, rules=rules).reason == "b.csv: it is missing"
     )
+
+
+def test_a_file_name_need_not_be_utf8(tmp_path):
+    name = "caf\udce9.txt"
+    assert run_with(tmp_path / "run", {name: "1"}).to_json().count("caf") == 1
+    assert "caf" in verdict(tmp_path, {name: "2"}, {name: "1"}).model_dump_json()
 
 
 def test_a_name_beats_a_glob(tmp_path):
