@@ -94,7 +94,7 @@ def test_the_image_that_passed_is_pinned_and_is_fit_for_production(project, engi
     assert datetime.fromisoformat(image.labels["org.opencontainers.image.created"]) <= image.created
 
     names = ("size.py", ".cache", ".netrc", "netrc", "*.deb", "*_Packages*", "*.conda")
-    names += ("harness", "with-host", "install-wheels", "uv", "rattler")
+    names += ("authorities.pem", "host.sh", "with-host", "install-wheels", "uv", "rattler")
     leftovers = " -o ".join(f"-name '{name}'" for name in names)
     script = f"""
         python -c 'import os, six; print(os.getuid())'

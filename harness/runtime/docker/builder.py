@@ -9,16 +9,15 @@ import platformdirs
 
 from harness.errors import BadFile, BuildError, EngineError, HostError, host_error
 from harness.events import Listener, activity
+from harness.files import write_text
 from harness.image.dockerfile import (
     LABEL,
     in_image_script,
     render_dockerfile,
     render_pin_dockerfile,
-    requirement_line,
 )
 from harness.image.model import Image, Inventory, explain_failed_step
 from harness.image.recipe import GitStep, PinStep, Recipe, SourceStep, Step
-from harness.lock.project import read_build_system
 from harness.lock.sandbox import PackagingTools
 from harness.mutex import host_lock
 from harness.network import HostNetwork
@@ -27,6 +26,7 @@ from harness.runtime.docker.classic_builder import BuildRequest, build_image, un
 from harness.runtime.docker.container import UPLOADS, ContainerSpec, run_once
 from harness.runtime.docker.engine import Engine, engine_errors
 from harness.runtime.docker.sandbox import open_sandbox
+from harness.runtime.store import build_wheel
 from harness.stored import digest
 from harness.text import without_colour, without_logins
 from harness.tree import Files, content_digest
@@ -44,7 +44,6 @@ class Builder:
         self._engine = engine
         self._network = network
         self._listener = listener
-        self._built_steps: dict[str, str] = {}
 
     def build(self, recipe: Recipe, doing: str = "building") -> tuple[str, bool]:
         """Return the image's tag, and whether it had to be built."""
@@ -121,12 +120,16 @@ class Builder:
                 tag=tag if count == len(recipe.steps) else None,
                 platform=recipe.platform,
             )
-            key = digest(base, request.dockerfile)[:24]
+            key = digest(base, recipe.platform, request.dockerfile)[:24]
+            # Noting each step's image spares later builds a request for every cached layer.
+            note = _cache_folder() / "steps" / key
             with host_lock(f"step-{key}"):
-                image = self._built_steps.get(key, "")
+                image = note.read_text() if note.is_file() else ""
                 if request.tag or context or not (image and self._engine.find_image(image)):
                     self._check_room(recipe, step)
-                    image = self._built_steps[key] = self._build_with_retry(request)
+                    image = self._build_with_retry(request)
+                    with suppress(HostError):
+                        write_text(note, image)
 
     def _build_with_retry(self, request: BuildRequest) -> str:
         """Try once more where the host, and not the step, was at fault."""
@@ -143,20 +146,7 @@ class Builder:
     def _build_wheel(self, recipe: Recipe, step: SourceStep | GitStep, image: str) -> Files:
         """Build the source in `image`, which has its dependencies and compilers."""
         with open_sandbox(self._engine, self._network, image, recipe.indexes) as sandbox:
-            tools = PackagingTools(sandbox, self._network)
-            if step.build_tools:
-                pins = map(requirement_line, step.build_tools)
-                installed = tools.install_build_tools(pins, recipe.indexes)
-                if installed.exit_code:
-                    raise explain_failed_step(installed.output)
-            system = read_build_system(step.files)
-            built = tools.call_build_backend(step.files, system, "build_wheel")
-            if built.exit_code:
-                remedy = "Check that `pip wheel` works on it; compilers go under `apt`."
-                name = step.package.name if isinstance(step, GitStep) else "The project"
-                error = BuildError(f"{name} could not be built.", remedy, details=built.output)
-                raise host_error(built.output) or error
-            return tools.built_files()
+            return build_wheel(PackagingTools(sandbox, self._network), recipe, step)
 
     def _check_room(self, recipe: Recipe, step: Step) -> None:
         if step.size < _WORTH_CHECKING_BYTES:
@@ -237,4 +227,8 @@ def _cached_inventory(image_id: str) -> Inventory | None:
 
 def _cache_file(image_id: str) -> Path:
     name = image_id.removeprefix("sha256:")
-    return platformdirs.user_cache_path("repro-harness") / "inventories" / f"{name}.json"
+    return _cache_folder() / "inventories" / f"{name}.json"
+
+
+def _cache_folder() -> Path:
+    return platformdirs.user_cache_path("repro-harness")
