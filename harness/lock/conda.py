@@ -1,6 +1,7 @@
 """Resolving conda-forge packages. This runs no package's code, so it needs no sandbox."""
 
 import asyncio
+import re
 import threading
 from collections.abc import Sequence
 
@@ -8,8 +9,9 @@ from harness.errors import LockError, host_error, index_error
 from harness.lock.model import CondaPackage
 from harness.matrix.model import Environment
 from harness.network import HostNetwork
-from harness.text import without_logins
+from harness.text import shortened, without_logins
 
+_MAX_REASONS = 800
 _SUBDIRS = {"amd64": "linux-64", "arm64": "linux-aarch64"}
 # conda's virtual packages, which describe the system: Debian 12, whatever the host runs.
 _SYSTEM = {"__glibc": "2.36", "__linux": "5", "__unix": "0"}
@@ -72,8 +74,13 @@ class CondaSolver:
                 )
             )
         except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
-            cause = f"conda-forge has nothing that satisfies {', '.join(specs[-4:])}."
-            raise LockError(cause, str(error).strip(), details=str(error)) from error
+            # An exported environment has hundreds of specs, so name those that the solver does.
+            words = set(re.findall(r"[\w.-]+", str(error)))
+            blamed = [spec for spec in specs if re.split(r"[^\w.-]", spec)[0] in words] or specs
+            cause = f"conda-forge has nothing that satisfies {', '.join(blamed[-4:])}."
+            raise LockError(
+                cause, shortened(str(error).strip(), _MAX_REASONS), details=str(error)
+            ) from error
         except (exceptions.GatewayError, exceptions.FetchRepoDataError) as error:
             output = without_logins(str(error), self._network.secrets)
             raise host_error(output) or index_error(output) from error

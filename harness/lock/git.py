@@ -52,14 +52,15 @@ def checkout(source: GitSource, commit: str) -> Project:
             _git(source, partial, "checkout", "--quiet", "--detach", commit)
             _git(source, partial, "submodule", "update", "--quiet", "--init", "--recursive")
             shutil.rmtree(partial / ".git")
-            _remove_outward_links(partial)
             try:
                 partial.rename(folder)
             except OSError:
                 if not folder.is_dir():  # otherwise another process was quicker
                     raise
     package = folder / source.subdirectory
-    if not any((package / name).is_file() for name in ("pyproject.toml", "setup.py")):
+    # A link in a stranger's repository must not bring the host's files into a build.
+    is_inside = package.resolve().is_relative_to(folder.resolve())
+    if not is_inside or not any((package / n).is_file() for n in ("pyproject.toml", "setup.py")):
         cause = f"{source} has no pyproject.toml or setup.py."
         raise LockError(cause, "Add `#subdirectory=FOLDER` if the package is in a folder.")
     return Project(package)
@@ -80,13 +81,6 @@ def _fetch(source: GitSource, revision: str, folder: Path) -> str:
     except HostError:
         cause = f"{source.url} has no branch, tag or commit {revision}."
         raise LockError(cause, "Check the revision, and that it was pushed.") from None
-
-
-def _remove_outward_links(folder: Path) -> None:
-    """A link in a stranger's repository must not bring the host's files into a build."""
-    for path in list(folder.rglob("*")):
-        if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(folder.resolve()):
-            path.unlink()
 
 
 def _git(source: GitSource, folder: Path, *arguments: str) -> str:

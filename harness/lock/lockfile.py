@@ -19,6 +19,7 @@ from harness.lock.project import (
     setuptools_requirements,
     text_digest,
 )
+from harness.matrix.environment_files.contents import series_allowed_by
 from harness.matrix.model import LATEST, Environment, Requirement
 from harness.stored import digest
 
@@ -103,7 +104,6 @@ def request_digest(environment: Environment) -> str:
         "extra_indexes": [
             (i.name, i.also, i.flat) for i in environment.indexes if i.also or i.flat
         ],
-        "requires_python": environment.requires_python,
         "platform": environment.platform,
     }
     return digest({key: value for key, value in request.items() if value})
@@ -132,6 +132,9 @@ def contradictions(lock: Lock, environment: Environment) -> Iterator[str]:
     for python in sorted(pythons):
         if not is_in_series(python, wanted):
             yield f"the lock has Python {python}, not {wanted}"
+    series = ".".join(lock.python.split(".")[:2])
+    if environment.requires_python and series not in series_allowed_by(environment.requires_python):
+        yield f"the lock has Python {lock.python}, not {environment.requires_python}"
     if lock.platform != environment.platform:
         yield f"the lock is for {lock.platform}, not {environment.platform}"
     if isinstance(environment.as_of, date) and lock.as_of != environment.as_of:

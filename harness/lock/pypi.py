@@ -66,7 +66,7 @@ class Resolution:
             project, declared = self._resolver.read_project(self._environment.project)
             inherited += declared
             self._drop_releases_of(project)
-        from_git, their_needs = self._read_git_sources(inherited)
+        from_git, their_needs = self._read_git_sources(inherited, project)
         inherited += their_needs
         built = [each.name for each in from_git] + ([project.name] if project else [])
         request = self._first_request(inherited, built, prefer)
@@ -113,7 +113,7 @@ class Resolution:
         )
 
     def _read_git_sources(
-        self, inherited: Sequence[Requirement]
+        self, inherited: Sequence[Requirement], project: LockedProject | None
     ) -> tuple[list[Distribution], tuple[Requirement, ...]]:
         """Return the packages that are built from git, and what they require."""
         environment = self._environment
@@ -121,12 +121,10 @@ class Resolution:
         for wanted in inherited:
             if wanted.git and wanted.name in named and wanted not in self._named():
                 self._warnings.append(f"The git source of {wanted.name} gave way to `packages`.")
-        unnamed = (r for r in environment.requirements if r.name not in named)
-        sources = {
-            r.name: r.git
-            for r in (*unnamed, *self._named())
-            if r.name not in environment.omit and r.git
-        }
+        left_out = {*environment.omit, *([project.name] if project else [])}
+        chosen = {r.name: r for r in environment.requirements if r.git}
+        chosen |= {r.name: r for r in self._named()}
+        sources = {name: r.git for name, r in chosen.items() if r.git and name not in left_out}
         packages: list[Distribution] = []
         needs: list[Requirement] = []
         for name, source in sources.items():
@@ -135,7 +133,7 @@ class Resolution:
             package, declared = self._resolver.read_git(source, extras)
             packages.append(package)
             needs += declared
-        known = {*sources, *named, *environment.omit, *(package.name for package in packages)}
+        known = {*sources, *named, *left_out, *(package.name for package in packages)}
         for wanted in (*inherited, *needs):
             if wanted.git and wanted.name not in known:
                 # A lock holds no address, so only the environment can say where to fetch it.

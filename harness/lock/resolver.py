@@ -63,7 +63,10 @@ class Resolver:
         """Return the packages that meet the request, or raise `Unsatisfiable`."""
         request = replace(request, indexes=self._environment.indexes)
         for wanted in request.requirements:  # a refused login must show before any name is sought
-            self._index.home(wanted.name, self._environment)
+            name, environment = wanted.name, self._environment
+            has_own_index = name not in request.omit and self._index.home(name, environment)
+            if has_own_index and not self._index.releases(name, environment):
+                raise Unsatisfiable(f"Because {name} was not found in its index, nothing fits.")
         if needs_pip(self.python):
             return self._complete(
                 resolve_with_pip(self._builder(), request, self._index.default_url)

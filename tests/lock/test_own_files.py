@@ -23,6 +23,7 @@ environments:
   extra: {requirements: extra.txt, as_of: 2022-01-01}
   stale: {requirements: stale.txt}
   settled: {requirements: stale.txt, indexes: {public: {url: default, packages: [idna]}}}
+  only: {requirements: only.txt}
   links: {requirements: [links.txt, git.txt]}
   held: {project: app}
   moved: {project: app, packages: {six: 1.16.0}}
@@ -114,6 +115,7 @@ def matrix(tmp_path_factory, server, repository):
         "matrix.yaml": MATRIX,
         "extra.txt": f"--extra-index-url {server}/whl\nours==1.0+cu118\n",
         "stale.txt": f"--extra-index-url {server}/whl\ninner\nidna>=3\n",
+        "only.txt": f"--index-url {server}/whl\nours\n",
         "links.txt": f"-f {server}/links.html\nours==1.0+cu118\n",
         "git.txt": f"git+file://{repository[0]}@v2\n",
         "app/pyproject.toml": '[project]\nname = "app"\nversion = "1"\ndependencies = ["six"]\n',
@@ -146,6 +148,11 @@ def test_an_old_copy_on_an_extra_index_is_explained_and_the_remedy_works(pipelin
         pipeline.lock(matrix.environments["stale"])
     assert "indexes: {public: {url: default, packages: [idna]}}" in str(refusal.value)
     assert pipeline.lock(matrix.environments["settled"]).versions["idna"] >= "3"
+
+
+def test_a_403_for_an_absent_package_is_no_refused_login(pipeline, matrix):
+    with pytest.raises(LockError, match=r"url: default, packages: \[six\]"):
+        pipeline.lock(matrix.environments["only"])
 
 
 def test_a_page_of_links_and_a_git_source_are_locked_and_built(pipeline, matrix, repository):

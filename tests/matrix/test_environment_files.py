@@ -126,6 +126,7 @@ def texts(environment):
     ("content", "parts", "expected"),
     [
         (UV_LOCK, "", UV_PINS),
+        (UV_LOCK.replace("\n", " \n"), "", UV_PINS),
         (UV_LOCK, "extras: cpu", [*UV_PINS, "torch==2.5.0+cpu"]),
         (POETRY_LOCK, "", ["idna==3.7"]),
         (POETRY_LOCK, "extras: compat", ["idna==3.7", "six==1.16.0"]),
@@ -145,6 +146,7 @@ def texts(environment):
         ("-e git+ssh://git@example.org/r@a/b#egg=c", "", ["c @ git+ssh://git@example.org/r@a/b"]),
         ("git+https://me:key@example.org/A.git", "", ["a @ git+https://example.org/A.git"]),
     ],
+    ids=lambda value: str(value)[:16],
 )
 def test_a_file_is_known_by_its_content(folder, encoding, content, parts, expected):
     saved = content.replace("\n", "\r\n").encode(encoding)
@@ -154,10 +156,16 @@ def test_a_file_is_known_by_its_content(folder, encoding, content, parts, expect
 def test_a_conda_file(folder):
     environment = read(folder, "environment.yml", CONDA)
     assert (environment.python, environment.env) == ("3.10", {"THREADS": "1"})
-    assert environment.conda == ("numpy=1.26.4=py310_0", "ffmpeg>=6")
+    assert environment.conda == ("numpy=1.26.4=py310_0", "openssl=3.0.1=h1_0", "ffmpeg>=6")
     moved = folder.environment("requirements: environment.yml\npackages: {numpy: 2}")
-    assert moved.conda == ("ffmpeg>=6",)
+    assert moved.conda == environment.conda[1:]
     assert "numpy=1.26.4" in moved.warnings[0]
+
+
+def test_an_export_from_another_system_keeps_only_versions(folder):
+    environment = read(folder, "environment.yml", CONDA + "prefix: /Users/a/envs/b")
+    assert environment.conda == ("numpy=1.26.4", "ffmpeg>=6")
+    assert "Linux builds" in environment.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -205,12 +213,27 @@ def test_an_application_is_its_lock_on_its_python(folder):
 
 
 @pytest.mark.parametrize(
+    ("pin", "holds"),
+    [("six==1.16", True), ("six==1.0 ; python_version < '3'", True), ("six==1.17.0", False)],
+)
+def test_a_projects_lock_gives_way_only_to_another_pin(folder, pin, holds):
+    folder.write("pyproject.toml", POETRY_PROJECT)
+    folder.write("poetry.lock", OLD_POETRY_LOCK)
+    folder.write("r.txt", pin)
+    environment = folder.environment("project: .\nrequirements: r.txt")
+    assert ("six==1.16.0" in texts(environment)) == holds
+    assert bool(environment.warnings) != holds
+
+
+@pytest.mark.parametrize(
     ("name", "content", "words"),
     [
         ("r.txt", "not a requirement at all\n" * 200, "does not read as a requirements file"),
         ("r.txt", "a @ https://example.org/a.zip\nb @ https://example.org/b.zip", "`omit: [a, b]`"),
         ("e.yml", "dependencies: [pytorch::a=2]", "conda environment file, `pytorch::a=2`"),
         ("e.yml", "services: {}", "no conda environment file"),
+        ("r.txt", "-e /gone/my_lib", "`omit: [my-lib]`"),
+        ("uv.lock", "", "empty"),
         ("Pipfile", "[packages]", "`pipenv requirements`"),
         ("uv.lock", "version = 1\n[[package]]\nname = 1", "no valid uv.lock"),
         ("uv.lock", "version = 1\n<<<<<<< HEAD\n[[package]]", "uv.lock:2: This is not TOML"),

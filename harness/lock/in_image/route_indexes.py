@@ -58,7 +58,9 @@ def lists(name, index):
     if index["flat"]:
         return bool(links_to(name, index))
     reply = get(page_of(name, index))
-    if reply.status_code in (403, 404):  # PyTorch's index answers 403 for what it lacks
+    # PyTorch's index answers 403 for what it lacks. After a login, that is a refusal.
+    has_login = "Authorization" in reply.request.headers
+    if reply.status_code == 404 or (reply.status_code == 403 and not has_login):
         return False
     reply.raise_for_status()
     return bool(re.search(r'<a\s|"filename"', reply.text, re.IGNORECASE))
@@ -83,6 +85,8 @@ class Router(http.server.BaseHTTPRequestHandler):
             index = home(name)
             if index["flat"]:
                 self.reply(200, "Content-Type", "text/html", "\n".join(links_to(name, index)))
+            elif index.get("also") == "all" and not lists(name, index):
+                self.reply(404, "Content-Type", "text/plain")
             else:
                 self.reply(307, "Location", page_of(name, index))
         except OSError as error:  # an index that fails must not pass for one that lacks the name

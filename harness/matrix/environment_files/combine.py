@@ -69,11 +69,11 @@ def _with_held_pins(files: Contents) -> tuple[tuple[Requirement, ...], list[str]
     """Add the pins of a project's lock, except where another file pins the package."""
     if not files.held:
         return files.requirements, []
-    pinned = {r.name: r for r in files.requirements if r.exact or r.git}
+    pinned = {r.name: r for r in files.requirements if (r.exact or r.git) and not r.marker}
     kept, warnings = [], []
     for pin in files.held:
         other = pinned.get(pin.name, pin)
-        if (other.specifier, other.git) == (pin.specifier, pin.git):
+        if other.git == pin.git and (not pin.exact or pin.exact in SpecifierSet(other.specifier)):
             kept.append(pin)
         else:
             version = other.exact or "a git source"

@@ -30,6 +30,10 @@ _SPEC = re.compile(r"(?:(?P<channel>.+)::)?(?P<name>[\w.-]+) *(?P<version>.*)")
 _EXPORTED = re.compile(r"^[\w.-]+=[\w.+!]+=[\w.]+$", re.MULTILINE)
 _HEADINGS = re.compile(r"^(@EXPLICIT|# +Name +Version +Build|# \$ conda create)", re.MULTILINE)
 _PACKAGE_URL = re.compile(r".*/([^/]+)/[^/]+/([^/]+)-([^-/]+)-([^-/]+)\.(?:conda|tar\.bz2)(?:#.*)?")
+# Signs that a file was exported on macOS or Windows, whose builds do not exist for Linux.
+_OTHER_SYSTEM = re.compile(
+    r"\b(libcxx|ucrt|vs20\d\d_runtime|osx-(arm)?64|win-64)\b|/Users/|\b[A-Z]:\\"
+)
 # What `conda env export` lists only because Python needs it. conda-forge's Python brings its own,
 # and builds from another channel or system would not fit that.
 _UNDER_PYTHON = re.compile(
@@ -55,7 +59,7 @@ def read_environment_file(
         raise document.error(cause, "Name the file that `conda env create` takes.")
     channels = [word_of(item, "a channel") for item in items_of(keys.get("channels", _none(path)))]
     others = [name for name in channels if not name.rstrip("/").endswith((_FORGE, "nodefaults"))]
-    is_from_forge = bool(channels) and not others
+    is_from_forge = bool(channels) and not others and not _OTHER_SYSTEM.search(text)
 
     def read_dependency(item: Node) -> Contents:
         if not isinstance(item, YamlMapping):
@@ -79,11 +83,12 @@ def read_environment_file(
 
 def read_list(text: str, path: Path) -> Contents:
     """Read the output of `conda list`, plain or with `--export` or `--explicit`."""
+    is_from_linux = not _OTHER_SYSTEM.search(text)
     parts = []
     for line, name, version, build, channel in _rows(text, path):
         if channel == "pypi" or build.startswith("pypi_"):
             parts.append(Contents((requirement(line.with_text(f"{name}=={version}")),)))
-        elif channel == _FORGE:
+        elif channel == _FORGE and is_from_linux:
             parts.append(_package(line.with_text(f"{name}={version}={build}"), LIST, True))
         else:
             spec = f"{name}={version}={build}" if build else line.text
@@ -121,7 +126,8 @@ def _package(entry: YamlScalar, kind: str, keep_build: bool) -> Contents:
     version, build = re.split(r"(?<=[\w*])=|$", bound, maxsplit=1)
     if name == "python":
         return python_bound(entry.with_text(_as_specifier(version)))
-    if name == "pip" or (build and _UNDER_PYTHON.fullmatch(name)) or name.startswith("_"):
+    is_exported = build or re.fullmatch(r"=\w+(\.\w+)+", version)  # `--no-builds` gives versions
+    if name == "pip" or (is_exported and not keep_build and _UNDER_PYTHON.fullmatch(name)):
         return Contents()
     return Contents(conda=(conda_name(entry.with_text(name)) + (bound if keep_build else version),))
 
@@ -135,7 +141,7 @@ def _as_specifier(version: str) -> str:
 
 
 def _other_channels(node: Node) -> Contents:
-    return warn(node, "its conda packages come from conda-forge, whose builds may differ.")
+    return warn(node, "its conda packages are conda-forge's Linux builds, which may differ.")
 
 
 def _scalar(node: Node) -> YamlScalar:

@@ -148,6 +148,8 @@ class LineReader:
             why = "is a local file, which a lock cannot hold"
             return refuse(line, self.kind, why, "Serve it on a page of `--find-links`.", name)
         why = "is no folder with a pyproject.toml or a setup.py"
+        egg = re.search(rf"#egg=({NAME})", target) or re.search(rf"({NAME})/?$", location)
+        name = name or canonicalize_name(egg[1] if egg else "")
         return refuse(line, self.kind, why, "Keep the file beside its project.", name)
 
     def _frozen_by_conda(

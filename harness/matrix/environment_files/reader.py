@@ -21,7 +21,7 @@ MERGED_REQUIREMENTS = 1_000_000
 LOCK_FILES = ("uv.lock", "poetry.lock", "pylock.toml")
 """Those that hold beside a project. The first that exists counts."""
 _PROBLEMS_SHOWN = 3
-_TOML = re.compile(r"^(\[\[?[\w.-]+\]\]?$|lock-version = )", re.MULTILINE)
+_TOML = re.compile(r"^(\[\[?[\w.-]+\]\]?\s*$|lock-version = )", re.MULTILINE)
 _YAML = re.compile(r"^(dependencies|channels):", re.MULTILINE)
 # Files of other tools, by name, with the way to one that is read.
 _NOT_READ = {
@@ -108,6 +108,8 @@ class EnvironmentFileReader:
                     f"{selection.node} is {kind}, which is not read.", remedy
                 )
         text = _text(path, selection.node)
+        if not text.strip() and path.suffix in (".lock", ".toml", ".yml", ".yaml"):
+            raise BadFile.at(Location(str(path)), "The file is empty.", "Export it again.")
         if path.suffix == ".toml" or _TOML.search(text):
             return self._parse_toml(TomlFile(text, path), selection)
         selection.check()
@@ -122,6 +124,8 @@ class EnvironmentFileReader:
         for line in logical_lines(text, path):
             self._lines.spend(1, line.where)
             lines.append(line)
+        if not lines and len(self._including) == 1:
+            return Contents(warnings=(f"{path.name} lists no packages.",))
         with _one_message(path, self._pip.kind):
             return self._merge(read_each(self._pip.read, lines), selection.node)
 

@@ -72,7 +72,7 @@ def _environment(folder: Path) -> tuple[list[str], bool]:
 
     project = "."
     if pyproject:
-        parts = {"groups": pyproject.groups(), "extras": pyproject.extras()}
+        parts = {"groups": list(pyproject.groups()), "extras": list(pyproject.extras())}
         found = [(key, name) for name in _TEST_PARTS for key in parts if name in parts[key]]
         if found:
             project = f"{{path: ., {found[0][0]}: [{found[0][1]}]}}"
