@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import astuple, replace
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import ClassVar
@@ -38,8 +38,8 @@ class ToolsLock(Document):
     python: str
     platform: str
     as_of: date | None = None
-    indexes: str = ""
-    """A digest of the environment's indexes, if it has any."""
+    settings: str
+    """A digest of the environment's other keys that the tools were resolved under."""
     uses: dict[str, str] = {}
     """The packages that the tools take from the environment, with their versions."""
     packages: tuple[Distribution, ...] = ()
@@ -140,7 +140,7 @@ class Tools:
             python=lock.python,
             platform=lock.platform,
             as_of=_date(environment),
-            indexes=_indexes_digest(environment),
+            settings=_settings_digest(environment),
             uses={name: installed[name] for name in sorted(needed & installed.keys())},
             packages=added,
             build_tools=resolved.build_tools if any(p.from_source for p in added) else (),
@@ -187,8 +187,8 @@ def _why_stale(
 ) -> str | None:
     if tools.as_of != _date(environment):
         return "`as_of` has changed"
-    if tools.indexes != _indexes_digest(environment):
-        return "the indexes have changed"
+    if tools.settings != _settings_digest(environment):
+        return "`indexes`, `omit` or `overrides` has changed"
     return tools.why_unfit(scenario, lock)
 
 
@@ -240,8 +240,10 @@ def _date(environment: Environment) -> date | None:
     return environment.as_of if isinstance(environment.as_of, date) else None
 
 
-def _indexes_digest(environment: Environment) -> str:
-    return digest(list(map(astuple, environment.indexes))) if environment.indexes else ""
+def _settings_digest(environment: Environment) -> str:
+    indexes = [(each.name, each.url, each.packages) for each in environment.indexes]
+    overridden = [each.name for each in environment.overrides]
+    return digest(indexes, sorted(environment.omit), sorted(overridden))
 
 
 def _path(images: Path, scenario: Scenario, environment: Environment) -> Path:
