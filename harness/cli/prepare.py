@@ -15,6 +15,7 @@ from harness.text import counted
 
 if TYPE_CHECKING:
     from harness.lock.model import Lock
+    from harness.matrix.model import Matrix
     from harness.matrix.select import Plan
     from harness.pipeline.matrix_run import Prepared
 
@@ -62,7 +63,7 @@ def plan(
     if as_json:
         say_json(asdict(planned))
     else:
-        say("\n".join(_plan_lines(planned)))
+        say("\n".join(_plan_lines(planned, matrix)))
     for warning in dict.fromkeys(w for each in matrix.environments.values() for w in each.warnings):
         complain(f"warning: {warning}")
     for placeholder in planned.gaps:
@@ -130,11 +131,15 @@ def build(
     raise Exit(_print_prepared(prepared, as_json))
 
 
-def _plan_lines(plan: "Plan") -> Iterator[str]:
-    environments = [
-        (each.name, each.python or "auto", each.cuda or "-", " ".join(each.packages))
-        for each in plan.environments
-    ]
+def _plan_lines(plan: "Plan", matrix: "Matrix") -> Iterator[str]:
+    environments = []
+    for each in plan.environments:
+        packages = list(each.packages)
+        if from_files := {wanted.name for wanted in matrix.environments[each.name].requirements}:
+            packages.append(f"({len(from_files)} from files)")
+        environments.append(
+            (each.name, each.python or "auto", each.cuda or "-", " ".join(packages))
+        )
     cells = [(cell.scenario, cell.environment, cell.expected) for cell in plan.cells]
     yield from _table(("ENVIRONMENT", "PYTHON", "CUDA", "PACKAGES"), environments)
     yield from _table(("SCENARIO", "ENVIRONMENT", "EXPECT"), cells)

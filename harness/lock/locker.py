@@ -10,14 +10,15 @@ from harness.errors import LockError
 from harness.lock.conda import CondaSolver
 from harness.lock.cuda import lock_cuda
 from harness.lock.explain import lock_error, release_for
-from harness.lock.index import PackageIndex
+from harness.lock.index import PackageIndex, Release
 from harness.lock.lockfile import contradictions, is_in_series, request_digest, today, with_settings
 from harness.lock.model import CondaPackage, Lock, needs_pip
+from harness.lock.project import applies
 from harness.lock.pypi import Resolution, named_in, refuse_known_clashes
 from harness.lock.python import newest_python
 from harness.lock.resolver import Resolver
 from harness.lock.sandbox import PackagingTools, Sandbox
-from harness.matrix.model import Environment
+from harness.matrix.model import Environment, Requirement
 from harness.matrix.yaml import listed
 from harness.network import HostNetwork
 
@@ -124,20 +125,36 @@ class Locker:
 
     def _newest_python(self, environment: Environment, day: date) -> str:
         """Return the newest Python that suits the packages that are named or pinned."""
-        chosen = {r.name: r for r in environment.requirements if r.exact and not r.marker}
-        chosen |= {r.name: r for r in (*environment.packages, *environment.overrides)}
-        releases = []
-        for wanted in chosen.values():
-            if not wanted.git and wanted.name not in environment.omit:
+        platform, allowed = environment.platform, environment.requires_python
+        pins = [wanted for wanted in environment.requirements if wanted.exact]
+        certain = self._releases([pin for pin in pins if not pin.marker], environment, day)
+        python = newest = newest_python(list(certain.values()), day, platform, allowed)
+        if newest is None:
+            pythons = f"Python {allowed}".strip()
+            cause = f"No one {pythons} has wheels for all of {listed(certain)}."
+            raise lock_error(environment.where, cause, "Change their versions, or set `python`.")
+        # A lock file pins some packages differently for each Python, and those need wheels too.
+        while python:
+            holding = [pin for pin in pins if applies(pin, f"{python}.99", platform)]
+            releases = self._releases(holding, environment, day)
+            if newest_python(list(releases.values()), day, platform, f"=={python}.*"):
+                return python
+            allowed = f"{allowed},<{python}".lstrip(",")
+            python = newest_python(list(certain.values()), day, platform, allowed)
+        return newest
+
+    def _releases(
+        self, pins: Sequence[Requirement], environment: Environment, day: date
+    ) -> dict[str, Release]:
+        """Return the release of each pin, and of each package that the environment names."""
+        chosen = {r.name: r for r in (*pins, *environment.packages, *environment.overrides)}
+        releases = {}
+        for name, wanted in chosen.items():
+            if not wanted.git and name not in environment.omit:
                 release = release_for(wanted, environment, day, self.index)
                 # A resolver judges each file by its own date, unless the version is exact.
-                releases.append(release if wanted.exact else release.as_it_was_on(day))
-        python = newest_python(releases, day, environment.platform, environment.requires_python)
-        if python is None:
-            pythons = f"Python {environment.requires_python}".strip()
-            cause = f"No one {pythons} has wheels for all of {listed(chosen)}."
-            raise lock_error(environment.where, cause, "Change their versions, or set `python`.")
-        return python
+                releases[name] = release if wanted.exact else release.as_it_was_on(day)
+        return releases
 
 
 def _python_version(interpreter: Sequence[CondaPackage]) -> str:

@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import UTC, date, datetime
 
 import pytest
 from packaging.version import Version
@@ -38,3 +38,16 @@ def compiled(*minors, platform="manylinux2014_x86_64"):
 )
 def test_the_newest_python_that_fits(releases, day, python):
     assert newest_python(releases, date.fromisoformat(day), "linux/amd64") == python
+
+
+def test_the_files_range_bounds_the_choice():
+    assert newest_python([compiled(9, 10, 11)], date(2024, 3, 20), "linux/amd64", "<3.11") == "3.10"
+
+
+def test_a_wheel_that_came_later_does_not_count():
+    files = compiled(10, 11).files
+    for file, year in zip(files, (2022, 2023), strict=True):
+        file.upload_time = datetime(year, 1, 1, tzinfo=UTC)
+    day = date(2022, 6, 1)
+    then = Release(Version("1"), files).as_it_was_on(day)
+    assert newest_python([then], day, "linux/amd64") == "3.10"

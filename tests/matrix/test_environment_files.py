@@ -234,6 +234,7 @@ def test_a_projects_lock_gives_way_only_to_another_pin(folder, pin, holds):
         ("e.yml", "services: {}", "no conda environment file"),
         ("r.txt", "-e /gone/my_lib", "`omit: [my-lib]`"),
         ("uv.lock", "", "empty"),
+        ("r.txt", "six==1.0\nscipy=1.2=py37_0", "r.txt:2: `scipy=1.2=py37_0` is not a requirement"),
         ("Pipfile", "[packages]", "`pipenv requirements`"),
         ("uv.lock", "version = 1\n[[package]]\nname = 1", "no valid uv.lock"),
         ("uv.lock", "version = 1\n<<<<<<< HEAD\n[[package]]", "uv.lock:2: This is not TOML"),

@@ -27,7 +27,7 @@ LIST = "conda package list"
 _FORGE = "conda-forge"
 _DEFAULTS = ("defaults", "anaconda", "main", "pkgs/main")
 _SPEC = re.compile(r"(?:(?P<channel>.+)::)?(?P<name>[\w.-]+) *(?P<version>.*)")
-_EXPORTED = re.compile(r"^[\w.-]+=[\w.+!]+=[\w.]+$", re.MULTILINE)
+_EXPORTED = re.compile(r"[\w.-]+=[\w.+!]+=[\w.]+")
 _HEADINGS = re.compile(r"^(@EXPLICIT|# +Name +Version +Build|# \$ conda create)", re.MULTILINE)
 _PACKAGE_URL = re.compile(r".*/([^/]+)/[^/]+/([^/]+)-([^-/]+)-([^-/]+)\.(?:conda|tar\.bz2)(?:#.*)?")
 # Signs that a file was exported on macOS or Windows, whose builds do not exist for Linux.
@@ -44,7 +44,8 @@ _UNDER_PYTHON = re.compile(
 
 
 def is_conda_list(text: str) -> bool:
-    return bool(_HEADINGS.search(text) or _EXPORTED.search(text))
+    rows = re.sub("#.*", "", text).split()
+    return bool(_HEADINGS.search(text) or (rows and all(map(_EXPORTED.fullmatch, rows))))
 
 
 def read_environment_file(
@@ -124,6 +125,7 @@ def _package(entry: YamlScalar, kind: str, keep_build: bool) -> Contents:
         )
     bound = conda_version(entry.with_text(spec["version"] or "*"))
     version, build = re.split(r"(?<=[\w*])=|$", bound, maxsplit=1)
+    keep_build = keep_build or "*" in build  # a pattern such as `*cuda*` is someone's choice
     if name == "python":
         return python_bound(entry.with_text(_as_specifier(version)))
     is_exported = build or re.fullmatch(r"=\w+(\.\w+)+", version)  # `--no-builds` gives versions

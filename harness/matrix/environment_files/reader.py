@@ -108,6 +108,8 @@ class EnvironmentFileReader:
                     f"{selection.node} is {kind}, which is not read.", remedy
                 )
         text = _text(path, selection.node)
+        if "\0" in text:
+            raise BadFile.at(Location(str(path)), "This is no text file.", "Check the path.")
         if not text.strip() and path.suffix in (".lock", ".toml", ".yml", ".yaml"):
             raise BadFile.at(Location(str(path)), "The file is empty.", "Export it again.")
         if path.suffix == ".toml" or _TOML.search(text):

@@ -1,0 +1,46 @@
+import subprocess
+
+import pytest
+
+from harness.errors import HostError, LockError
+from harness.lock.git import checkout, find_commit
+from harness.matrix.model import GitSource
+from tests.support.projects import write
+
+
+@pytest.fixture
+def repository(tmp_path, monkeypatch):
+    """Its address, and the first of its two commits, which has an annotated tag and a branch."""
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path / "cache")
+    folder = write(tmp_path / "repository", {"python/setup.py": "first"})
+    git = ["git", "-C", folder, "-c", "user.name=Test", "-c", "user.email=test@example.org"]
+    for command in ("init -q", "add .", "commit -qm first", "tag -am one v1", "branch old"):
+        subprocess.run([*git, *command.split()], check=True)
+    first = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+    write(folder, {"python/setup.py": "second"})
+    subprocess.run([*git, "commit", "-qam", "second"], check=True)
+    return folder.as_uri(), first
+
+
+def test_a_tag_a_branch_and_a_short_hash_name_their_commit(repository):
+    url, first = repository
+    assert {find_commit(GitSource(url, name)) for name in ("v1", "old", first[:8])} == {first}
+    assert find_commit(GitSource(url)) != first
+
+
+def test_a_checkout_has_the_files_of_its_commit(repository):
+    url, first = repository
+    project = checkout(GitSource(url, "v1", "python"), first)
+    assert (project.folder / "setup.py").read_text() == "first"
+    with pytest.raises(LockError, match="subdirectory"):
+        checkout(GitSource(url), first)
+
+
+def test_a_missing_revision_is_told_from_a_missing_repository(repository):
+    url, _ = repository
+    with pytest.raises(LockError, match="no branch, tag or commit v2"):
+        find_commit(GitSource(url, "v2"))
+    with pytest.raises(LockError, match="no branch, tag or commit 000"):
+        checkout(GitSource(url), "0" * 40)
+    with pytest.raises(HostError, match="could not fetch"):
+        find_commit(GitSource(f"{url}-gone"))
