@@ -15,6 +15,16 @@ from tests.support.projects import cells as cells_in
 from tests.support.projects import wait_until
 
 
+def test_a_fault_of_the_host_is_met_once_for_each_environment(tmp_path):
+    def unreachable(packages):
+        raise HostError("A package index did not answer.")
+
+    runtime = FakeRuntime(unbuildable=unreachable)
+    cells = verdicts(lib_matrix(tmp_path, a="", b="", c=""), runtime)
+    assert {(cell.status, cell.host_fault) for cell in cells.values()} == {("error", True)}
+    assert [method for method, _ in runtime.calls].count("prepare") == 2
+
+
 def test_a_failed_build_costs_only_its_own_cells_and_is_tried_once(tmp_path):
     runtime = FakeRuntime(unbuildable=lambda packages: packages["lib"] == "2.0")
     cells = verdicts(lib_matrix(tmp_path, a="", b=""), runtime)

@@ -11,6 +11,7 @@ import pytest
 
 from harness import load_matrix
 from harness.errors import BuildError
+from harness.lock.model import CudaStack
 from harness.matrix.model import Cell
 from harness.pipeline import Options, Pipeline
 from tests.support.local_index import LocalIndex
@@ -23,6 +24,13 @@ TOOL = {
     "tool-1.0.dist-info/entry_points.txt": "[console_scripts]\ntool = tool:main\n",
     "tool-1.0.data/data/share/tool/table.txt": "a data file",
 }
+CUDA_FILES = (
+    "nvidia/cuda_runtime/lib/libcudart.so.12",
+    "nvidia/cuda_runtime/include/crt/host_config.h",
+    "nvidia/cublas/lib/libcublas.so.12",
+    "nvidia/cuda_nvcc/bin/ptxas",
+    "nvidia/cuda_nvcc/nvvm/libdevice/libdevice.10.bc",
+)
 CHECK = """
     import importlib.util, os, subprocess, sys
     import lib
@@ -61,6 +69,7 @@ def index():
     for version in ("1.0", "2.0", "3.0", "6.6"):
         index.publish("lib", version)
     index.publish("tool", "1.0", modules=TOOL)
+    index.publish("cuda", "12.3", modules=dict.fromkeys(CUDA_FILES, "made up"))
     index.files["stranger-1.0.tar.gz"] = (source_release(), "2020-01-01")
     yield index
     index.shutdown()
@@ -72,13 +81,14 @@ def matrix(index, tmp_path_factory):
     common = {
         "python": "3.11",
         "as_of": "2024-01-01",
-        "indexes": {"ours": {"url": index.url, "packages": ["lib", "tool", "stranger"]}},
+        "indexes": {"ours": {"url": index.url, "packages": ["lib", "tool", "stranger", "cuda"]}},
     }
     environments = {
         f"v{n}": {**common, "packages": {"lib": f"{n}.0", "tool": "1.0"}, "env": {"MODE": f"m{n}"}}
         for n in range(1, 4)
     }
     environments["stranger"] = {**common, "packages": {"stranger": "1.0"}}
+    environments["cuda"] = {**common, "packages": {"cuda": "12.3"}}
     text = json.dumps({"environments": environments, "scenarios": {"s": {"script": "check.py"}}})
     write(folder, {"matrix.yaml": text, "check.py": CHECK})
     with pytest.MonkeyPatch.context() as patch:
@@ -157,7 +167,7 @@ def test_an_install_that_is_killed_leaves_nothing_in_the_way(matrix, index):
         pipeline.saved_lock(matrix.environments["v3"])
     index.awake.clear()
     before = index.requests
-    building = start_harness("build", "v3", "--runtime=local", "--no-sandbox", cwd=matrix.root)
+    building = start_harness("build", "-ev3", "--runtime=local", "--no-sandbox", cwd=matrix.root)
     try:
         wait_until(lambda: index.requests > before or building.poll() is not None, 120)
         assert building.poll() is None, building.communicate()
@@ -166,6 +176,25 @@ def test_an_install_that_is_killed_leaves_nothing_in_the_way(matrix, index):
         building.communicate()
         index.awake.set()
     assert (install(matrix, "v3") / "lib.py").read_text() == "VERSION = '3.0'\n"
+
+
+def test_cuda_is_gathered_where_loaders_look_without_what_is_omitted(matrix):
+    environment = matrix.environments["cuda"]
+    with on_the_host(matrix) as pipeline:
+        lock = pipeline.lock(environment)
+        stack = CudaStack(
+            cuda="12.3", cudnn=None, provider="framework", wheels=lock.packages, omit=("cublas",)
+        )
+        pipeline.build(environment, lock.model_copy(update={"cuda": stack}))
+    [home] = matrix.root.glob("store/environments/*/cuda")
+    assert {str(path.relative_to(home)) for path in home.rglob("*") if path.is_file()} == {
+        "bin/ptxas",
+        "include/crt/host_config.h",
+        "lib64/libcudart.so",
+        "lib64/libcudart.so.12",
+        "nvvm/libdevice/libdevice.10.bc",
+    }
+    assert (home / "bin/ptxas").stat().st_mode & 0o100
 
 
 def test_clean_keeps_what_is_in_use_and_removes_the_rest(matrix):
