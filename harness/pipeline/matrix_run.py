@@ -187,7 +187,9 @@ def _prepare(pipeline: Pipeline, experiment: Experiment, faults: dict[str, HostE
 
 
 def _evaluate(pipeline: Pipeline, experiment: Experiment, faults: Mapping[str, HostError]) -> Trial:
-    outcome = faults.get(experiment.environment.name) or _attempt(pipeline.evaluate, experiment)
+    if fault := faults.get(experiment.environment.name):
+        return untested_trial(experiment, fault)
+    outcome = _attempt(pipeline.evaluate, experiment)
     return untested_trial(experiment, outcome) if isinstance(outcome, HarnessError) else outcome
 
 
