@@ -7,11 +7,13 @@
 # sbatch reads its options from variables, such as SBATCH_PARTITION, SBATCH_TIMELIMIT and
 # SBATCH_GRES. The exit code is the merged run's.
 set -euo pipefail
+trap 'exit 3' ERR  # "could not test": 1 would mean that a cell failed
 
-usage="usage: $0 SHARDS [MATRIX]"
-export SHARDS=${1:?$usage} MATRIX=${2:-matrix.yaml}
-export HARNESS_STORE=${HARNESS_STORE:?set it to a folder that every node can write}
-export HARNESS_RUNTIME=local
+if [[ ! ${1-} =~ ^[1-9][0-9]*$ || -z ${HARNESS_STORE-} ]]; then
+    echo "usage: HARNESS_STORE=SHARED_FOLDER $0 SHARDS [MATRIX]" >&2
+    exit 2
+fi
+export SHARDS=$1 MATRIX=${2:-matrix.yaml} HARNESS_RUNTIME=local
 
 # Lock and install once, here: every shard then uses the same locks, and needs no network.
 # An environment that cannot be installed (exit code 3) makes only its own cells errors.
@@ -39,4 +41,5 @@ exec harness merge-shards --matrix "$MATRIX" --count "$SHARDS" --from "$RUN/shar
     --output "$RUN/results"
 JOB
 cat "$RUN/merge.log"
+test -f "$RUN/results/results.json"
 exit "$status"

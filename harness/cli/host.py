@@ -98,12 +98,15 @@ def clean(
         return
     for image in sweep.images:
         say(image)
-    counts = [counted(len(sweep.images), "image"), counted(len(sweep.containers), "container")]
+    counts = [
+        counted(len(sweep.images), "environment"),
+        counted(len(sweep.containers), "container"),
+    ]
     if runs:
         counts.append(f"the runs of {counted(len(folders), 'cell')}")
     say(
         f"{'Would remove' if dry_run else 'Removed'} {', '.join(counts)}: "
-        f"{sweep.freed_bytes / 1e9:.1f} GB of images go, and {sweep.kept_bytes / 1e9:.1f} GB stay."
+        f"{sweep.freed_bytes / 1e9:.1f} GB go, and {sweep.kept_bytes / 1e9:.1f} GB stay."
     )
 
 

@@ -271,6 +271,12 @@ def test_variables_that_would_break_python_do_not_reach_the_launcher(real_runtim
     assert "/nowhere" in seen.tail
 
 
+def test_the_limit_on_open_files_is_not_the_hosts_default(real_runtime, image, tmp_path):
+    script = "import resource; print(*resource.getrlimit(resource.RLIMIT_NOFILE))"
+    soft, hard = map(int, run(real_runtime, image, tmp_path, script).tail.split())
+    assert soft == min(65536, hard)
+
+
 def test_a_traceback_has_the_same_paths_everywhere(real_runtime, image, tmp_path):
     seen = run(real_runtime, image, tmp_path, "import six; six.ensure_str(1)")
     own, library = (frame.file for frame in seen.failure.frames)

@@ -17,6 +17,7 @@ import glob
 import itertools
 import json
 import os
+import resource
 import select
 import signal
 import subprocess
@@ -26,6 +27,7 @@ import time
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 1, 4, 36
 PROBE_SECONDS = 900
 MEMORY_POLL_SECONDS = 0.1
+OPEN_FILES = 65536
 MAX_OUTPUT_FILES = 20000  # the host refuses more
 STDOUT_MEMBER = "/stdout"  # absolute, so that no output file has this name
 # The system's own tools, such as gdb, may use the system's Python. The scenario's code may not.
@@ -53,7 +55,7 @@ def native(value):
         return {native(key): native(each) for key, each in value.items()}
     if isinstance(value, list):
         return [native(each) for each in value]
-    if not isinstance(value, type("".encode().decode())):
+    if not isinstance(value, type(b"".decode())):
         return value
     if sys.version_info[0] == 2:
         return value.encode("utf-8")
@@ -94,6 +96,7 @@ def write_all(descriptor, data):
 
 def prepare(job):
     paths = job["paths"]
+    set_open_file_limit()
     copy_attachments(paths, job["links"])
     restore_locale()
     os.environ.update(job["variables"])
@@ -110,6 +113,12 @@ def prepare(job):
     # A login shell, as in `bash -lc`, reads /etc/profile, which resets PATH.
     write(paths["home"] + "/.profile", "export PATH=%s\n" % quoted(os.environ["PATH"]))
     os.chdir(paths["work"])
+
+
+def set_open_file_limit():
+    """Give every host the same limit: Docker 29 allows 1,024 files, and older engines a million."""
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(OPEN_FILES, hard), hard))
 
 
 def copy_attachments(paths, links):
@@ -257,9 +266,7 @@ def run(command, seconds, stdout, stderr, watchers=()):
 
     began = clock()
     try:
-        child = subprocess.Popen(
-            command, stdout=stdout, stderr=stderr, close_fds=True, preexec_fn=reset_child
-        )
+        child = subprocess.Popen(command, stdout=stdout, stderr=stderr, preexec_fn=reset_child)
     except OSError as error:
         error.filename = command[0]
         raise
@@ -359,21 +366,26 @@ class MemoryWatcher(threading.Thread):
         threading.Thread.__init__(self)
         self.limit_kb = limit // 1024
         self.exceeded = False
+        self.unproven_peak_kb = 0
+        self.can_measure = counter("/proc/self/smaps_rollup", "Pss_Anon:") > 0  # since Linux 5.3
         self.done = threading.Event()
         self.host_kills = counter("/proc/vmstat", "oom_kill")
 
     def run(self):
         while not self.exceeded and not self.done.wait(MEMORY_POLL_SECONDS):
             pids = descendants()
-            # The first count is quick, but includes a page once for each process that shares it.
-            if self.is_over(pids, "status", "RssAnon:", "RssShmem:", "VmSwap:") and self.is_over(
-                pids, "smaps_rollup", "Pss_Anon:", "Pss_Shmem:", "SwapPss:"
-            ):
-                self.exceeded = True
-                kill_started()
+            # This count is quick, but includes mapped files, and a shared page once per process.
+            at_most = self.total(pids, "status", "VmRSS:", "VmSwap:")
+            if not self.can_measure:
+                self.unproven_peak_kb = max(self.unproven_peak_kb, at_most)
+            elif at_most > self.limit_kb:
+                used = self.total(pids, "smaps_rollup", "Pss_Anon:", "Pss_Shmem:", "SwapPss:")
+                self.exceeded = used > self.limit_kb
+        if self.exceeded:
+            kill_started()
 
-    def is_over(self, pids, file, *words):
-        return sum(counter("/proc/%d/%s" % (pid, file), *words) for pid in pids) > self.limit_kb
+    def total(self, pids, file, *words):
+        return sum(counter("/proc/%d/%s" % (pid, file), *words) for pid in pids)
 
     def finish(self, ending):
         """Stop watching, and return what to add to the report."""
@@ -385,13 +397,14 @@ class MemoryWatcher(threading.Thread):
         host_killed = counter("/proc/vmstat", "oom_kill") > self.host_kills
         if was_killed and host_killed and not ending["timed_out"]:
             return {"memory_kills": 1}
-        if ending["peak_memory_mb"] * 1024 > self.limit_kb:
+        peak_kb = max(ending["peak_memory_mb"] * 1024, self.unproven_peak_kb)
+        if peak_kb > self.limit_kb:
             # The peak includes mapped files, which a cgroup would have dropped.
             reason = (
                 "its memory peaked at %d MB, over its limit, and this runtime cannot tell whether "
                 "the limit would have killed it; raise `memory`, or use `--runtime docker`"
             )
-            return {"refused": reason % ending["peak_memory_mb"]}
+            return {"refused": reason % (peak_kb / 1024)}
         return {}
 
 

@@ -6,10 +6,12 @@ import pty
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
+from harness.cuda.gpus import Gpu
 from harness.matrix.model import Scenario
 from harness.network import HostNetwork
 from harness.run.attachments import data_files, scenario_files
@@ -23,6 +25,7 @@ from harness.runtime.store import Installed, with_tools
 
 _USUAL = Layout()
 _WRITABLE = ("work", "input", "output", "records", "home", "temporary")
+_VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 _SMALL_FILE_BYTES = 1 << 20
 _LONG_LINE_BYTES = 1 << 20
 _ALTERED = (
@@ -67,6 +70,8 @@ def set_up(
     helpers = Helpers() if is_shell else helpers_for(job.scenario, layout.helpers, layout.records)
     if job.tools and tools:
         helpers = with_tools(helpers, job.tools, tools.prefix)
+    if job.gpus or host.gpu_devices():
+        job = _limited_to_its_gpus(job, installed)
     shared, copied = _place(job.scenario)
     write_files(on_host["work"], copied)
     writable = [getattr(layout, name) for name in _WRITABLE]
@@ -129,12 +134,24 @@ def _variables(job: Job, installed: Installed, layout: Layout) -> dict[str, str]
     for name, value in installed.variables.items():
         env[name] = value.replace(installed.prefix, layout.environment)
     if job.gpus:
-        env["CUDA_VISIBLE_DEVICES"] = ",".join(gpu.uuid for gpu in job.gpus)
         libraries = [env.get("LD_LIBRARY_PATH"), *map(str, host.driver_folders())]
         env["LD_LIBRARY_PATH"] = ":".join(filter(None, libraries))
-    elif host.gpu_devices():
-        env["CUDA_VISIBLE_DEVICES"] = ""
     return env
+
+
+def _limited_to_its_gpus(job: Job, installed: Installed) -> Job:
+    """Return the job with the variable that hides the host's other GPUs from CUDA."""
+    everything = ",".join(map(str, range(len(job.gpus))))
+    setting = {**installed.variables, **job.scenario.env}.get(_VISIBLE_GPUS, everything)
+    env = {**job.scenario.env, _VISIBLE_GPUS: gpus_named(setting, job.gpus)}
+    return replace(job, scenario=replace(job.scenario, env=env))
+
+
+def gpus_named(setting: str, gpus: Sequence[Gpu]) -> str:
+    """Return the UUIDs that CUDA_VISIBLE_DEVICES would name in a container with only `gpus`."""
+    uuids = {name: gpu.uuid for index, gpu in enumerate(gpus) for name in (str(index), gpu.uuid)}
+    names = map(str.strip, setting.split(","))
+    return ",".join(uuids[name] for name in takewhile(uuids.__contains__, names))  # as CUDA does
 
 
 @dataclass(frozen=True)

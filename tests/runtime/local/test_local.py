@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.cuda.gpus import Gpu
 from harness.run.launch import Layout
 from harness.runtime.local import host
-from harness.runtime.local.job import with_usual_paths
+from harness.runtime.local.job import gpus_named, with_usual_paths
 from tests.support.processes import eventually, is_running
 from tests.support.projects import TINY, cells, start_harness, tiny_project, write
 
@@ -58,6 +59,12 @@ def test_only_the_gpus_of_the_batch_job_are_used(tmp_path, monkeypatch):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", setting)
         assert [gpu.uuid for gpu in host.visible_gpus().gpus] == uuids
     assert "CUDA_VISIBLE_DEVICES" in host.visible_gpus().absence
+
+
+def test_a_scenario_counts_gpus_among_its_own():
+    gpus = (Gpu("2", "GPU-c", "A100"), Gpu("5", "GPU-f", "A100"))
+    choices = {"1,0": "GPU-f,GPU-c", "0, 7, 1": "GPU-c", "-1": "", "": ""}
+    assert {setting: gpus_named(setting, gpus) for setting in choices} == choices
 
 
 @given(st.integers(1, 40))
@@ -108,7 +115,7 @@ def test_a_matrix_gets_its_verdicts_and_errors_for_what_needs_an_image(
         assert found[key]["status"] == "error"
         assert f"`{key}" in found[key]["reason"]
     assert json.loads(done.stdout)["host"]["runtime"] == "local"
-    assert "--runtime local" in (tmp_path / "results/report.md").read_text()
+    assert "--environment bad --runtime local" in (tmp_path / "results/junit.xml").read_text()
 
 
 @pytest.mark.engine

@@ -42,7 +42,7 @@ SLURM_CONF = """
 PROJECT = {
     "matrix.yaml": """
         environments:
-          "six-{six}":
+          six:
             python: 3.11
             as_of: 2024-01-01
             packages: {six: [1.11.0, 1.12.0, 1.16.0]}
