@@ -24,7 +24,7 @@ from harness.report.format import (
     total,
     warnings,
 )
-from harness.report.reproduce import CellSetup, how_to_reproduce
+from harness.report.reproduce import CellSetup, how_to_reproduce, rerun_command
 from harness.report.tables import Grid, SuiteTable, failed_tests, grids, suites
 from harness.results import CellResult, Results
 from harness.text import counted, shortened
@@ -66,7 +66,7 @@ def render_markdown(results: Results) -> str:
     facts = host_in_words(results.host)
     host = f"Host: {code('; '.join(facts))}" if facts else ""
     room = MAX_BYTES - sum(map(_size, [*parts, host]))
-    reproductions = _reproductions(notable, compared, room - 2 * _LEFT_OUT_NOTE_BYTES)
+    reproductions = _reproductions(results, notable, compared, room - 2 * _LEFT_OUT_NOTE_BYTES)
     parts += _within(room, reproductions, "reproduction")
     return join_nonempty("\n\n", *parts, host) + "\n"
 
@@ -219,7 +219,7 @@ def _difference_row(difference: Difference) -> list[str]:
 
 
 def _reproductions(
-    notable: Sequence[Comparison], everything: Sequence[Comparison], room: int
+    results: Results, notable: Sequence[Comparison], everything: Sequence[Comparison], room: int
 ) -> Iterator[str]:
     """Yield one for each scenario that fails somewhere, from a cell that can be repeated if any."""
     setups = {each.cell.cell: _setup(each) for each in everything}
@@ -228,12 +228,17 @@ def _reproductions(
     for failure in sorted(failures, key=lambda each: _setup(each).obstacle is not None):
         chosen.setdefault(failure.cell.scenario, failure)
     for failure in chosen.values():
-        yield _reproduction(failure, setups, room)
+        yield _reproduction(results, failure, setups, room)
 
 
-def _reproduction(failure: Comparison, setups: Mapping[Cell, CellSetup], room: int) -> str:
+def _reproduction(
+    results: Results, failure: Comparison, setups: Mapping[Cell, CellSetup], room: int
+) -> str:
     """Return the section, with the passing cell too if that fits in `room` bytes."""
     title = f"### Reproduce {_name(failure.cell)}\n\n"
+    if results.host.get("runtime") == "local":
+        command = block(rerun_command(failure.cell, results), "sh")
+        title += f"It ran with no Docker. To run it again in the same way:\n\n{command}\n\n"
     bad = _setup(failure)
     good = _setup(failure.reference) if failure.reference else None
     producer = setups.get(failure.scenario.input) if failure.scenario.input else None

@@ -115,7 +115,7 @@ def test_a_matrix_gets_its_verdicts_and_errors_for_what_needs_an_image(
         assert found[key]["status"] == "error"
         assert f"`{key}" in found[key]["reason"]
     assert json.loads(done.stdout)["host"]["runtime"] == "local"
-    assert "--environment bad --runtime local" in (tmp_path / "results/junit.xml").read_text()
+    assert "--environment bad --runtime local" in (tmp_path / "results/report.md").read_text()
 
 
 @pytest.mark.engine
