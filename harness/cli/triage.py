@@ -46,10 +46,11 @@ def command(
     from harness.lock.lockfile import today
     from harness.matrix.values import parse_past_date
     from harness.pipeline import Options, Pipeline
-    from harness.triage.comment import render_comment, write_triage
+    from harness.triage.comment import check_folder, render_comment, write_triage
     from harness.triage.reading import TriageRequest
     from harness.triage.triage import state_of, triage
 
+    check_folder(output)
     request = TriageRequest(
         load_report(report),
         today(),

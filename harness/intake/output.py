@@ -19,6 +19,7 @@ _ACTUAL = re.compile(
 _EXPECTED = re.compile(r"\b(?:expect(?:ed)?|desired|correct|should)\b", re.IGNORECASE)
 _NEGATION = re.compile(r"\bnot\b|n't\b", re.IGNORECASE)
 _LONGEST_LABEL = 120
+_INDENTED_BLOCK = 4
 _MARGIN = re.compile(r"^(?:Out ?\[\d+\]:|#+|\S+\.py:\d+:) *")
 _SCALAR = re.compile(r"\bnp\.(?:(?:float|int|uint)\d+|str_)\(([^()]*)\)|\bnp\.(True|False)_")
 _ADDRESS = r"\b0x[0-9a-f]+"
@@ -48,7 +49,7 @@ class ShownOutput:
 
 
 def read_output(layout: Layout) -> ShownOutput:
-    """Return the fenced output of the first post, sorted by the label above each fence."""
+    """Return the first post's output, with fenced and indented blocks sorted by their labels."""
     code = {id(line) for block in layout.blocks for line in block.lines}
     lines = [line for line in layout.lines if line.text and not line.post]
     found: dict[str | None, list[str]] = {"actual": [], "expected": [], None: []}
@@ -60,6 +61,9 @@ def read_output(layout: Layout) -> ShownOutput:
             label = heading
             continue
         for line in part:
+            if line.indentation >= _INDENTED_BLOCK and _is_output(line, code):
+                found[label].append(line.raw.strip())
+                continue
             if line.text.startswith(("#", "**")):
                 heading = _label(line.text)
             label = _label(line.text) or heading

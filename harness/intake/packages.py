@@ -84,6 +84,20 @@ class Claim:
 
 
 @dataclass(frozen=True)
+class Bound:
+    """The releases on one side of a version, which are said to work or to fail."""
+
+    subject: str
+    operator: str
+    version: str
+    status: ReportedStatus
+
+    @property
+    def specifier(self) -> str:
+        return self.operator + self.version
+
+
+@dataclass(frozen=True)
 class NameMention:
     """A subject's name, and its position in a text."""
 

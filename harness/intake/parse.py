@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from typing import Literal
 
-from harness.frameworks import KERAS_BACKENDS, family
+from harness.frameworks import KERAS_BACKENDS, catalogue, family
 from harness.intake.blocks import lay_out
 from harness.intake.markdown import PostKind, ReportLine, split_lines
 from harness.intake.output import ShownOutput, read_output
@@ -29,6 +29,7 @@ _BACKEND_IN_WORDS = re.compile(
     rf"\b({_BACKENDS})(?: as(?: an?| the| my)?)? back ?end|\bback ?end\W{{1,4}}({_BACKENDS})\b",
     re.IGNORECASE,
 )
+_NIGHTLY = re.compile("|".join(name for name in catalogue() if name.endswith("-nightly")))
 _GPU_MODEL = re.compile(
     r"\b(?:GeForce|Quadro|Tesla|Titan|TITAN|[GR]TX ?A?\d{3,4}"
     r"|[AHVP]100|H200|A10G|A6000|T4|K80|L40S?)\b"
@@ -113,6 +114,8 @@ class Findings:
     gpu: Fact | None
     system: Fact | None
     backend: Fact | None
+    nightly: Fact | None
+    """A nightly build that the report names, such as `keras-nightly`."""
     output: ShownOutput
     complaint: Complaint | None
     """What the first post's sentences complain of, if that is not the output."""
@@ -146,6 +149,7 @@ def read_report(report: Report, today: date, code: str | None = None) -> Finding
         gpu=_gpu(lines, stacks),
         system=_system(layout.text, fields),
         backend=_backend(lines, stacks),
+        nightly=_first(_NIGHTLY, layout.text),
         output=read_output(layout),
         complaint=_complaint(layout.text, script),
     )

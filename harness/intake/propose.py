@@ -15,6 +15,7 @@ from harness.intake.packages import (
     CUDNN,
     PLATFORM,
     PYTHON,
+    ReportedStatus,
     VersionSource,
     is_framework,
     numbers,
@@ -232,12 +233,16 @@ def _labels(failing: Setup, working: Setup | None) -> tuple[str, str]:
 def _keys(setup: Setup, as_of: str | None, chooser: "DistributionChooser") -> Keys:
     """Return an environment's keys for the matrix file."""
     packages: Keys = dict(chooser.distributions(setup))
-    overrides = {"keras": packages.pop("keras")} if _needs_keras_override(setup) else None
-    keys: dict[str, str | Keys | None] = {
+    overrides = None
+    if "keras" in packages and _needs_keras_override(setup):
+        overrides = {"keras": packages.pop("keras")}
+    keys: dict[str, str | list[str] | Keys | None] = {
         "as_of": as_of,
         "python": setup.python,
         "packages": packages,
         "overrides": overrides,
+        # TensorFlow would bring the released Keras too, which owns the same files.
+        "omit": ["keras"] if "keras-nightly" in packages else None,
         "cuda": setup.cuda,
         "cudnn": setup.cudnn,
         "env": {"KERAS_BACKEND": setup.backend} if setup.backend else None,
@@ -277,6 +282,7 @@ def _failing_setup(findings: Findings, notes: Notes) -> Setup:
 def _select_packages(findings: Findings, notes: Notes) -> dict[str, str]:
     """Return the versions to name, by family, the chief suspect first. `as_of` settles the rest."""
     reported = {family(name): claim.version for name, claim in findings.packages.items()}
+    reported |= _bounds(findings, ReportedStatus.BAD)
     imported = findings.script.packages if findings.script else []
     wanted = [*findings.stacks.suspects[:1], *_worth_pinning(findings), *imported]
     backend = findings.backend.value if findings.backend else "tensorflow"
@@ -286,7 +292,8 @@ def _select_packages(findings: Findings, notes: Notes) -> dict[str, str]:
     packages = {name: reported.get(name, ANY) for name in wanted}
     # The report is about its frameworks, so one of those at least needs a version.
     subjects = [name for name in packages if is_framework(name)] or wanted
-    if subjects and all(packages[name] == ANY for name in subjects):
+    has_nightly = findings.nightly and family(findings.nightly.value) in subjects
+    if subjects and not has_nightly and all(packages[name] == ANY for name in subjects):
         packages[subjects[0]] = GAP
         notes.miss(f"The version of {subjects[0]} that fails.")
     if free := [name for name, version in packages.items() if version == ANY]:
@@ -296,6 +303,10 @@ def _select_packages(findings: Findings, notes: Notes) -> dict[str, str]:
     if left_out := set(reported) - set(packages):
         notes.guess(f"{len(left_out)} of the listed packages seem unrelated, and are left out.")
     return packages
+
+
+def _bounds(findings: Findings, status: ReportedStatus) -> dict[str, str]:
+    return {family(x.subject): x.specifier for x in findings.stacks.bounds if x.status is status}
 
 
 def _worth_pinning(findings: Findings) -> list[str]:
@@ -346,6 +357,7 @@ def _working_setup(
 ) -> Setup | None:
     """Return the stack that is said to work, or else the previous release series."""
     said = {family(name): claim.version for name, claim in findings.stacks.working.items()}
+    said |= _bounds(findings, ReportedStatus.GOOD)
     changes = {name: version for name, version in said.items() if name not in PLATFORM}
     setup = _changed(failing, changes, history, notes)
     if failing.cuda and CUDA in said:
@@ -425,6 +437,9 @@ class DistributionChooser:
                 yield name, str(Version(version))
 
     def name(self, setup: Setup, package: str, version: str) -> str:
+        nightly = self.findings.nightly
+        if nightly and family(nightly.value) == package and (version == ANY or "dev" in version):
+            return nightly.value
         if package == "onnxruntime" and setup.cuda:
             return "onnxruntime-gpu"
         return self._tensorflow(setup, version) if package == "tensorflow" else package
@@ -432,7 +447,7 @@ class DistributionChooser:
     def _tensorflow(self, setup: Setup, version: str) -> str:
         if "dev" in version:
             return "tf-nightly"
-        release = version.lstrip("<")
+        release = version.lstrip("<=>")
         if _is_version(release) and (numbers(release) < (2, 1) or version == "<2.1"):
             # Before 2.1 the plain name was the CPU's build.
             return "tensorflow-gpu" if setup.cuda else "tensorflow"

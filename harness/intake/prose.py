@@ -9,6 +9,7 @@ from itertools import accumulate
 from harness.intake.markdown import ReportLine
 from harness.intake.packages import (
     PLATFORM,
+    Bound,
     Claim,
     ReportedStatus,
     VersionMention,
@@ -47,7 +48,7 @@ _MEASURE = re.compile(
 )
 _NOT = r"(?:\b(?:not|no|never|without|cannot|unable to|stopped|stops|dont|doesnt|cant)|n't)\b"
 _SUCCESS = (
-    r"(?:work(?:s|ed|ing)?|fine|ok(?:ay)?|good|pass(?:es|ed)?|succe(?:ed\w*|ssful\w*)"
+    r"(?:work(?:s|ed|ing)?|fine|ok(?:ay)?|good|pass(?:es|ed)?(?! to\b)|succe(?:ed\w*|ssful\w*)"
     r"|correct(?:ly)?|properly|normally|as expected|flat|stable(?= (?:on|in|with))|fast(?:er)?)"
 )
 _FAILURE = (
@@ -65,7 +66,8 @@ _CUE = re.compile(
     rf"|\b(?:fixed|(?:re)?solved)(?: \w+)? {_FAILURE}\b|\b(?:{_FAILURE} (?:\w+ ){{0,2}})?"
     r"(?:disappear\w*|vanish\w*|(?:go|goes|went) away|gone|fixed|(?:re)?solved)\b"
     rf"|\b(?:fix(?:es)?|(?:re)?solves?|avoids?|cures?)(?: \w+)?(?: {_FAILURE})?\b"
-    rf"|\b{_SUCCESS}\b|\bworkaround\b|\bwhat we had\b|\bused to (?!build|be\b))"
+    rf"|\b{_SUCCESS}\b|\bworkaround\b|\bwhat we had\b|\bused to (?!build|be\b)"
+    r"|\bexpected (?:result|output)(?= \())"
     rf"|(?P<plain>\b{_FAILURE}\b)",
     re.IGNORECASE,
 )
@@ -91,6 +93,7 @@ _COMPARED = re.compile(
     re.IGNORECASE,
 )
 _OWN_SETUP = re.compile(r"\b(?:I|[Ww]e)(?:'m|'re| am| are| use| have| run)\b")
+_BOUND = re.compile(r" ?([<>]=?) ?v?(\d{1,4}(?:\.\d{1,4}){1,3})\b(?!,[<>])")
 _ARROW = "->|=>|\u2192"
 _FROM_A_TEMPLATE = re.compile(r"\b(?:expected|describe|if|reproduce|bug)\b", re.IGNORECASE)
 _OPPOSITE = {
@@ -158,6 +161,19 @@ def prose_claims(
             yield Claim(subject, typed.version, line, VersionSource.PROSE, status, typed.local)
 
 
+def bounds_in(line: ReportLine, vocabulary: Vocabulary) -> Iterator[Bound]:
+    """Yield each bound, such as `scipy<1.12`. Unless the line says otherwise, older is good."""
+    text = without_examples(line.text)
+    if _UNTRIED.search(text):
+        return
+    for mention in vocabulary.find(text):
+        bound = _BOUND.match(text, mention.end)
+        if bound and mention.subject not in PLATFORM:
+            usual = ReportedStatus.GOOD if "<" in bound[1] else ReportedStatus.BAD
+            if {cue.status for cue in _cues(text, 0, len(text))} != {_OPPOSITE[usual]}:
+                yield Bound(mention.subject, bound[1], bound[2], usual)
+
+
 def tells_outcome(line: ReportLine) -> bool:
     """Return whether a line says that something works, fails or was upgraded."""
     text = without_examples(line.text)
@@ -211,7 +227,8 @@ def _is_full(typed: VersionMention) -> bool:
 
 def _is_in_use(text: str, typed: VersionMention) -> bool:
     lead = text[: typed.start][-30:]
-    return bool(re.search(r"\b(?:using|on|have|running|with) (?:version |v)$", lead, re.IGNORECASE))
+    words = r"\b(?:using|on|have|running|with|since) (?:version |v)$|\b(?:release|version) \($"
+    return bool(re.search(words, lead, re.IGNORECASE))
 
 
 def _possible_owners(
@@ -237,7 +254,9 @@ def _owner(
     """Return the subject of a version that has no name beside it."""
     lead = text[: typed.start]
     is_certain = (
-        _is_full(typed) or re.search(r"(?i:\b(?:version |v))$", lead[-10:]) or _MOVE.search(lead)
+        _is_full(typed)
+        or re.search(r"(?i:\b(?:(?:version|release) \(?|v))$", lead[-10:])
+        or _MOVE.search(lead)
     )
     if not is_certain and re.search(r"\b(?:from|to) $", lead[-10:]):
         return None  # "goes from 2.5 to 2.9"

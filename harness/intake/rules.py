@@ -15,7 +15,7 @@ from harness.intake.script import ASKS_FOR_VERSIONS, ReportScript
 from harness.intake.yaml_edit import Keys
 
 MAX_RATIO = "1.5"
-_PRINTS_OR_CHECKS = re.compile(r"(?:[\w.]+\.)?(?:p?print|assert\w*|seed|exit)\(")
+_PRINTS_OR_CHECKS = re.compile(r"(?:[\w.]+\.)?(?:p?print|assert\w*|seed|exit|displayhook)\(")
 _TIMER = '''\
 import timeit as _timeit
 

@@ -158,6 +158,8 @@ def _does_something(block: CodeBlock) -> bool:
 
 def _is_workaround(block: CodeBlock) -> bool:
     lead = block.introduction[-200:].rpartition(". ")[2]
+    if PROMPT.match(block.lines[0].raw):  # A transcript is code and its output in one.
+        lead = re.sub(r"\b(?:output|result)\b", "", lead)
     return bool(_WORKAROUND.search(lead)) and not _REPRODUCTION.search(lead)
 
 

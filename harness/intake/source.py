@@ -13,6 +13,8 @@ import requests
 from pydantic import BaseModel, TypeAdapter
 
 from harness.errors import BadFile, HostError, Location, UsageError
+from harness.notebook import MAX_BYTES as MAX_NOTEBOOK_BYTES
+from harness.notebook import Notebook, is_notebook, read_notebook
 from harness.text import UNDECODABLE, decode_text, without_logins
 
 MAX_BYTES = 1_000_000
@@ -67,6 +69,10 @@ def read_stream(stream: BinaryIO, origin: str, name: str | None = None) -> Repor
     where = Location(origin)
     data = stream.read(MAX_BYTES + 1)
     text = decode_text(data)
+    if is_notebook(text):
+        data += stream.read(MAX_NOTEBOOK_BYTES)  # Its images may be most of it.
+        text = _as_markdown(read_notebook(decode_text(data), origin))
+        data = text.encode(errors="replace")
     if data.startswith(_DOCUMENT_SIGNATURES) or _is_binary(text):
         raise BadFile.at(where, "this is a binary file, not text", "Save the report as UTF-8 text.")
     if len(data) > MAX_BYTES or max(text.count("\n"), text.count("\r")) > MAX_LINES:
@@ -75,6 +81,17 @@ def read_stream(stream: BinaryIO, origin: str, name: str | None = None) -> Repor
     if not text.strip():
         raise BadFile.at(where, "the report is empty", "Paste the text of the bug report into it.")
     return Report(origin, text, name)
+
+
+def _as_markdown(notebook: Notebook) -> str:
+    """Return a notebook as a report: its text, its code in one block, and its stored output."""
+    text = [cell.source for cell in notebook.cells if cell.kind == "markdown"]
+    code = "\n\n".join(cell.source for cell in notebook.cells if cell.kind == "code")
+    output = "\n".join(cell.output for cell in notebook.cells if cell.output)
+    python = f"Python version: {notebook.python}" if notebook.python else ""
+    # Code that the text quotes is not run by the notebook, and must not join the script.
+    prose = re.sub(r"(?m)^```(?:python|py)\w*$", "```diff", "\n\n".join(text))
+    return f"{prose}\n\n{python}\n\n```python\n{code}\n```\n\n```text\n{output}\n```\n"
 
 
 def _is_binary(text: str) -> bool:

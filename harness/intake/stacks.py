@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from harness.frameworks import family
@@ -14,6 +15,7 @@ from harness.intake.markdown import ReportLine
 from harness.intake.packages import (
     DRIVER,
     PLATFORM,
+    Bound,
     Claim,
     ReportedStatus,
     VersionSource,
@@ -24,7 +26,7 @@ from harness.intake.packages import (
     is_plausible,
     numbers,
 )
-from harness.intake.prose import prose_claims, sentences_in, tells_outcome, with_headings
+from harness.intake.prose import bounds_in, prose_claims, sentences_in, tells_outcome, with_headings
 from harness.intake.versions import FormField, is_from_nvidia_smi, listing_row, stated_claims
 
 _MAX_OWNERS = 8
@@ -45,6 +47,8 @@ class Stacks:
     """The packages that the report is about, the likeliest first."""
     discussed: Set[str]
     """The packages that its sentences and tracebacks name, as opposed to its lists."""
+    bounds: Sequence[Bound]
+    """Those that stand in for a failing or a working version that the report does not give."""
 
 
 def read_stacks(
@@ -61,7 +65,29 @@ def read_stacks(
     claims = with_headings(claims, layout.lines)
     suspects = ranking.rank(claims)
     failing, working = _decide(claims)
-    return Stacks(failing, _from_one_post(working, suspects), claims, suspects, ranking.discussed)
+    comments = [x for block in layout.blocks for x in block.lines if x.text.startswith("#")]
+    own = [x for x in layout.text if x.by_reporter and not x.fence] + comments
+    found = [bound for line in own[:_MAX_SENTENCES] for bound in bounds_in(line, vocabulary)]
+    bounds = _useful_bounds([x for x in found if family(x.subject) in suspects], failing, working)
+    working = _from_one_post(working, suspects)
+    return Stacks(failing, working, claims, suspects, ranking.discussed, bounds)
+
+
+def _useful_bounds(
+    bounds: Sequence[Bound], failing: Mapping[str, Claim], working: Mapping[str, Claim]
+) -> list[Bound]:
+    """Keep each package's first bound on either side, where no version says it better."""
+    useful: dict[tuple[str, ReportedStatus], Bound] = {}
+    for bound in bounds:
+        bad = failing.get(bound.subject)
+        if bound.status is ReportedStatus.BAD:
+            is_useful = bad is None
+        else:
+            is_contradicted = bad is not None and bad.version in SpecifierSet(bound.specifier)
+            is_useful = not working and not is_contradicted
+        if is_useful:
+            useful.setdefault((bound.subject, bound.status), bound)
+    return list(useful.values())
 
 
 class PackageRanking:

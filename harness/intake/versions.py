@@ -29,7 +29,8 @@ from harness.intake.packages import (
 # The words that a label may have, besides names, and still ask only for versions.
 _LABEL_WORDS = re.compile(
     r"(?:\W|\b(?:versions?|ver|v|my|our|the|installed|used|using|what|which|are|is|you|do|use|of"
-    r"|and|or|commit|id|package|library|release|number|current|runtime|tested|on|info)\b)*+",
+    r"|and|or|commit|id|package|library|release|number|current|runtime|tested|on|info"
+    r"|information|system)\b)*+",
     re.IGNORECASE,
 )
 _ASIDE = re.compile(r"\([^()]{0,200}\)")
@@ -79,6 +80,7 @@ _ANSWER = re.compile(r"[\s)]*(?:#|Out\[\d+\]:|[-=]+>|==?|:|is|returns|gives|prin
 _PRINTED = (
     (PYTHON, VersionSource.LISTING, re.compile(r"^Python (\S+) (?:\(|\|)")),
     (PYTHON, VersionSource.LISTING, re.compile(r"^platform \w+ -- Python (\S+)")),
+    (PYTHON, VersionSource.LISTING, re.compile(r"info\(major=(\d), minor=(\d+), micro=(\d+)")),
     (PYTHON, VersionSource.PATH, re.compile(r"^python([23])$", re.IGNORECASE)),
     (PYTHON, VersionSource.PATH, re.compile(r"[/\\]python(\d\.\d{1,2})[/\\]", re.IGNORECASE)),
     (PYTHON, VersionSource.PATH, re.compile(r"[/\\]Python(\d)(\d{1,2})(?:-32)?[/\\]")),

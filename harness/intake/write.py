@@ -348,8 +348,9 @@ class Summary:
         claims = [claim for claim in stacks.claims if claim.status is status]
         if status is ReportedStatus.BAD:
             # A report that names a version that works implies that its own does not.
-            claims = [*(stacks.failing[x] for x in stacks.working if x in stacks.failing), *claims]
-        said: dict[str, dict[str, None]] = {}
+            better = [*stacks.working, *(bound.subject for bound in stacks.bounds)]
+            claims = [*(stacks.failing[x] for x in better if x in stacks.failing), *claims]
+        said = {x.subject: {x.specifier: None} for x in stacks.bounds if x.status is status}
         for claim in claims:
             own = failing.get(family(claim.subject))
             is_own = own is not None and covers(claim.version, own.version)

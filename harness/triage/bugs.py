@@ -16,6 +16,8 @@ from harness.triage.stacks import Stack
 RERUNS = 2
 """How many runs must print a line before it counts as the stack's output."""
 
+_THIRD_OUTPUT = "it prints neither the right output nor the wrong one"
+
 
 @dataclass(frozen=True)
 class Bug(ABC):
@@ -25,6 +27,7 @@ class Bug(ABC):
     bad: Probe
     is_confirmed: bool
     """Whether the report shows that what the run did is wrong. If not, it is only a change."""
+    said_to_work: Stack | None = None
     good: Probe | None = None
 
     @abstractmethod
@@ -86,13 +89,19 @@ class OutputBug(Bug):
             return "skip", probe
         if self.good is None:
             wrong, right = self._difference(probe)
-            return "good" if wrong or right else "bad", probe
+            if not wrong and not right:
+                return "bad", probe
+            # It may be the same bug printed in another way.
+            is_in_doubt = self.is_confirmed and self.shown.expected and stack != self.said_to_work
+            if is_in_doubt and not in_both(right, self.shown.expected):
+                return "skip", replace(probe, reason=_THIRD_OUTPUT)
+            return "good", probe
         has_wrong, has_right = in_both(self.wrong, probe.output), in_both(self.right, probe.output)
         if len(has_wrong) == len(self.wrong) and not has_right:
             return "bad", probe
         if len(has_right) == len(self.right) and not has_wrong:
             return "good", probe
-        return "skip", replace(probe, reason="it prints neither the old output nor the new")
+        return "skip", replace(probe, reason=_THIRD_OUTPUT)
 
     def knowing(self, good: Probe) -> Bug:
         wrong, right = self._difference(good)

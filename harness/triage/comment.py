@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from harness.errors import UsageError
 from harness.files import write_text
 from harness.report.format import block, code, folded, join_nonempty
 from harness.text import shortened
@@ -24,8 +25,7 @@ def render_comment(result: Triage) -> str:
     evidence = shortened(result.evidence, _MAX_EVIDENCE)
     parts = [
         f"## {_title(result)}",
-        # Only the sentence of a triage that stopped can hold what a run printed.
-        result.sentence if result.outcome == "blamed" else block(result.sentence),
+        result.sentence,
         _bullets(list(_findings(result))),
         block(evidence, "diff" if evidence.startswith("--- ") else "text") if evidence else "",
         _section("To go on, we need to know", result.missing),
@@ -36,12 +36,21 @@ def render_comment(result: Triage) -> str:
     return join_nonempty("\n\n", *parts) + "\n"
 
 
+def check_folder(folder: Path) -> None:
+    """Refuse a folder in which a triage would replace files that no triage wrote."""
+    for name in ("matrix.yaml", SCRIPT, "comment.md"):
+        if (folder / name).exists() and not (folder / "triage.json").exists():
+            raise UsageError(f"{folder / name} would be replaced.", "Choose another --output.")
+
+
 def write_triage(result: Triage, folder: Path) -> Path:
     """Write the comment, the JSON, and the matrix and script if any. Return the comment's path."""
     result.write(folder / "triage.json")
     for name, text in {"matrix.yaml": result.matrix, SCRIPT: result.script}.items():
         if text:
             write_text(folder / name, text)
+        else:
+            (folder / name).unlink(missing_ok=True)  # That of an earlier triage would mislead.
     write_text(folder / "comment.md", render_comment(result))
     return folder / "comment.md"
 

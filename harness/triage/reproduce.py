@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 
 from harness.failure import Failure
 from harness.frameworks import catalogue, family
-from harness.intake.output import in_both
+from harness.intake.output import only_in
 from harness.intake.packages import ReportedStatus, distribution_of, is_package_name
 from harness.intake.parse import Findings
 from harness.intake.propose import ANY
@@ -103,6 +103,12 @@ class Reproducer:
                 tried.add((name, str(release.version)))
                 repair = f"Took {name} {release.version}, which the report names too."
                 yield stack.with_version(name, exactly(release.version)).repaired(repair)
+        if stack.packages.get(stack.subject) == ANY:  # The reporter may not have had the newest.
+            for older in self._releases.older(stack.subject, probe.version(stack.subject) or "0")[
+                :2
+            ]:
+                repair = f"Took {stack.subject} {older.version}, as the newer shows no bug."
+                yield stack.with_version(stack.subject, exactly(older.version)).repaired(repair)
         for name in stack.packages:
             soon = stack.as_of + _NEIGHBOURS_LAG
             later = self._releases.newer(name, probe.version(name) or "0")
@@ -164,10 +170,8 @@ class Reproducer:
         if check.rules.ratios:
             return CostBug(check, probe, is_confirmed=False)
         probe, shown = self._runner.run(check, probe.stack, repeat=RERUNS), self._findings.output
-        is_wrong = bool(in_both(shown.actual, probe.output))
-        is_right = shown.expected and len(in_both(shown.expected, probe.output)) == len(
-            shown.expected
-        )
+        is_wrong = bool(shown.actual) and not only_in(shown.actual, probe.output)
+        is_right = bool(shown.expected) and not only_in(shown.expected, probe.output)
         if not probe.is_clean or (is_right and shown.actual and not is_wrong):
             return None
         return OutputBug(check, probe, is_confirmed=is_wrong and not is_right, shown=shown)
@@ -196,6 +200,10 @@ class Reproducer:
         if clean:
             tried = ", ".join(dict.fromkeys(probe.label() for _, probe in clean))
             sentence = f"The script runs to its end without the bug on {tried}, on Linux."
+            subject = clean[0][1].stack.subject
+            if clean[0][1].stack.packages.get(subject) == ANY:
+                question = f"Which version of {subject} has the bug? Please send `pip freeze`."
+                return Stop("incomplete", sentence, question, ran=clean[0])
             question = (
                 "Does the script below show the bug for you in a new virtual environment? If so, "
                 "please send its whole output, `python -VV`, `pip freeze`, and your operating "
@@ -204,11 +212,13 @@ class Reproducer:
             return Stop("not-reproduced", sentence, question, ran=clean[0])
         check, probe = next((each for each in attempts if each[1].lock), attempts[0])
         if probe.lock is None:
-            sentence = f"The reported versions could not be installed: {probe.reason}"
+            sentence = "The reported versions could not be installed."
             question = "Please send the output of `python -VV` and `pip freeze` where it fails."
-            return Stop("incomplete", sentence, question)
-        sentence = f"On {probe.label()} the script stops before it shows the bug: {probe.reason}"
-        return Stop("incomplete", sentence, _question_about(probe), ran=(check, probe))
+            return Stop("incomplete", sentence, question, reason=probe.reason)
+        sentence = f"On {probe.label()} the script stops before it shows the bug."
+        return Stop(
+            "incomplete", sentence, _question_about(probe), ran=(check, probe), reason=probe.reason
+        )
 
 
 def _is_alike(summary: str, line: str) -> bool:

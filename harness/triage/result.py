@@ -33,7 +33,7 @@ class Triage(Document):
     is_confirmed: bool = False
     """Whether the report shows that the behaviour is wrong. If not, it is only known to change."""
     evidence: str = ""
-    """The symptom, the ratio, or a diff from the good output to the bad."""
+    """The symptom, the ratio, a diff of the outputs, or why the triage could not go on."""
     repairs: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     script: str | None = None
@@ -46,13 +46,22 @@ class Triage(Document):
 
 
 class Stop(Exception):
-    """Ends a triage that has no culprit. `ran` is the run that its comment shows."""
+    """Ends a triage that has no culprit.
+
+    `ran` is the run that its comment shows. What a run or a tool printed goes in `reason`.
+    """
 
     def __init__(
-        self, outcome: Outcome, sentence: str, *missing: str, ran: tuple[Check, Probe] | None = None
+        self,
+        outcome: Outcome,
+        sentence: str,
+        *missing: str,
+        ran: tuple[Check, Probe] | None = None,
+        reason: str = "",
     ) -> None:
         super().__init__(sentence)
         self.outcome: Outcome = outcome
         self.sentence = sentence
         self.missing = missing
         self.ran = ran
+        self.reason = reason

@@ -29,7 +29,7 @@ class Stack:
     overrides: Mapping[str, str] = field(default_factory=dict)
     conda: Mapping[str, str] = field(default_factory=dict)
     settings: Keys = field(default_factory=dict)
-    """Any other keys: `cuda`, `cudnn` and `env`."""
+    """Any other keys: `cuda`, `cudnn`, `env` and `omit`."""
     repairs: tuple[str, ...] = field(default=(), compare=False)
     """One sentence for each way in which it differs from what the report says."""
 
@@ -84,6 +84,8 @@ class Releases:
     def older(self, name: str, version: str) -> list[Release]:
         """Return the release before this one, then the last of each earlier series."""
         earlier = [each for each in self._offered(name) if each.version < Version(version)]
+        if all(each.version.is_devrelease for each in earlier):
+            return earlier[::-1]
         last_of_series = {each.version.release[:2]: each for each in earlier}
         return list(last_of_series.values())[::-1]
 
@@ -116,7 +118,8 @@ class Releases:
             yield from_conda.repaired(f"{name} {version} has no wheel, and is conda-forge's.")
 
     def _offered(self, name: str) -> ReleaseHistory:
-        return self.of(name).offered_on(self.today)
+        """Return the final releases that are not yanked, or for a nightly build all of them."""
+        return self.of(name) if name.endswith("-nightly") else self.of(name).offered_on(self.today)
 
 
 def _suits(release: Release, python: str) -> bool:

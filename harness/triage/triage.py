@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from harness.bisect.result import Answer, Culprit, listed
 from harness.intake.packages import series
+from harness.intake.propose import ANY
 from harness.intake.rules import Check
 from harness.intake.yaml_edit import Keys
 from harness.lock.index import Release
@@ -43,8 +44,9 @@ def triage(pipeline: Pipeline, request: TriageRequest, state: Path) -> Triage:
             reading = read(request, releases)
             reproducer = Reproducer(runner, releases, reading.findings)
             bugs = reproducer.reproduce(reading.checks, reading.failing)
-            bug, good, bad = _find_ends(runner, releases, bugs, reading.working)
-            pair = _blame(runner, bug, good, bad)
+            bug = _find_ends(runner, releases, bugs, reading.working)
+            assert bug.good
+            pair = _blame(runner, bug, bug.good, bug.bad)
             fix = _find_fix(runner, releases, bug, pair)
             result = _blamed(bug, pair, fix)
             if request.repo:
@@ -60,21 +62,22 @@ def triage(pipeline: Pipeline, request: TriageRequest, state: Path) -> Triage:
 
 def _find_ends(
     runner: StackRunner, releases: Releases, bugs: Sequence[Bug], working: Stack | None
-) -> tuple[Bug, Probe, Probe]:
-    """Return the first bug that some stack lacks, that stack, and the nearest that has it."""
+) -> Bug:
+    """Return the first of these bugs that some stack lacks, with that stack as its `good`."""
     refusals = []
     for bug in bugs:
+        if working:  # It needs whatever the script turned out to need.
+            needed = {x: ANY for x in bug.bad.stack.packages if x not in working.overrides}
+            said = replace(working, packages={**needed, **working.packages})
+            bug = replace(bug, said_to_work=said)
         try:
-            good, bad = _go_back(runner, releases, bug, working)
-            return bug.knowing(good), good, bad
+            return bug.knowing(_go_back(runner, releases, bug))
         except Stop as stop:
             refusals.append(stop)
     raise refusals[0]
 
 
-def _go_back(
-    runner: StackRunner, releases: Releases, bug: Bug, working: Stack | None
-) -> tuple[Probe, Probe]:
+def _go_back(runner: StackRunner, releases: Releases, bug: Bug) -> Probe:
     """Try the stack that is said to work, and then ever older releases."""
     stack, lock = bug.bad.stack, bug.bad.lock
     name, version = stack.subject, bug.bad.version(stack.subject)
@@ -87,26 +90,25 @@ def _go_back(
 
     walk = Walk(runner, bug, stacks_for)
     is_claim_open = False
-    if working:
-        # It needs whatever the script turned out to need.
-        needed = {each: "*" for each in stack.packages if each not in working.overrides}
-        working = replace(working, packages={**needed, **working.packages})
+    if working := bug.said_to_work:
         mark, probe = walk.test([working, *releases.on_any_python(working)])
-        if mark == "good":
-            return probe, bug.bad
-        is_claim_open = mark == "skip"
+        # A later release that works has the fix, and says nothing of where the bug came from.
+        is_later = _version(probe, name) > _version(bug.bad, name)
+        if mark == "good" and not is_later:
+            return probe
+        is_claim_open = mark == "skip" and not is_later
     older = releases.older(name, version) if version else []
     if good := walk.first_good(older):
-        return good, bug.bad
+        return good
 
     ran = (bug.check, bug.bad)
-    oldest = min([bug.bad, *walk.bad], key=lambda probe: Version(probe.version(name) or "0"))
+    oldest = min([bug.bad, *walk.bad], key=lambda probe: _version(probe, name))
     span = f"from {oldest.label(name)} to {bug.bad.label()}"
     if not version or is_claim_open or (older and oldest is bug.bad):
-        why = f" {walk.skipped[0].label()}: {walk.skipped[0].reason}" if walk.skipped else ""
-        sentence = f"The script runs on {bug.bad.label()}, but no good release was found.{why}"
+        why = "\n".join(f"{each.label(name)}: {each.reason}" for each in walk.skipped)
+        sentence = f"The script runs on {bug.bad.label()}, but no good release was found."
         questions = [_ASK_FOR_GOOD] if bug.is_confirmed else [_ASK_FOR_GOOD, _ASK_FOR_OUTPUT]
-        raise Stop("incomplete", sentence, *questions, ran=ran)
+        raise Stop("incomplete", sentence, *questions, ran=ran, reason=why)
     if not bug.is_confirmed:
         sentence = f"The script behaves alike {span}, and nothing tells whether that is the bug."
         raise Stop("incomplete", sentence, _ASK_FOR_OUTPUT, _ASK_FOR_GOOD, ran=ran)
@@ -114,6 +116,10 @@ def _go_back(
     if walk.skipped:
         sentence += f" Could not be tested: {listed([each.label() for each in walk.skipped])}."
     raise Stop("not-a-regression", sentence, ran=ran)
+
+
+def _version(probe: Probe, name: str) -> Version:
+    return Version(probe.version(name) or "0")
 
 
 # The culprit
@@ -131,10 +137,10 @@ class Pair:
 def _blame(runner: StackRunner, bug: Bug, good: Probe, bad: Probe) -> Pair:
     """Search between the ends. Raises `Stop` unless the answer is exact, and holds on new runs."""
     answer = runner.search(bug.check, good.stack, bad.stack)
-    ends = f"The bug shows on {bad.label()} and not on {good.label(bad.stack.subject)}."
+    ends = f"{bad.label()} differs from {good.label(bad.stack.subject)}, but no culprit is certain."
     ran = (bug.check, bug.bad)
     if answer.outcome != "exact" or any(each.kind == "setting" for each in answer.culprits):
-        raise Stop("incomplete", f"{ends} {answer.sentence}", _ASK_FOR_GOOD, ran=ran)
+        raise Stop("incomplete", ends, _ASK_FOR_GOOD, ran=ran, reason=answer.sentence)
     # The search takes any clean run for good, even one that is wrong in a new way.
     walk = Walk(runner, bug, lambda _: ())
     good_mark, last_good = walk.test(_final_stacks(answer, bad, "good"))
@@ -142,7 +148,7 @@ def _blame(runner: StackRunner, bug: Bug, good: Probe, bad: Probe) -> Pair:
     if (good_mark, bad_mark) != ("good", "bad"):
         odd = last_good if good_mark != "good" else first_bad
         doubt = f"The search ended at {odd.label()}, where a new run disagrees: {odd.reason}"
-        raise Stop("incomplete", f"{ends} {doubt}", _ASK_FOR_OUTPUT, ran=ran)
+        raise Stop("incomplete", ends, _ASK_FOR_OUTPUT, ran=ran, reason=doubt)
     return Pair(answer, last_good, first_bad)
 
 
@@ -203,7 +209,7 @@ def _find_fix(runner: StackRunner, releases: Releases, bug: Bug, pair: Pair) -> 
     if mark == "bad":
         return Fix(still_broken=newest)
     good = walk.first_good(newer) or (newest if mark == "good" else None)
-    last_bad = max([pair.bad, *walk.bad], key=lambda probe: Version(probe.version(name) or "0"))
+    last_bad = max([pair.bad, *walk.bad], key=lambda probe: _version(probe, name))
     if good is None:
         note = f"The newest release, {newest.label(name)}, could not be judged: {newest.reason}"
         return Fix(still_broken=last_bad, note=note)
@@ -272,14 +278,16 @@ def _with_commit(result: Triage, commits: Answer) -> Triage:
 
 
 def _stopped(stop: Stop) -> Triage:
-    result = Triage(outcome=stop.outcome, sentence=stop.sentence, missing=stop.missing)
+    result = Triage(
+        outcome=stop.outcome, sentence=stop.sentence, missing=stop.missing, evidence=stop.reason
+    )
     if stop.ran is None:
         return result
     check, probe = stop.ran
     return result.model_copy(
         update={
             "is_confirmed": stop.outcome == "not-a-regression",
-            "evidence": probe.symptom or "\n".join(probe.output),
+            "evidence": stop.reason or probe.symptom or "\n".join(probe.output),
             "repairs": (*check.repairs, *probe.stack.repairs),
             "script": script_text(check),
             "matrix": _reported_matrix(check, probe),

@@ -1,0 +1,94 @@
+"""Triage through the real pipeline and search, on a fake runtime and a made-up index.
+
+The fake runtime really runs each script, in this process, against a made-up `calc`.
+"""
+
+import io
+import signal
+import sys
+import textwrap
+import threading
+from contextlib import redirect_stdout
+from datetime import UTC, date, datetime
+from types import ModuleType, SimpleNamespace
+
+import pytest
+from packaging.version import Version
+
+from harness.intake.source import Report
+from harness.lock.index import Release
+from harness.pipeline import Options, Pipeline
+from harness.triage.reading import TriageRequest
+from harness.triage.triage import state_of, triage
+from tests.support.fake_index import FakeIndex, IndexLocker
+from tests.support.fake_runtime import FakeRuntime, Outcome, raised, script_of
+
+TODAY = date(2025, 1, 1)
+RELEASES = ("1.0.0", "1.1.0", "1.2.0", "1.2.1", "1.3.0", "1.4.0", "1.4.1", "1.5.0", "1.6.0")
+
+
+class Segfault(BaseException):
+    """Raised by `calc.work` to end the run with SIGSEGV."""
+
+
+class Index(FakeIndex):
+    def publish(self, name, version, day, needs=(), wheel="py3-none-any"):
+        super().publish(name, version, day, needs)
+        file = SimpleNamespace(
+            upload_time=datetime.fromisoformat(day).replace(tzinfo=UTC),
+            is_yanked=False,
+            filename=f"{name}-{version}-{wheel}.whl",
+            requires_python=None,
+        )
+        self._releases[name][-1] = Release(Version(version), (file,))
+
+
+class World:
+    """`calc` has a release each month of 2024. `work(version)` is what `calc.work()` does there."""
+
+    Segfault = Segfault
+
+    def __init__(self, root):
+        self.root, self.index, self.work = root, Index(), None
+        self.installed = {}
+        self.runtime = FakeRuntime(self._run_alone)
+        self._turn = threading.Lock()
+        for month, version in enumerate(RELEASES, 1):
+            self.index.publish("calc", version, f"2024-{month:02}-01")
+
+    def triage(self, text, **options):
+        request = TriageRequest(Report("report.txt", textwrap.dedent(text)), TODAY, **options)
+        state = state_of(self.root, request)
+        with self.pipeline(state / "images") as pipeline:
+            return triage(pipeline, request, state)
+
+    def pipeline(self, images):
+        self.runtime.closed = False
+        locker = IndexLocker(self.index, TODAY)
+        return Pipeline(self.root, Options(), images=images, runtime=self.runtime, locker=locker)
+
+    def _run_alone(self, job):
+        with self._turn:
+            return self._run(job)
+
+    def _run(self, job):
+        self.installed = job.image.packages
+        calc, printed = ModuleType("calc"), io.StringIO()
+        calc.__version__ = self.installed.get("calc")
+        calc.work = lambda: self.work(calc.__version__)
+        sys.modules["calc"] = calc
+        try:
+            with redirect_stdout(printed):
+                exec(script_of(job), {"__name__": "__main__"})
+        except Segfault:
+            return Outcome(status=-signal.SIGSEGV)
+        except Exception as error:
+            return raised(f"{type(error).__name__}: {error}", "/work/repro.py")
+        finally:
+            del sys.modules["calc"]
+        return Outcome(printed.getvalue())
+
+
+@pytest.fixture
+def world(tmp_path):
+    return World(tmp_path)

@@ -1,0 +1,297 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from packaging.requirements import Requirement
+
+from harness.errors import HostError, UsageError
+from harness.matrix.load import load_matrix
+from harness.matrix.select import select_cells
+from harness.triage.comment import check_folder, render_comment, write_triage
+
+CALL = "import calc\ncalc.work()"
+TRACEBACK = """```
+Traceback (most recent call last):
+  File "bug.py", line 2, in <module>
+ValueError: the axis is lost
+```"""
+OUTPUTS = "### Actual result\n```\n[2, 1]\n```\n### Expected result\n```\n[1, 2]\n```"
+
+
+def report(code=CALL, rest=TRACEBACK, versions="calc version: 1.4.0"):
+    header = "# A title\n\nsomeone · description · 2024-06-10"
+    return f"{header}\n\n```python\n{code}\n```\n\n{rest}\n\n### Versions\n{versions}\n"
+
+
+def raises_from(first, until="9", error=None):
+    def work(version):
+        if first <= version < until:
+            raise error or ValueError("the axis is lost")
+
+    return work
+
+
+def blamed(result):
+    assert (result.outcome, result.exit_code) == ("blamed", 0), result.sentence
+    [culprit] = result.culprits
+    return culprit.name, culprit.good, culprit.bad, result.fixed_in and result.fixed_in.version
+
+
+def test_an_exception_leads_to_the_release_the_fix_and_a_pin(world):
+    world.work = raises_from("1.2.1", "1.5.0")
+    result = world.triage(report())
+    assert blamed(result) == ("calc", "1.2.0", "1.2.1", "1.5.0")
+    assert "brings the bug" in result.sentence
+    assert [change.good for change in result.pin.changes] == ["1.2.0"]
+    assert {"outcome", "culprits", "fixed_in", "pin", "missing"} <= set(
+        json.loads(result.to_json())
+    )
+
+
+def test_the_comments_matrix_reruns_it(world, tmp_path):
+    world.work = raises_from("1.4.0", "1.4.1")
+    result = world.triage(report())
+    comment = write_triage(result, tmp_path / "out").read_text()
+    assert result.matrix.strip() in comment
+    assert CALL in comment
+    matrix = load_matrix(tmp_path / "out" / "matrix.yaml")
+    with world.pipeline(tmp_path / "images") as pipeline:
+        experiments = pipeline.experiments(matrix, select_cells(matrix, None, None))
+        found = {c.environment: pipeline.evaluate(e).result.status for c, e in experiments.items()}
+    assert found == {"good": "pass", "bad": "fail", "fixed": "pass"}
+
+
+def test_a_bug_in_the_newest_release_is_still_broken(world):
+    world.work = raises_from("1.4.0")
+    result = world.triage(report())
+    assert blamed(result) == ("calc", "1.3.0", "1.4.0", None)
+    assert "**Still broken in:** `calc 1.6.0`" in render_comment(result)
+
+
+def test_the_fix_is_found_though_the_newest_release_cannot_run_the_script(world):
+    def work(version):
+        raises_from("1.6.0", error=AttributeError("it is gone"))(version)
+        raises_from("1.4.0", "1.5.0")(version)
+
+    world.work = work
+    assert blamed(world.triage(report()))[3] == "1.5.0"
+
+
+def test_a_bug_in_every_release_is_no_regression(world):
+    world.work = raises_from("0")
+    result = world.triage(report())
+    assert (result.outcome, result.exit_code, result.culprits) == ("not-a-regression", 1, ())
+    assert "from calc 1.0.0 to calc 1.4.0" in result.sentence
+
+
+def test_a_step_that_jumps_over_the_good_releases_comes_back(world):
+    def work(version):
+        raises_from("0", "1.1.0", AttributeError("not there yet"))(version)
+        raises_from("1.2.0")(version)
+
+    world.work = work
+    assert blamed(world.triage(report()))[:3] == ("calc", "1.1.0", "1.2.0")
+
+
+def test_releases_that_cannot_be_tested_are_not_called_good_or_bad(world):
+    def work(version):
+        raises_from("0", "1.4.0", AttributeError("not there yet"))(version)
+        raises_from("1.4.0")(version)
+
+    world.work = work
+    result = world.triage(report())
+    assert (result.outcome, result.exit_code) == ("incomplete", 3)
+    assert "Which versions worked?" in result.missing[0]
+
+
+def test_a_clean_run_is_not_reproduced(world):
+    world.work = lambda version: None
+    result = world.triage(report())
+    assert (result.outcome, result.exit_code) == ("not-reproduced", 1)
+    assert "pip freeze" in result.missing[0]
+
+
+def test_another_exception_than_the_reports_is_not_the_bug(world):
+    world.work = raises_from("1.4.0", error=KeyError("something else"))
+    assert world.triage(report()).outcome == "incomplete"
+
+
+def test_a_crash_counts_though_good_releases_raise(world):
+    def work(version):
+        raise world.Segfault if version == "1.4.0" else TypeError("nonsense")
+
+    world.work = work
+    result = world.triage(report(rest="```\nFatal Python error: Segmentation fault\n```"))
+    assert blamed(result) == ("calc", "1.3.0", "1.4.0", "1.4.1")
+
+
+def test_actual_and_expected_output_name_a_bug(world):
+    world.work = lambda version: [2, 1] if "1.3.0" <= version < "1.5.0" else [1, 2]
+    result = world.triage(report(">>> import calc\n>>> calc.work()", OUTPUTS))
+    assert blamed(result) == ("calc", "1.2.1", "1.3.0", "1.5.0")
+    assert result.is_confirmed
+    assert "-[1, 2]\n+[2, 1]" in result.evidence
+    assert "Bare expressions are printed, as at a prompt." in result.repairs
+
+
+def test_the_expected_output_is_not_reproduced(world):
+    world.work = lambda version: [1, 2]
+    assert world.triage(report(rest=OUTPUTS)).outcome == "not-reproduced"
+
+
+def test_a_third_output_is_no_fix(world):
+    world.work = lambda v: [1, 2] if v < "1.4.0" else [2, 1] if v < "1.5.0" else (2, 1)
+    result = world.triage(report(rest=OUTPUTS))
+    assert blamed(result) == ("calc", "1.3.0", "1.4.0", None)
+    assert result.still_broken_in.version == "1.4.1"
+
+
+def test_a_bug_that_only_changed_its_looks_is_not_blamed_on_that_change(world):
+    world.work = lambda v: [1, 2] if v < "1.1.0" else (2, 1) if v < "1.4.0" else [2, 1]
+    result = world.triage(report(rest=OUTPUTS))
+    assert (result.outcome, result.culprits) == ("incomplete", ())
+
+
+def test_a_later_release_that_is_said_to_work_is_the_fix(world):
+    world.work = raises_from("1.3.0", "1.5.0")
+    result = world.triage(report(), good="1.6.0")
+    assert blamed(result) == ("calc", "1.2.1", "1.3.0", "1.5.0")
+
+
+def test_with_no_version_a_clean_run_asks_for_one(world):
+    world.work = raises_from("1.0.0", "1.1.0")
+    result = world.triage(report(versions=""))
+    assert result.outcome == "incomplete"
+    assert "Which version of calc" in result.missing[0]
+
+
+def test_the_output_folder_may_not_hold_someone_elses_matrix(tmp_path):
+    (tmp_path / "matrix.yaml").write_text("mine")
+    with pytest.raises(UsageError, match="would be replaced"):
+        check_folder(tmp_path)
+
+
+def test_an_output_that_merely_changed_says_so(world):
+    noise = iter(range(10**6))
+
+    def work(version):
+        sys.stdout.write(f"took {next(noise)}\n")
+        return 7 if version < "1.3.0" else 8
+
+    world.work = work
+    result = world.triage(report(f"{CALL}\nprint(calc.__version__)", "It looks odd."))
+    assert blamed(result)[:3] == ("calc", "1.2.1", "1.3.0")
+    assert "changes" in result.sentence
+    assert "brings the bug" not in render_comment(result)
+
+
+def test_the_same_output_everywhere_proves_nothing(world):
+    world.work = lambda version: 7
+    result = world.triage(report(rest="It looks odd."))
+    assert result.outcome == "incomplete"
+    assert "what should it print?" in result.missing[0]
+
+
+def test_time_is_a_ratio(world, monkeypatch):
+    world.clock = 0.0
+    monkeypatch.setattr("timeit.default_timer", lambda: world.clock)
+
+    def work(version):
+        world.clock += 5.0 if "1.3.0" <= version < "1.5.0" else 1.0
+
+    world.work = work
+    result = world.triage(report(rest="It is slow."))
+    assert blamed(result) == ("calc", "1.2.1", "1.3.0", "1.5.0")
+
+
+def test_what_the_script_turns_out_to_need_is_installed(world):
+    world.index.publish("extra", "1.0.0", "2023-01-01")
+
+    def work(version):
+        if "extra" not in world.installed:
+            raise ImportError("Missing optional dependency 'extra'.")
+        raises_from("1.4.0")(version)
+
+    world.work = work
+    result = world.triage(report())
+    assert blamed(result)[2] == "1.4.0"
+    assert "Installed extra, which the script turned out to need." in result.repairs
+
+
+def test_a_development_build_is_taken_for_its_release(world):
+    world.work = raises_from("1.5.0")
+    result = world.triage(report(versions="calc version: 1.5.0.dev0"))
+    assert blamed(result)[:3] == ("calc", "1.4.1", "1.5.0")
+
+
+def test_the_next_release_is_tried_where_the_reported_one_is_clean(world):
+    world.work = raises_from("1.4.1")
+    assert blamed(world.triage(report()))[:3] == ("calc", "1.4.0", "1.4.1")
+
+
+def test_a_dependency_of_the_same_day_can_be_the_culprit(world):
+    world.index.publish("dep", "1.0.0", "2023-01-01")
+    world.index.publish("dep", "2.0.0", "2024-06-05")
+    for version in [each.version for each in world.index.releases("calc")]:
+        world.index.needs["calc", str(version)] = [Requirement("dep")]
+    world.work = lambda version: raises_from("2")(world.installed["dep"])
+    assert blamed(world.triage(report()))[:3] == ("dep", "1.0.0", "2.0.0")
+
+
+@pytest.mark.parametrize(
+    ("text", "question"),
+    [
+        ("# It is broken\n\ncalc 1.4.0 fails.", "Please send a short script"),
+        (report("import calc\ncalc.work(table)"), "How is `table` defined?"),
+        (report("import calc\nopen('absent.csv')", ""), "Can the script make its own data?"),
+    ],
+)
+def test_it_says_what_to_ask(world, text, question):
+    result = world.triage(text)
+    assert (result.outcome, result.exit_code) == ("incomplete", 3)
+    assert question in render_comment(result)
+
+
+def test_a_person_can_overrule_the_reader(world):
+    world.work = raises_from("1.2.0", "1.3.0", KeyError("mine"))
+    options = {"script": CALL, "good": "calc==1.0.0", "bad": "1.2.1", "symptom": "KeyError"}
+    assert blamed(world.triage(report("x = ("), **options)) == ("calc", "1.1.0", "1.2.0", "1.3.0")
+
+
+@pytest.mark.parametrize("good", ["calc==7.7", "calc>1", "absent==1.0"])
+def test_an_end_that_is_no_release_is_refused(world, good):
+    with pytest.raises(UsageError, match="--good"):
+        world.triage(report(), good=good)
+
+
+def test_it_resumes_without_repeating_runs(world):
+    world.work = raises_from("1.2.1", "1.5.0")
+    world.triage(report())
+    whole, run = len(world.runtime.jobs), world.runtime.behaviour
+    world.runtime.jobs.clear()
+
+    def failing_late(job):
+        if len(world.runtime.jobs) == whole - 5:
+            raise HostError("The engine went away.")
+        return run(job)
+
+    world.runtime.behaviour = failing_late
+    with pytest.raises(HostError):
+        world.triage(report())
+    world.runtime.behaviour = run
+    assert blamed(world.triage(report())) == ("calc", "1.2.0", "1.2.1", "1.5.0")
+    assert len(world.runtime.jobs) <= whole + 1
+
+
+@pytest.mark.engine
+def test_a_real_report_from_the_command_line(tmp_path):
+    text = "```python\nimport six\nassert not hasattr(six, 'ensure_str'), 'it is there'\n```\n"
+    text += "six version: 1.12.0\nPython version: 3.11\n"
+    (tmp_path / "report.txt").write_text(text)
+    command = [sys.executable, "-m", "harness", "triage", "report.txt", "--json"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    [culprit] = json.loads(done.stdout)["culprits"]
+    assert (culprit["good"], culprit["bad"]) == ("1.11.0", "1.12.0")
+    assert "six 1.12.0" in (tmp_path / "results/triage/comment.md").read_text()
