@@ -252,6 +252,14 @@ def test_the_matrix_settles_an_entry_that_cannot_be_honoured(folder):
     assert texts(folder.environment("requirements: r.txt\nomit: [a]")) == ["six"]
 
 
+def test_a_group_that_the_projects_lock_lacks_is_installed_with_a_warning(folder):
+    folder.write("pyproject.toml", PYPROJECT)
+    folder.write("uv.lock", UV_LOCK)
+    environment = folder.environment("project: {path: ., groups: [lint]}")
+    assert "pyflakes" in texts(environment)
+    assert environment.warnings == ("matrix.yaml: uv.lock lacks pyflakes, so it is not held.",)
+
+
 def test_an_unknown_group_lists_the_known(folder):
     folder.write("pyproject.toml", PYPROJECT)
     assert "lint, test" in folder.problem(folder.with_group("project: {path: ., groups: [docs]}"))

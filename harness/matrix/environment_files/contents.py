@@ -28,13 +28,15 @@ class Selection:
     node: Node
     groups: tuple[str, ...] = ()
     extras: tuple[str, ...] = ()
+    may_lack_parts: bool = False
+    """True for the lock beside a project, whose parts are those of its pyproject.toml."""
 
     def check(self, groups: Sequence[str] = (), extras: Sequence[str] = ()) -> None:
         """Raise unless each chosen part is among those that the file has."""
         parts = (("group", self.groups, groups), ("extra", self.extras, extras))
         for kind, chosen, known in parts:
             for name in chosen:
-                if name not in known:
+                if name not in known and not self.may_lack_parts:
                     remedy = f"Its {kind}s are: {listed(sorted(known)) or 'none'}."
                     raise self.node.error(f"{self.node} has no {kind} `{name}`.", remedy)
 

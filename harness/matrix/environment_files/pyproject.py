@@ -25,7 +25,7 @@ from harness.matrix.environment_files.contents import (
     series_allowed_by,
 )
 from harness.matrix.environment_files.pip import LineReader
-from harness.matrix.model import GitSource
+from harness.matrix.model import GitSource, Requirement
 from harness.matrix.requirements import holds, requirement
 from harness.matrix.yaml import YamlScalar, read_each
 
@@ -113,6 +113,10 @@ class Pyproject:
         sources = Contents(from_git, indexes=own.indexes, refusals=named)
         return merge([self._with_sources(merge(parts), selection), sources, self.settings()])
 
+    def required(self) -> tuple[Requirement, ...]:
+        """Return the dependencies that the file itself lists, with no group or extra."""
+        return self._main(follow_files=False).requirements
+
     def settings(self) -> Contents:
         """Return the Python, the indexes that serve any name, and uv's bounds."""
         parts = [*self._indexes()]
@@ -188,7 +192,7 @@ class Pyproject:
     def _chosen(self, selection: Selection) -> Iterator[Contents]:
         """Yield the chosen parts, and the extras that they ask of the project itself."""
         pending = [read() for name in selection.groups for read in self.groups()[name]]
-        pending += [self.extras()[name]() for name in selection.extras]
+        pending += [self.extras().get(name, Contents)() for name in selection.extras]
         seen = set(selection.extras)
         while pending:
             part = pending.pop(0)

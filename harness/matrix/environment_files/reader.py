@@ -68,15 +68,17 @@ class EnvironmentFileReader:
         path = next((folder / name for name in LOCK_FILES if (folder / name).is_file()), None)
         if path:
             node = replace(selection.node.with_text(str(path)), folder=Path())
-            lock = self._read_once(replace(selection, node=node))
+            lock = self._read_once(replace(selection, node=node, may_lack_parts=True))
             locked = {pin.name for pin in lock.requirements} | {r.name for r in lock.refusals}
             # The lock has a commit where pyproject.toml may name a branch.
             unlocked = tuple(r for r in declared.requirements if not (r.git and r.name in locked))
             parts[0] = replace(declared, requirements=unlocked, overrides=())
             parts.append(replace(lock, requirements=(), held=lock.requirements))
-            for wanted in unlocked:
+            for wanted in (*unlocked, *(pyproject.required() if pyproject else ())):
                 if wanted.name not in locked and not wanted.marker:
-                    parts.append(warn(selection.node, f"{path.name} lacks {wanted.name}."))
+                    parts.append(
+                        warn(selection.node, f"{path.name} lacks {wanted.name}, so it is not held.")
+                    )
         return merge(parts)
 
     def _include(self, node: Node) -> Contents:
@@ -88,7 +90,7 @@ class EnvironmentFileReader:
         if path in self._including or len(self._including) > NESTING:
             cause = f"{node} includes itself, or files nest more than {NESTING} deep."
             raise node.error(cause, "Remove this line.")
-        key = (path, selection.groups, selection.extras)
+        key = (path, selection.groups, selection.extras, selection.may_lack_parts)
         if key not in self._files:
             self._including.append(path)
             try:
