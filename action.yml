@@ -84,6 +84,7 @@ runs:
 
     - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
       with:
+        version: "0.13.15" # as in pyproject.toml; with none, the caller's project would choose
         enable-cache: false
 
     - name: Install the harness

@@ -1,6 +1,7 @@
 """What makes the workflows fit for a shared, self-hosted runner."""
 
 import re
+import tomllib
 
 import pytest
 
@@ -46,3 +47,9 @@ def test_the_workflow_to_copy_is_the_one_that_is_tested():
         assert job["steps"][-1]["uses"].startswith("OWNER/repro-harness@")
         job["steps"][-1]["uses"] = "./"
     assert example == read_yaml(".github/workflows/matrix.yml")
+
+
+def test_the_action_sets_up_the_uv_that_the_harness_depends_on():
+    (step,) = (step for step in steps_of("action.yml") if "setup-uv" in step.get("uses", ""))
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert f"uv=={step['with']['version']}" in project["dependencies"]

@@ -60,7 +60,7 @@ class Bases:
             "host/authorities.pem": self._network.certificates.encode(),
             "host/host.sh": render_host_settings(self._network).encode(),
         }
-        content = digest(base.id, context)[:16]
+        content = digest(base.id, platform, context)[:16]
         tag = f"harness-base:{content}"
         with host_lock(f"host-{content}"):
             if not self._engine.find_image(tag):
@@ -76,7 +76,7 @@ class Bases:
         if name == DEFAULT_BASE and (made := self._engine.find_image(_bootstrap_tag(platform))):
             return Base(made.id, f"Debian 12, bootstrapped ({made.id[:19]})")
         pulled = self._engine.find_image(name)
-        if pulled and platform.startswith(pulled.platform):
+        if pulled and self._engine.has_platform(pulled, platform):
             return Base(pulled.id, f"{name}, pulled ({pulled.id[:19]})")
         return None
 
@@ -124,7 +124,7 @@ def bootstrap_debian(engine: Engine, network: HostNetwork, platform: str, tag: s
         if network.debian_mirror:
             command.append(network.debian_mirror)
         _run(command, folder)
-        engine.import_root(archive, tag, LABEL)
+        engine.import_root(archive, tag, LABEL, platform)
 
 
 def _unpack_mmdebstrap(folder: Path) -> None:

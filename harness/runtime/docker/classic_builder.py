@@ -1,5 +1,6 @@
 """Building a Dockerfile. The only module that knows that the classic builder does it."""
 
+import re
 import tarfile
 import tempfile
 from collections import deque
@@ -14,6 +15,11 @@ from harness.tree import Files
 
 _LOG_CHUNKS_KEPT = 2000
 _KILLED_STATUSES = ("137", "143")  # SIGKILL and SIGTERM, as a shell reports them
+# Each in Docker's words, and then in those of Buildah, which builds for Podman.
+_STEP_HEADING = re.compile(r"Step \d+/|(\[\d+/\d+\] )?STEP \d+")
+_STEP_STATUS = re.compile(r"(?:a non-zero code:|while running runtime: exit status) (\d+)\s*$")
+# Buildah reports a container that never started as a step that exited with 1.
+_NEVER_STARTED = re.compile(r"^error running (container|subprocess): ", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class BuildRequest:
 
 def build_image(engine: Engine, request: BuildRequest) -> str:
     """Build the image and return its id. A step that fails raises `BuildError` with its output."""
+    engine.check_network(request.network)
     log: deque[str] = deque(maxlen=_LOG_CHUNKS_KEPT)
     image = None
     files = {**request.context, "Dockerfile": request.dockerfile.encode()}
@@ -48,7 +55,7 @@ def build_image(engine: Engine, request: BuildRequest) -> str:
             if failure := item.get("errorDetail"):
                 raise _failure(failure.get("message", ""), "".join(log))
             text = item.get("stream", "")
-            if text.startswith("Step "):
+            if _STEP_HEADING.match(text):
                 log.clear()  # only the step that fails matters
             else:
                 log.append(text)
@@ -95,7 +102,8 @@ def unify_layer_types(engine: Engine, image: str) -> str:
 
 def _failure(message: str, log: str) -> BuildError | EngineError:
     """Blame the environment only for a step that failed by itself, and not one that was killed."""
-    if "returned a non-zero code" in message and not message.endswith(_KILLED_STATUSES):
+    status = _STEP_STATUS.search(message)
+    if status and status[1] not in _KILLED_STATUSES and not _NEVER_STARTED.search(log):
         return BuildError("A build step failed.", details=log)
     full = "no space left" in message.lower()
     remedy = "Free some disk with `harness clean`." if full else "Run `harness doctor`."

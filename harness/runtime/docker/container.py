@@ -226,6 +226,7 @@ def _collect(chunks: Iterator[tuple[bytes | None, bytes | None]]) -> tuple[bytes
 
 def _create(engine: Engine, name: str, spec: ContainerSpec) -> None:
     api: Any = engine.api
+    engine.check_network(spec.network)
     labels = owner_labels(spec.lifetime)
     # Uploads go to a volume because the engine cannot copy into a read-only root.
     volumes = [Mount(at, None, type="volume", labels=labels) for at in (UPLOADS, *spec.volumes)]
@@ -233,6 +234,9 @@ def _create(engine: Engine, name: str, spec: ContainerSpec) -> None:
     owner = "" if engine.facts.is_podman else ",uid=65534,gid=65534"
     binds = [Mount(at, str(path), type="bind", read_only=True) for at, path in spec.mounts.items()]
     shared = [Mount(at, volume, type="volume") for at, volume in spec.shared.items()]
+    # crun before 1.26 makes the root read-only before NVIDIA's hooks write to it (crun#1924).
+    # The container's user owns nothing there, and what it writes goes with the container.
+    hooks_need_root = spec.gpus is not None and engine.facts.uses_crun
     host_config = api.create_host_config(
         network_mode=spec.network,
         cap_drop=["ALL"],
@@ -241,7 +245,7 @@ def _create(engine: Engine, name: str, spec: ContainerSpec) -> None:
         mem_limit=spec.memory,
         memswap_limit=spec.memory,
         shm_size=spec.memory // 2 if spec.memory else None,
-        read_only=bool(spec.scratch),
+        read_only=bool(spec.scratch) and not hooks_need_root,
         tmpfs={at: f"exec,mode=1777,size={size}{owner}" for at, size in spec.scratch.items()},
         mounts=[*volumes, *binds, *shared],
         ulimits=[{"name": "core", "soft": 0, "hard": 0}],

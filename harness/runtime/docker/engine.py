@@ -1,24 +1,30 @@
 """The connection to a Docker or Podman engine, its images, and whose container is whose."""
 
+import json
 import os
+import re
 import secrets
 import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from http.client import HTTPException
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import docker
+import docker.auth
 import docker.errors
+import requests
 import urllib3
+from docker.context import ContextAPI
 
-from harness.errors import EngineError, Interrupted
+from harness.errors import EngineError, HostError, Interrupted
 from harness.image.dockerfile import LABEL
 from harness.mutex import Lease
 from harness.runtime.protocol import HostFacts
@@ -42,11 +48,15 @@ _TRANSPORT_ERRORS = (
 # Removing or committing a large image on a busy disk takes longer than the client's minute.
 _PATIENCE_SECONDS = 600
 _OR_LOCAL = "Or pass `--runtime local`, which needs no engine."
+_IMPLIED_REGISTRY = re.compile(r"^(localhost/|docker\.io/(library/)?)")
 
 
 def engine_address() -> str:
     """Return the socket or URL at which docker-py looks for the engine."""
-    return os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
+    if address := os.environ.get("DOCKER_HOST"):
+        return address
+    contexts: Any = ContextAPI
+    return str(contexts.kwargs_from_context().get("base_url") or "unix:///var/run/docker.sock")
 
 
 @contextmanager
@@ -74,6 +84,38 @@ def engine_errors(doing: str) -> Iterator[None]:
         ) from error
 
 
+def _connect(api_version: str | None) -> docker.APIClient:
+    """Return a client of the engine that DOCKER_HOST or `docker context` names."""
+    try:
+        if engine_address().startswith("ssh://") and not find_spec("paramiko"):
+            cause = f"The engine at {engine_address()} needs an SSH client for Python."
+            raise EngineError(cause, "Install the harness with its `ssh` extra.")
+        with engine_errors("connect"):
+            api: Any = docker.from_env(timeout=_PATIENCE_SECONDS, version=api_version).api
+    except EngineError:
+        raise
+    except Exception as error:  # of SSH, or of a damaged file in ~/.docker: they share no class
+        remedy = "Check DOCKER_HOST, `docker context ls` and ~/.docker/config.json."
+        raise EngineError(f"Could not connect to Docker: {error}", remedy) from error
+    # Builds start from images that the engine has. Left alone, docker-py would read every stored
+    # login for each build, and fail if a credential helper is missing or locked.
+    api._set_auth_headers = lambda headers: None
+    client: docker.APIClient = api
+    return client
+
+
+def registry_login(repository: str) -> dict[str, Any]:
+    """Return the user's login, or an empty one: some engines refuse a push without the header."""
+    registry, _ = docker.auth.resolve_repository_name(repository)
+    try:
+        return dict(docker.auth.load_config().resolve_authconfig(registry) or {})
+    except (docker.errors.DockerException, ValueError) as error:
+        raise HostError(
+            f"Could not read your Docker login for {registry}: {error}",
+            f"Run `docker login {registry}`.",
+        ) from error
+
+
 @dataclass(frozen=True)
 class EngineFacts(HostFacts):
     """What `docker info` says."""
@@ -81,6 +123,11 @@ class EngineFacts(HostFacts):
     name: str
     data_root: str
     is_podman: bool = False
+    is_rootless: bool = False
+    uses_crun: bool = False
+
+    def is_older_than(self, major: int, minor: int) -> bool:
+        return tuple(map(int, re.findall(r"\d+", self.version)[:2])) < (major, minor)
 
 
 @dataclass(frozen=True)
@@ -109,9 +156,8 @@ class Engine:
     def api(self) -> docker.APIClient:
         """This thread's client. docker-py's are not safe to share."""
         if not hasattr(self._local, "api"):
-            with engine_errors("connect"):
-                client = docker.from_env(timeout=_PATIENCE_SECONDS, version=self._api_version)
-            self._local.api, self._api_version = client.api, client.api.api_version
+            self._local.api = _connect(self._api_version)
+            self._api_version = self._local.api.api_version
         api: docker.APIClient = self._local.api
         return api
 
@@ -131,6 +177,8 @@ class Engine:
             storage_driver=info["Driver"],
             data_root=info["DockerRootDir"],
             is_podman="BuildahVersion" in info,
+            is_rootless="name=rootless" in (info.get("SecurityOptions") or ()),
+            uses_crun="crun" in info.get("DefaultRuntime", ""),
         )
 
     @cached_property
@@ -143,6 +191,17 @@ class Engine:
         if "lease" in vars(self):  # asking for one that was never taken would reach the engine
             self.lease.end()
 
+    def check_network(self, network: str) -> None:
+        """Raise if `host` was chosen to reach this machine's loopback, and would not reach it."""
+        facts = self.facts
+        is_apart = facts.is_rootless and not facts.is_podman and facts.is_older_than(29, 5)
+        if is_apart and network == "host" and not os.environ.get("HARNESS_NETWORK"):
+            raise EngineError(
+                f"Rootless Docker {facts.version} cannot reach a mirror, proxy or index on this "
+                "machine's loopback.",
+                f"Name it by the machine's own address, or use Docker 29.5 or later. {_OR_LOCAL}",
+            )
+
     def find_image(self, reference: str) -> StoredImage | None:
         with engine_errors(f"inspect {reference}"):
             try:
@@ -151,11 +210,30 @@ class Engine:
             except docker.errors.NotFound:
                 return None
 
+    def has_platform(self, image: StoredImage, platform: str) -> bool:
+        """Whether the engine holds the image for this platform."""
+        if image.platform != "/" and platform.startswith(image.platform):
+            return True
+        if self.facts.is_podman or self.facts.is_older_than(28, 1):
+            return False
+        # The containerd store keeps several platforms under one id. Unless asked for another, it
+        # describes the engine's own, and does so with empty fields if that one was not pulled.
+        wanted = dict(zip(("os", "architecture", "variant"), platform.split("/"), strict=False))
+        with engine_errors(f"inspect {image.id}"), suppress(docker.errors.NotFound):
+            reply = self._request(
+                "GET", f"images/{image.id}/json", {"platform": json.dumps(wanted)}
+            )
+            return bool(json.loads(reply).get("Architecture"))
+        return False
+
     def labelled_images(self, label: str) -> list[StoredImage]:
         """Return every image with this label, including the untagged ones of build steps."""
         with engine_errors("list images"):
-            ids = self.api.images(all=True, quiet=True, filters={"label": label})
-        return [image for id_ in ids if (image := self.find_image(id_))]
+            listed = self.api.images(all=True, filters={"label": label})
+        # The list has the size on disk. Inspecting may give the compressed size alone.
+        sizes = {each["Id"]: each["Size"] for each in listed}
+        found = (image for id_ in sizes if (image := self.find_image(id_)))
+        return [replace(image, size=sizes[image.id]) for image in found]
 
     def last_instruction(self, image: str) -> str:
         """Return the Dockerfile instruction that made the image's top layer."""
@@ -165,17 +243,26 @@ class Engine:
 
     def pull(self, reference: str, platform: str) -> None:
         with engine_errors(f"pull {reference}"):
-            for item in self.api.pull(reference, platform=platform, stream=True, decode=True):
+            try:
+                login = registry_login(reference)
+            except HostError:
+                login = {}  # a public image needs none
+            for item in self.api.pull(
+                reference, platform=platform, auth_config=login, stream=True, decode=True
+            ):
                 if failure := item.get("errorDetail"):
                     raise EngineError(f"Docker could not pull {reference}: {failure['message']}")
 
-    def import_root(self, archive: Path, tag: str, label: str) -> None:
+    def import_root(self, archive: Path, tag: str, label: str, platform: str) -> None:
         """Make an image from a tar of a root file system."""
-        repository, _, name = tag.partition(":")
-        with engine_errors("import a base image"):
-            reply = self.api.import_image_from_file(
-                str(archive), repository, name, changes=[f"LABEL {label}=true", 'CMD ["bash"]']
-            )
+        query = {
+            "fromSrc": "-",
+            "repo": tag,
+            "platform": platform,
+            "changes": [f"LABEL {label}=true", 'CMD ["bash"]'],
+        }
+        with engine_errors("import a base image"), archive.open("rb") as root:
+            reply = self._request("POST", "images/create", query, root)
         if not self.find_image(tag):
             raise EngineError(f"Docker could not import {tag}: {reply}", "Run `harness doctor`.")
 
@@ -211,17 +298,31 @@ class Engine:
             found = self.api.containers(all=True, filters={"label": label})
         return {container["Id"]: container["Labels"] for container in found}
 
+    def _request(
+        self, method: str, path: str, query: dict[str, Any], body: IO[bytes] | None = None
+    ) -> str:
+        """Call the engine's API directly, for a parameter that docker-py lacks."""
+        url = f"{self.api.base_url}/v{self.api.api_version}/{path}"
+        reply = self.api.request(method, url, params=query, data=body, timeout=_PATIENCE_SECONDS)
+        try:
+            reply.raise_for_status()
+        except requests.HTTPError as error:
+            docker.errors.create_api_error_from_http_exception(error)  # which raises it
+        return reply.text
+
 
 def _stored_image(raw: dict[str, Any]) -> StoredImage:
+    """Read an image. Podman adds a registry to its names, and drops its parent's `sha256:`."""
+    parent = (raw.get("Parent") or "").removeprefix("sha256:")
     return StoredImage(
         id=raw["Id"],
-        tags=tuple(raw.get("RepoTags") or ()),
-        digests=tuple(raw.get("RepoDigests") or ()),
+        tags=tuple(_IMPLIED_REGISTRY.sub("", name) for name in raw.get("RepoTags") or ()),
+        digests=tuple(_IMPLIED_REGISTRY.sub("", name) for name in raw.get("RepoDigests") or ()),
         size=raw["Size"],
         platform=f"{raw['Os']}/{raw['Architecture']}",
         labels=(raw.get("Config") or {}).get("Labels") or {},
         created=datetime.fromisoformat(raw.get("Created") or "1970-01-01T00:00:00Z"),
-        parent=raw.get("Parent") or "",
+        parent=parent and f"sha256:{parent}",
     )
 
 

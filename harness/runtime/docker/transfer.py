@@ -7,11 +7,11 @@ from typing import IO, Any
 import docker.auth
 import docker.errors
 
-from harness.errors import EngineError, HostError
+from harness.errors import EngineError
 from harness.image.model import Identity, Image
 from harness.runtime.docker.builder import inspect_image, same_environment
 from harness.runtime.docker.classic_builder import has_containerd_store
-from harness.runtime.docker.engine import Engine, engine_errors
+from harness.runtime.docker.engine import Engine, engine_errors, registry_login
 from harness.stored import digest
 
 _PUSHED = re.compile(r"digest: (sha256:[0-9a-f]{64})")
@@ -50,7 +50,7 @@ class DockerImages:
     def push(self, image: str, repository: str, tag: str) -> str:
         """Send it with the user's Docker login, and return `repository@sha256:...`."""
         name = f"{repository}:{tag}"
-        login = _login(repository)
+        login = registry_login(repository)
         displaced = self._engine.find_image(name)
         self._engine.tag(image, name)
         try:
@@ -76,7 +76,7 @@ class DockerImages:
         """Fetch `repository@sha256:...` with the user's Docker login."""
         repository = reference.partition("@")[0]
         doing = f"pull {reference}"
-        login = _login(repository)
+        login = registry_login(repository)
         with engine_errors(doing):
             try:
                 replies = self._engine.api.pull(
@@ -113,18 +113,6 @@ def content_of(image: Mapping[str, Any]) -> str:
     settings = {key: config[key] for key in _SETTINGS if config.get(key)}
     layers = image["RootFS"]["Layers"]
     return "sha256:" + digest(image["Os"], image["Architecture"], layers, settings)
-
-
-def _login(repository: str) -> dict[str, Any]:
-    """Return the user's login, or an empty one: some engines refuse a push without the header."""
-    registry, _ = docker.auth.resolve_repository_name(repository)
-    try:
-        return dict(docker.auth.load_config().resolve_authconfig(registry) or {})
-    except (docker.errors.DockerException, ValueError) as error:
-        raise HostError(
-            f"Could not read your Docker login for {registry}: {error}",
-            f"Run `docker login {registry}`.",
-        ) from error
 
 
 def _text_of(replies: Iterable[Mapping[str, Any]], doing: str, repository: str) -> str:
