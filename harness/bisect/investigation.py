@@ -256,7 +256,7 @@ class Investigation:
         elif pins:
             broken = self._runner.locked(to_fix)
             tries = [mixer.pin(to_fix.label, broken, pins, force) for force in (False, True)]
-            self.pins = [(candidate, pins) for candidate in tries]
+            self.pins[:0] = [(candidate, pins) for candidate in tries]
 
     def _narrow(self, mixer: Mixer) -> list[Blame] | None:
         """Find the suspects that bring the bug, and search the releases of each.

@@ -147,21 +147,6 @@ def blame_sentence(outcome: Outcome, culprits: Sequence[Culprit]) -> str:
             "The ends differ, but moving every package, variable and setting from the good one "
             "to the bad one does not reproduce it."
         )
-    by_tests: dict[tuple[str, ...], list[Culprit]] = {}
-    for culprit in culprits:
-        by_tests.setdefault(culprit.tests, []).append(culprit)
-    if len(by_tests) > 1 and outcome != "gradual":
-        sentences = []
-        is_gap_elsewhere = any(culprit.untested for culprit in culprits)
-        for tests, group in by_tests.items():
-            is_exact = is_gap_elsewhere and not any(culprit.untested for culprit in group)
-            sentence = _sentence("exact" if is_exact else outcome, group)
-            sentences.append(f"For {listed(tests, _MOST_TESTS)}: {sentence}")
-        return " ".join(sentences)
-    return _sentence(outcome, culprits)
-
-
-def _sentence(outcome: Outcome, culprits: Sequence[Culprit]) -> str:
     spans = listed([f"{c.spell(c.good)} and {_short(c, c.bad)}" for c in culprits])
     if outcome == "gradual":
         return f"The change is gradual: it crosses the limit between {spans}, by a step within it."
@@ -369,10 +354,9 @@ class Conclusion:
         )
 
     def _blame(self, blames: Sequence[Blame]) -> Answer:
-        culprits = [self._culprit(blame, change) for blame in blames for change in blame.changes]
-        outcome, pin = self._outcome(blames, culprits), self._pin()
-        sources = [blame.release for blame in blames if blame.release]
-        releases = [self._culprit(blame, change) for blame in sources for change in blame.changes]
+        culprits = self._culprits(blames)
+        (outcome, sentence), pin = self._verdict(blames), self._pin()
+        releases = self._culprits([blame.release for blame in blames if blame.release])
         notes = [f"{_about_one(release)}." for release in releases]
         notes += [note for culprit in (*releases, *culprits) for note in _notes_on(culprit)]
         if self.investigation.pins and not pin:
@@ -386,7 +370,7 @@ class Conclusion:
         return Answer(
             scenario=self.scenario.name,
             outcome=outcome,
-            sentence=blame_sentence(outcome, culprits),
+            sentence=sentence,
             culprits=tuple(culprits),
             release=next((r for r in releases if r.name in {c.name for c in culprits}), None),
             pin=pin,
@@ -394,6 +378,21 @@ class Conclusion:
             notes=tuple(dict.fromkeys(notes)),
             reproduction=self._reproduction(blames[-1]) if blames else None,
         )
+
+    def _verdict(self, blames: Sequence[Blame]) -> tuple[Outcome, str]:
+        """Return the outcome and its sentence. Tests that break apart get a sentence each."""
+        by_tests: dict[tuple[str, ...], list[Blame]] = {} if blames else {(): []}
+        for blame in blames:
+            by_tests.setdefault(blame.tests, []).append(blame)
+        outcomes: set[Outcome] = set()
+        sentences = []
+        for tests, group in by_tests.items():
+            culprits = self._culprits(group)
+            outcome = self._outcome(group, culprits)
+            outcomes.add(outcome)
+            subject = f"For {listed(tests, _MOST_TESTS)}: " if len(by_tests) > 1 else ""
+            sentences.append(subject + blame_sentence(outcome, culprits))
+        return outcomes.pop() if len(outcomes) == 1 else "range", " ".join(sentences)
 
     def _outcome(self, blames: Sequence[Blame], culprits: Sequence[Culprit]) -> Outcome:
         """Say how certain the answer is. Against a baseline, the final pair is compared too."""
@@ -405,6 +404,9 @@ class Conclusion:
             return "gradual"
         is_certain = blames and jumps <= {"bad"} and not any(c.untested for c in culprits)
         return "exact" if is_certain else "range"
+
+    def _culprits(self, blames: Sequence[Blame]) -> list[Culprit]:
+        return [self._culprit(blame, change) for blame in blames for change in blame.changes]
 
     def _culprit(self, blame: Blame, change: Change) -> Culprit:
         history = self.investigation.history

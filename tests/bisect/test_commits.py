@@ -178,6 +178,35 @@ def exported(repo, tmp_path, revision="main"):
     return copy.package_folder(commit)
 
 
+@pytest.mark.parametrize("kind", ["url", "bare", "worktree", "shallow", "partial", "subfolder"])
+def test_every_kind_of_clone_is_read(repo, tmp_path, kind):
+    repo.commit("Add", {"code.py": "", "sub/code.py": "", "sub/setup.py": ""})
+    repo.git("config", "uploadpack.allowFilter", "true")
+    url, given = repo.folder.as_uri(), str(tmp_path / "other place")
+    commands = {
+        "bare": ("clone", "--bare", url, given),
+        "worktree": ("worktree", "add", "--detach", given),
+        "shallow": ("clone", "--depth=1", url, given),
+        "partial": ("clone", "--filter=blob:none", url, given),
+    }
+    if kind in commands:
+        repo.git(*commands[kind])
+    else:
+        given = url if kind == "url" else str(repo.folder / "sub")
+    if kind == "worktree":
+        repo.git("switch", "--detach", "v1.0")
+    copy = Repository.open(given, tmp_path / "copy")
+    commit = copy.resolve("HEAD")
+    copy.export(commit)
+    assert (copy.package_folder(commit) / "code.py").exists()
+    assert (copy.package_folder(commit) / "sub").exists() == (kind != "subfolder")
+
+
+def test_a_folder_that_is_no_repository_is_explained(tmp_path):
+    with pytest.raises(UsageError, match="could not be read"):
+        Repository.open(str(tmp_path / "missing"), tmp_path / "copy")
+
+
 def test_no_hook_or_filter_runs(repo, tmp_path, monkeypatch):
     repo.commit("Filter", {".gitattributes": "* filter=spy export-ignore\n", "code.py": "pass\n"})
     spy = f"touch {tmp_path / 'ran'}"

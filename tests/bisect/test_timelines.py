@@ -46,7 +46,7 @@ def test_the_three_kinds(good, bad, environment, ends):
         ("a==1", "b==2", "tf-old", "--good names a, but --bad names b"),
         ("a==1", "a==1.0", "tf-old", "are both"),
         ("a==1", "a==2.*", "tf-old", "no single release"),
-        ("a==1", "a>=2", "tf-old", "not a release, a date or an environment"),
+        ("a==1", "a>=2", "tf-old", "not a release, a date, an environment or a file"),
         ("a==1", "a==2", None, "--environment: tf-old, tf-new"),
         ("a==1", "a==2", "tf-odl", "Did you mean `tf-old`"),
         ("2024-02-30", "today", "tf-old", "is not a date"),
