@@ -15,6 +15,7 @@ from harness.errors import HostError
 from harness.matrix.model import Attachment, Matrix, MetricRule, Scenario
 from harness.stored import digest
 
+_NOT_ASKED_FOR = ("snapshot", "group", "axes")
 _VERSION_1_FIELDS = {
     *("abs", "apt", "as_of", "bad", "base", "baseline", "command", "conda", "constraints", "cuda"),
     *("cudnn", "data", "env", "environment", "environments", "expect", "extras", "file", "files"),
@@ -61,14 +62,15 @@ def pin_digest(matrix: Matrix, scenario: Scenario) -> str:
 def plain_fields(value: Any) -> dict[str, Any]:
     """Return a dataclass's fields for the digests that name a stored search and its locks.
 
-    Fields that were added after version 1 count only where they are set, and snapshots never.
+    Fields that were added after version 1 count only where they are set. Snapshots, and the
+    place in a group that reports show, never do.
     """
 
     def kept(fields: list[tuple[str, Any]]) -> dict[str, Any]:
         return {
             name: value
             for name, value in fields
-            if name != "snapshot" and (value or name in _VERSION_1_FIELDS)
+            if name not in _NOT_ASKED_FOR and (value or name in _VERSION_1_FIELDS)
         }
 
     return asdict(value, dict_factory=kept)
