@@ -154,7 +154,7 @@ class PackageStore:
                 by_name |= {package.name: package for package in added}
         listed = sorted((each.subdir, each.file, each.sha256) for each in by_name.values())
         # conda writes the folder's path into its files.
-        key = _key(listed, self.root)
+        key = _key("conda", listed, self.root)
         return {"key": key, "kind": "conda", "files": listed, "mirror": self._network.conda_mirror}
 
     def _ask(

@@ -150,6 +150,12 @@ def test_environments_made_at_once_share_their_common_wheel(matrix):
     assert not (first / "lib.py").samefile(second / "lib.py")
 
 
+def test_every_script_starts_the_environments_own_python(matrix):
+    programs = install(matrix, "v1").parents[2] / "bin"
+    for from_a_wheel_or_conda in ("tool", "pydoc3"):
+        assert (programs / from_a_wheel_or_conda).read_text().startswith("#!/usr/bin/env python\n")
+
+
 def test_what_was_written_through_a_link_is_undone_in_every_environment(matrix):
     site = install(matrix, "v1")
     install(matrix, "v2")

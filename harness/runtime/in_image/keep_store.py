@@ -140,9 +140,9 @@ def add_packages(packages):
             list(pool.map(lambda each: MAKERS[each["kind"]](each, work / each["key"]), todo))
         wheels = [work / each["key"] for each in todo if each["kind"] in ("wheel", "built")]
         compile_bytecode(wheels, work)
-        for folder in wheels:
-            relocate_scripts(folder)
         for package in todo:
+            if package["kind"] != "prefix":  # an image's scripts already name the right place
+                relocate_scripts(work / package["key"])
             make_read_only(work / package["key"], package["kind"])
             publish(work / package["key"], PACKAGES / package["key"])
 
@@ -232,9 +232,12 @@ def compile_bytecode(folders, work):
 def relocate_scripts(folder):
     """Make console scripts start the Python of whichever environment they are linked into."""
     for script in folder.glob("bin/*"):
-        text = script.read_bytes() if script.is_file() else b""
-        first = SHEBANG.match(text)
+        if script.is_symlink() or not script.is_file():
+            continue
+        with open(script, "rb") as file:
+            first = SHEBANG.match(file.read(8192))
         if first:
+            text = script.read_bytes()
             script.unlink()  # it may be a link into uv's cache
             script.write_bytes(b"#!%s\n%s" % (REQUEST["shebang"].encode(), text[first.end() :]))
             script.chmod(0o755)
