@@ -22,6 +22,7 @@ _INSTALLER_OR_TRAINING = re.compile(
     r"|(?:Collecting|Downloading|Using cached|Uninstalling) [\w.-]+(?:[=<>]|-\d)"
     r"|\S+ \d\S* requires |Epoch \d+/\d|\d+/\d+ [\[\u2501]"
 )
+_WARNING_WITH_SOURCE = re.compile(r"\.py:\d+: \w*Warning: ")
 PROMPT = re.compile(r"\s*(?:>>>|In \[[\d ]*\]:)(?: |$|(?=\w))")
 CONTINUATION = re.compile(r"\s*\.\.\.+:?(?: |$)")
 # A shell prompt, a notebook's `!command` or `%magic`, or a well-known command with no prompt.
@@ -118,7 +119,7 @@ def toggles_string(code: str) -> bool:
 
 def _log_lines(lines: Sequence[ReportLine]) -> Iterator[ReportLine]:
     """Yield the lines of logs and tracebacks, even of those that lost their indentation."""
-    in_traceback, fence, after_frame = False, None, False
+    in_traceback, fence, after_frame, after_warning = False, None, False, False
     for line in lines:
         text = line.text.strip("*")
         is_frame = bool(TRACEBACK_HEADER.search(text) or starts_frame(text))
@@ -126,8 +127,11 @@ def _log_lines(lines: Sequence[ReportLine]) -> Iterator[ReportLine]:
         is_detail = after_frame or not text or line.raw[:1].isspace() or text[0] in "0123456789^(<"
         in_traceback = is_frame or (in_traceback and line.fence == fence and is_detail)
         is_error = bool(EXCEPTION.match(text))
-        if in_traceback or is_error or LOG_LINE.match(text) or _INSTALLER_OR_TRAINING.match(text):
+        is_log = LOG_LINE.match(text) or _INSTALLER_OR_TRAINING.match(text)
+        is_quoted_source = after_warning and line.indentation == 2
+        if in_traceback or is_error or is_log or is_quoted_source:
             yield line
+        after_warning = bool(_WARNING_WITH_SOURCE.search(text))
         ends_here = is_error or (is_frame and EXCEPTION.search(text))
         # IPython's header names the exception first, and the frames follow.
         if ends_here and not TRACEBACK_HEADER.search(text[-40:]):

@@ -22,6 +22,7 @@ _LONGEST_LABEL = 120
 _INDENTED_BLOCK = 4
 _MARGIN = re.compile(r"^(?:Out ?\[\d+\]:|#+|\S+\.py:\d+:) *")
 _SCALAR = re.compile(r"\bnp\.(?:(?:float|int|uint)\d+|str_)\(([^()]*)\)|\bnp\.(True|False)_")
+_BOLD = re.compile(r"(?<!\S)\*\*(\S.{0,200}?)\*\*(?!\S)")  # People stress the wrong value.
 _ADDRESS = r"\b0x[0-9a-f]+"
 _LONG_FLOAT = r"\d\.\d{7,}"
 _FLOAT = re.compile(r"\d+\.\d{7,}(?:e[-+]?\d+)?")
@@ -92,6 +93,7 @@ def _label(text: str) -> str | None:
 def essence(line: str) -> str:
     """Return the line without what differs between two machines that agree."""
     line = _SCALAR.sub(lambda scalar: scalar[1] or scalar[2] or "", _MARGIN.sub("", line.strip()))
+    line = _BOLD.sub(r"\1", line)
     line = _FLOAT.sub(lambda number: f"{float(number[0]):.7g}", re.sub(_ADDRESS, "0x", line))
     return " ".join(line.split())
 

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
 from harness.bisect.oracle import Mark
-from harness.intake.output import ShownOutput, in_both, line_pattern, only_in
+from harness.intake.output import ShownOutput, essence, in_both, line_pattern, only_in
 from harness.intake.rules import Check
 from harness.triage.runner import Probe, StackRunner
 from harness.triage.stacks import Stack
@@ -96,7 +96,8 @@ class OutputBug(Bug):
             if is_in_doubt and not in_both(right, self.shown.expected):
                 return "skip", replace(probe, reason=_THIRD_OUTPUT)
             return "good", probe
-        has_wrong, has_right = in_both(self.wrong, probe.output), in_both(self.right, probe.output)
+        lines = (*probe.output, _whole(probe))
+        has_wrong, has_right = in_both(self.wrong, lines), in_both(self.right, lines)
         if len(has_wrong) == len(self.wrong) and not has_right:
             return "bad", probe
         if len(has_right) == len(self.right) and not has_wrong:
@@ -107,7 +108,8 @@ class OutputBug(Bug):
         wrong, right = self._difference(good)
         is_shown = in_both(wrong, self.shown.actual) or in_both(right, self.shown.expected)
         rules = self.check.rules
-        if wrong:  # Other lines may then change on the way, and not mislead the search.
+        if in_both(wrong, self.bad.output):
+            # With a symptom, other lines may change on the way and not mislead the search.
             rules = replace(rules, symptom=line_pattern(wrong, good.output), compares_output=False)
         return replace(
             self,
@@ -121,11 +123,19 @@ class OutputBug(Bug):
     def _difference(self, other: Probe) -> tuple[list[str], list[str]]:
         """Return the lines that only the bad run has, and those that only the other has.
 
-        Where the report quotes the output, a difference outside what it quotes is not the bug.
+        Those that the report quotes come first. While its wrong output stays, no other counts.
         """
         wrong = only_in(self.bad.output, other.output)
         right = only_in(other.output, self.bad.output)
+        if not wrong and not right:  # The lines may still differ in order or in number.
+            ours, theirs = [_whole(self.bad)], [_whole(other)]
+            return only_in(ours, theirs), only_in(theirs, ours)
         quoted_wrong, quoted_right = (in_both(x, self.shown.quoted) for x in (wrong, right))
         if quoted_wrong or quoted_right:
             return quoted_wrong or wrong, quoted_right or right
-        return ([], []) if in_both(self.bad.output, self.shown.quoted) else (wrong, right)
+        return ([], []) if self.is_confirmed else (wrong, right)
+
+
+def _whole(probe: Probe) -> str:
+    """Return the output as one line."""
+    return " | ".join(map(essence, probe.output))

@@ -41,7 +41,8 @@ class Stack:
     def name(self) -> str:
         """A name that no other stack has, under which its lock is saved."""
         version = {**self.conda, **self.packages, **self.overrides}.get(self.subject, self.python)
-        return name_from(f"{self.subject}-{version or ''}-{digest(self.as_keys())[:6]}")
+        words = (self.subject, (version or "").strip("*<=>"), digest(self.as_keys())[:6])
+        return name_from("-".join(filter(None, words)))
 
     def as_keys(self) -> Keys:
         keys: Keys = {"as_of": str(self.as_of), "python": self.python or ""}
@@ -53,9 +54,10 @@ class Stack:
         """Return the stack with one package changed, and those that are tied to it set free."""
         tied = tied_to([family(name)])
         packages = {each: ANY if each in tied else old for each, old in self.packages.items()}
-        if name in self.overrides:
-            return replace(self, overrides={**self.overrides, name: version})
-        return replace(self, packages={**packages, name: version})
+        overrides = {each: old for each, old in self.overrides.items() if each not in tied}
+        if name in overrides:
+            overrides[name] = version
+        return replace(self, packages={**packages, name: version}, overrides=overrides)
 
     def about(self, name: str) -> "Stack":
         """Return the stack with another package as its subject."""
@@ -102,7 +104,8 @@ class Releases:
         as_of = self.today if is_newest else min(released + _SOON_AFTER, self.today)
         if release.version < Version(lock.versions.get(name, "0")):
             as_of = min(as_of, stack.as_of)
-        free = replace(stack, packages=dict.fromkeys(stack.packages, ANY), as_of=as_of)
+        packages = dict.fromkeys((*stack.packages, *stack.overrides), ANY)
+        free = replace(stack, packages=packages, overrides={}, as_of=as_of)
         yield from self.held_still(free, lock, name, release)
         yield from self.on_any_python(free.with_version(name, exactly(release.version)))
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from harness.bisect.result import Answer, Culprit, listed
+from harness.frameworks import family
 from harness.intake.packages import series
 from harness.intake.propose import ANY
 from harness.intake.rules import Check
@@ -67,8 +68,9 @@ def _find_ends(
     refusals = []
     for bug in bugs:
         if working:  # It needs whatever the script turned out to need.
-            needed = {x: ANY for x in bug.bad.stack.packages if x not in working.overrides}
-            said = replace(working, packages={**needed, **working.packages})
+            has = {family(name) for name in (*working.packages, *working.overrides)}
+            needed = {name: ANY for name in bug.bad.stack.packages if family(name) not in has}
+            said = replace(working, packages={**working.packages, **needed})
             bug = replace(bug, said_to_work=said)
         try:
             return bug.knowing(_go_back(runner, releases, bug))

@@ -60,6 +60,12 @@ def test_a_warning_in_a_version_dump_is_no_symptom():
     assert read(f"{PRINTS}There is no warning.\n\n{dump}").symptom is None
 
 
+def test_the_source_that_a_warning_quotes_is_no_script():
+    warning = "/a/b.py:3: RuntimeWarning: overflow\n  def f(k): return g(k)\n" * 2
+    text = f"Title\n\n```shell\n$ python -c 'import scipy; scipy.f()'\n{warning}```"
+    assert read(text).script.code == "import scipy; scipy.f()\n"
+
+
 def test_a_crash_is_named_by_its_signal():
     assert read("Title\n\nSegmentation fault (core dumped)").symptom.pattern == "SIGSEGV"
 

@@ -186,6 +186,13 @@ def test_an_output_that_merely_changed_says_so(world):
     assert "brings the bug" not in render_comment(result)
 
 
+@pytest.mark.parametrize("after", ["b\na", "a"])
+def test_lines_that_move_or_go_are_a_change(world, after):
+    world.work = lambda version: "a\nb" if version < "1.3.0" else after
+    result = world.triage(report("import calc\nprint(calc.work())", "It looks odd."))
+    assert blamed(result)[:3] == ("calc", "1.2.1", "1.3.0")
+
+
 def test_the_same_output_everywhere_proves_nothing(world):
     world.work = lambda version: 7
     result = world.triage(report(rest="It looks odd."))
