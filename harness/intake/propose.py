@@ -164,17 +164,19 @@ def propose(
 
 def propose_stacks(
     findings: Findings, history: ReleaseLookup, today: date, as_of: date | None
-) -> tuple[list[Keys], Keys | None, date | None]:
-    """Return the failing stacks, the one that is said to work, and their date, for `triage`.
+) -> tuple[list[Keys], list[Keys], date | None]:
+    """Return the failing stacks, those that are said to work, and their date, for `triage`.
 
     A stack with a GPU is followed by the same without. On a CPU, the smallest builds are taken.
     """
     chooser = DistributionChooser(findings, history, Notes())
     failing, working, as_of = _setups(chooser, today, as_of)
-    setups = [failing, _cpu_copy(failing)] if failing.cuda else [_cpu_copy(failing)]
-    is_said = working and working.expect == "pass"
-    good = _keys(_cpu_copy(working), None, chooser) if working and is_said else None
-    return [_keys(setup, None, chooser) for setup in setups], good, as_of
+
+    def stacks(setup: Setup) -> list[Keys]:
+        setups = [setup, _cpu_copy(setup)] if setup.cuda else [_cpu_copy(setup)]
+        return [_keys(each, None, chooser) for each in setups]
+
+    return stacks(failing), stacks(working) if working and working.expect == "pass" else [], as_of
 
 
 def _setups(

@@ -43,7 +43,8 @@ class Reading:
     checks: list[Check]
     failing: list[Stack]
     """The reported stack, and after one with a GPU the same without."""
-    working: Stack | None
+    working: list[Stack]
+    """Likewise the stack that is said to work, if any is."""
 
 
 def read(request: TriageRequest, releases: Releases) -> Reading:
@@ -54,15 +55,13 @@ def read(request: TriageRequest, releases: Releases) -> Reading:
     history = ReleaseLookup(releases.of, must_answer=True)
     bad, good, as_of = propose_stacks(findings, history, request.today, request.as_of)
     failing = [_stack(keys, findings, releases, as_of or request.today) for keys in bad]
-    working = _stack(good, findings, releases, as_of or request.today) if good else None
+    working = [_stack(keys, findings, releases, as_of or request.today) for keys in good]
     if request.bad:
         name, version = _release("--bad", request.bad, failing[0], releases)
         failing = [_with_release(each, name, version, releases, as_of) for each in failing]
     if request.good:
         name, version = _release("--good", request.good, failing[0], releases)
-        working = failing[-1].about(name).with_version(name, exactly(version))
-        if releases.of(name).matching(f"=={version}").lacks_wheel_for(working.python or "3"):
-            working = replace(working, python=None)
+        working = [each.about(name).with_version(name, exactly(version)) for each in failing]
 
     if findings.script is None:
         question = "Please send a short script that shows the problem, with its whole output."

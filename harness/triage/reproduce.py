@@ -200,6 +200,9 @@ class Reproducer:
         if clean:
             tried = ", ".join(dict.fromkeys(probe.label() for _, probe in clean))
             sentence = f"The script runs to its end without the bug on {tried}, on Linux."
+            if self._findings.gpu and not any(probe.stack.has_cuda for _, probe in clean):
+                question = "Does it show on a CPU too? If not, this needs a machine with a GPU."
+                return Stop("incomplete", f"{sentence} No GPU was used.", question, ran=clean[0])
             subject = clean[0][1].stack.subject
             if clean[0][1].stack.packages.get(subject) == ANY:
                 question = f"Which version of {subject} has the bug? Please send `pip freeze`."

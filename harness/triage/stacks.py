@@ -38,6 +38,10 @@ class Stack:
         return next(iter({**self.conda, **self.packages, **self.overrides}), "python")
 
     @property
+    def has_cuda(self) -> bool:
+        return "cuda" in self.settings
+
+    @property
     def name(self) -> str:
         """A name that no other stack has, under which its lock is saved."""
         version = {**self.conda, **self.packages, **self.overrides}.get(self.subject, self.python)

@@ -44,7 +44,8 @@ def triage(pipeline: Pipeline, request: TriageRequest, state: Path) -> Triage:
         try:
             reading = read(request, releases)
             reproducer = Reproducer(runner, releases, reading.findings)
-            bugs = reproducer.reproduce(reading.checks, reading.failing)
+            failing = reading.failing[-1:] if pipeline.options.device == "cpu" else reading.failing
+            bugs = reproducer.reproduce(reading.checks, failing)
             bug = _find_ends(runner, releases, bugs, reading.working)
             assert bug.good
             pair = _blame(runner, bug, bug.good, bug.bad)
@@ -62,21 +63,27 @@ def triage(pipeline: Pipeline, request: TriageRequest, state: Path) -> Triage:
 
 
 def _find_ends(
-    runner: StackRunner, releases: Releases, bugs: Sequence[Bug], working: Stack | None
+    runner: StackRunner, releases: Releases, bugs: Sequence[Bug], working: Sequence[Stack]
 ) -> Bug:
     """Return the first of these bugs that some stack lacks, with that stack as its `good`."""
     refusals = []
     for bug in bugs:
-        if working:  # It needs whatever the script turned out to need.
-            has = {family(name) for name in (*working.packages, *working.overrides)}
-            needed = {name: ANY for name in bug.bad.stack.packages if family(name) not in has}
-            said = replace(working, packages={**working.packages, **needed})
-            bug = replace(bug, said_to_work=said)
+        bug = replace(bug, said_to_work=_counterpart(bug.bad.stack, working))
         try:
             return bug.knowing(_go_back(runner, releases, bug))
         except Stop as stop:
             refusals.append(stop)
     raise refusals[0]
+
+
+def _counterpart(bad: Stack, working: Sequence[Stack]) -> Stack | None:
+    """Return the working stack for the bad one's device, with all that the script needed there."""
+    for stack in working:
+        if stack.has_cuda == bad.has_cuda:
+            has = {family(name) for name in (*stack.packages, *stack.overrides)}
+            needed = {name: ANY for name in bad.packages if family(name) not in has}
+            return replace(stack, packages={**stack.packages, **needed})
+    return None
 
 
 def _go_back(runner: StackRunner, releases: Releases, bug: Bug) -> Probe:

@@ -18,6 +18,7 @@ from packaging.version import Version
 from harness.intake.source import Report
 from harness.lock.index import Release
 from harness.pipeline import Options, Pipeline
+from harness.run.output import STDOUT_MEMBER
 from harness.triage.reading import TriageRequest
 from harness.triage.triage import state_of, triage
 from tests.support.fake_index import FakeIndex, IndexLocker
@@ -86,7 +87,7 @@ class World:
             return raised(f"{type(error).__name__}: {error}", "/work/repro.py")
         finally:
             del sys.modules["calc"]
-        return Outcome(printed.getvalue())
+        return Outcome(printed.getvalue(), output={STDOUT_MEMBER: printed.getvalue()})
 
 
 @pytest.fixture

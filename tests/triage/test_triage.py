@@ -33,7 +33,7 @@ def raises_from(first, until="9", error=None):
 
 
 def blamed(result):
-    assert (result.outcome, result.exit_code) == ("blamed", 0), result.sentence
+    assert (result.outcome, result.exit_code) == ("blamed", 0), render_comment(result)
     [culprit] = result.culprits
     return culprit.name, culprit.good, culprit.bad, result.fixed_in and result.fixed_in.version
 
@@ -110,6 +110,13 @@ def test_a_clean_run_is_not_reproduced(world):
     result = world.triage(report())
     assert (result.outcome, result.exit_code) == ("not-reproduced", 1)
     assert "pip freeze" in result.missing[0]
+
+
+def test_a_clean_run_on_a_cpu_says_nothing_of_a_gpus_bug(world):
+    world.work = lambda version: None
+    result = world.triage(report(versions="calc version: 1.4.0\nGPU: Tesla T4"))
+    assert result.outcome == "incomplete"
+    assert "a machine with a GPU" in result.missing[0]
 
 
 def test_another_exception_than_the_reports_is_not_the_bug(world):
