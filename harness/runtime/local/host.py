@@ -59,7 +59,10 @@ def gpu_devices() -> list[Path]:
 def driver_folders() -> list[Path]:
     """Return where LD_LIBRARY_PATH finds the driver, as on Colab and Kubernetes."""
     folders = map(Path, filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))
-    return [each for each in folders if each.name != "stubs" and any(each.glob("libcuda.so.1"))]
+    of_toolkits = ("stubs", "compat")  # these come with a CUDA, and need not suit the kernel
+    return [
+        each for each in folders if each.name not in of_toolkits and any(each.glob("libcuda.so.1"))
+    ]
 
 
 def _no_gpu(cause: str, remedy: str) -> GpuHost:
