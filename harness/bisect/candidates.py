@@ -22,7 +22,7 @@ DEPENDENCIES_MAY_LAG = timedelta(days=30)
 """How long after a release or a commit the dependencies that it needs may have been uploaded."""
 
 SHORT_HASH = 10
-_FROM_GIT = "git:"
+FROM_GIT = "git:"
 
 SETTINGS = ("conda", "apt", "base", "platform", "project")
 """The keys of an environment that can only be moved whole."""
@@ -184,7 +184,7 @@ def _parts(locked: Locked) -> Parts:
 
 def _value(package: Distribution) -> str:
     """Return its version. A package from git has no releases to search, and is moved whole."""
-    return f"{_FROM_GIT}{package.commit}" if package.commit else package.version
+    return f"{FROM_GIT}{package.commit}" if package.commit else package.version
 
 
 def _as_change(part: ChangedPart) -> Change:
@@ -298,7 +298,7 @@ def _forced(values: Values) -> tuple[tuple[str, str], ...]:
     return tuple(
         (change.name, value)
         for change, value in values.items()
-        if change.kind == "package" and value is not None and not value.startswith(_FROM_GIT)
+        if change.kind == "package" and value is not None and not value.startswith(FROM_GIT)
     )
 
 
@@ -364,6 +364,8 @@ def with_value(
             return replace(environment, omit=(*packages, *(value or "").split()))
         case "setting":
             return replace(environment, **{change.name: getattr(source, change.name)})
+        case "commit":
+            return replace(environment, project=source.project)
 
 
 def without_package(environment: Environment, name: str) -> Environment:
@@ -387,9 +389,11 @@ def _with_package(
     named = (*source.overrides, *source.packages, *source.requirements)
     asked = [each for each in named if each.name == name]
     extras = next((each.extras for each in asked if each.extras), ())
-    pin = () if version is None else (Requirement(name, f"=={version}", extras),)
-    if version and version.startswith(_FROM_GIT):
+    pin: tuple[Requirement, ...] = ()
+    if version and version.startswith(FROM_GIT):
         pin = tuple(each for each in asked if each.git)[:1]
+    elif version is not None:
+        pin = (Requirement(name, f"=={version}", extras),)
     omitted = tuple(each for each in environment.omit if each != name)
     environment = without_package(environment, name)
     return replace(

@@ -9,7 +9,7 @@ from pathlib import Path
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from harness.bisect.candidates import Change
+from harness.bisect.candidates import FROM_GIT, Change
 from harness.bisect.result import (
     Answer,
     Reproduction,
@@ -152,7 +152,7 @@ def lock_remarks(answer: Answer) -> list[str]:
 def _advice(change: Change, is_strict: bool) -> str:
     if change.good is None:
         return f"{'unset' if change.kind == 'variable' else 'leave out'} {change.name}"
-    if change.kind == "package":
+    if change.kind == "package" and not change.good.startswith(FROM_GIT):
         return f"pin {change.name}{'===' if is_strict else '=='}{change.good}"
     return f"{'set' if change.kind == 'variable' else 'use'} {change.spell(change.good)}"
 

@@ -12,7 +12,7 @@ from harness.bisect.oracle import Mark, Oracle, P
 
 S = TypeVar("S")
 
-_CONFIRMATIONS = 2
+_ENDS = _CONFIRMATIONS = 2
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ def search(
 
     The `guesses` are tried before any other point, for as long as they could be the boundary.
     """
+    oracle.expect_steps(_ENDS + (len(line) - 2).bit_length() + _CONFIRMATIONS)
     while True:
         inner = between_ends(line, oracle)
         if isinstance(inner, NothingToSearch):

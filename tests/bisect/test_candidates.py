@@ -2,8 +2,11 @@ from dataclasses import replace
 from datetime import date
 
 from harness.bisect.candidates import Candidate, Locked, Mixer
+from harness.bisect.timelines import History
+from harness.lock.index import ReleaseHistory
 from harness.lock.model import CudaStack, Distribution, Lock
-from harness.matrix.model import LATEST, Environment, Index, Requirement
+from harness.matrix.model import LATEST, Environment, GitSource, Index, Requirement
+from tests.support.fake_runtime import FakeLocker
 
 
 def locked(environment, versions, cuda=None):
@@ -23,6 +26,23 @@ def locked(environment, versions, cuda=None):
 def mixed(good, bad, *names):
     mixer = Mixer(Candidate.as_written(good.environment), good, bad)
     return mixer.mix({each: each.bad for each in mixer.suspects if each.name in names}).environment
+
+
+def test_a_package_from_git_is_moved_whole_and_told_apart_by_its_commit():
+    def side(commit):
+        wanted = Requirement("lib", git=GitSource("https://example.org/lib.git", commit))
+        environment = Environment(commit[0], requirements=(wanted,))
+        lock = FakeLocker().lock(environment)
+        packages = tuple(each.model_copy(update={"commit": commit}) for each in lock.packages)
+        return Locked(environment, lock.model_copy(update={"packages": packages}))
+
+    good, bad = side("a" * 40), side("b" * 40)
+    mixer = Mixer(Candidate.as_written(good.environment), good, bad)
+    [change] = mixer.suspects
+    assert good.contents != bad.contents
+    assert mixer.mix({change: change.bad}).environment.packages == bad.environment.requirements
+    history = History(lambda name: ReleaseHistory([]))
+    assert (history.between(change), history.for_pin(change)) == ([], change)
 
 
 def test_cuda_cudnn_and_omitted_parts_move_one_at_a_time():
