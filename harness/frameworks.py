@@ -33,6 +33,20 @@ class BuildConfiguration(_Table):
     cudnn: str
 
 
+class CapabilityLimit(_Table):
+    """The compute capabilities that some releases run on, where their CUDA supports more."""
+
+    since: str = "0"
+    before: str | None = None
+    """The first release that the limit covers, and the first that it no longer does."""
+    cuda: str = "0"
+    cudnn: str = "0"
+    """The oldest CUDA and cuDNN with which it holds."""
+    lowest: str = "0"
+    highest: str = "99"
+    remedy: str
+
+
 class GpuSupport(_Table):
     """How a framework uses CUDA."""
 
@@ -54,6 +68,7 @@ class GpuSupport(_Table):
     """The cuDNN that is linked into a wheel with no NVIDIA dependencies, by the wheel's CUDA."""
     other_cuda: str | None = None
     """How to get another CUDA than it brings. `{cuda}` and `{tag}` stand for 11.8 and cu118."""
+    limits: tuple[CapabilityLimit, ...] = ()
     unused_libraries: tuple[str, ...] = ()
     """The CUDA libraries that it never opens."""
     needs_driver_before: str | None = None

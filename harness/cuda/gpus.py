@@ -12,11 +12,13 @@ from harness.cuda.frameworks import Framework, gpu_frameworks
 from harness.errors import UsageError
 
 _FIELDS = "index,uuid,name,driver_version,memory.total"
-# Drivers before 510 reject the whole query if it names compute_cap.
+# Drivers before 510 reject the whole query if it names compute_cap. Only -L lists MIG instances.
 QUERY = f"""
-echo "granted=$NVIDIA_VISIBLE_DEVICES"
+echo "granted=$NVIDIA_VISIBLE_DEVICES" $(ls /dev/nvidiactl /dev/dxg 2>/dev/null)
 ask() {{ nvidia-smi --query-gpu="$1" --format=csv,noheader,nounits; }}
-ask {_FIELDS},compute_cap || ask {_FIELDS}
+ask {_FIELDS},compute_cap || ask {_FIELDS} || exit
+ask index,mig.mode.current
+nvidia-smi -L
 """
 # A value that the driver does not know is in brackets: `[N/A]`. A name may hold commas.
 _ROW = re.compile(
@@ -24,11 +26,14 @@ _ROW = re.compile(
     r"(?:(?P<memory>\d+)|\[[^]]*\])(?:, (?:(?P<capability>\d+\.\d+)|\[[^]]*\]))? *\r?$",
     re.MULTILINE,
 )
+_MIG_ENABLED = re.compile(r"^(\d+), Enabled\s*$", re.MULTILINE)
+_LISTED_GPU = re.compile(r"^GPU (?P<index>\d+): .*(?P<instances>(?:\n +MIG .*)*)", re.MULTILINE)
+_MIG_INSTANCE = re.compile(r"(MIG \S+) +Device +(\d+): \(UUID: (\S+)\)")
 
 
 @dataclass(frozen=True)
 class Gpu:
-    """One GPU, as nvidia-smi lists it."""
+    """One GPU as nvidia-smi lists it, or one MIG instance, whose index is like `0:1`."""
 
     index: str
     uuid: str
@@ -36,6 +41,12 @@ class Gpu:
     capability: str | None = None
     """Its compute capability, such as `8.6`, where the driver tells."""
     memory_mb: int | None = None
+    wsl: bool = False
+    """Whether it is reached through WSL2, which gives a container all of the GPUs or none."""
+
+    @property
+    def is_mig_instance(self) -> bool:
+        return self.uuid.startswith("MIG-")
 
     def __str__(self) -> str:
         return f"GPU {self.index} ({self.name})"
@@ -71,6 +82,11 @@ class GpuHost:
 
 
 _MAKE_SPEC = "run `sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml`"
+_NO_MIG_INSTANCE = NoGpuReason(
+    "cards",
+    "Every GPU is in MIG mode, and none has an instance to run on.",
+    "Create one with `sudo nvidia-smi mig -cgi PROFILE -C`, or turn MIG off.",
+)
 _KNOWN_ERRORS = {
     r"Driver/library version mismatch": NoGpuReason(
         "driver",
@@ -81,6 +97,12 @@ _KNOWN_ERRORS = {
         "driver",
         "The NVIDIA Container Toolkit finds no NVIDIA driver.",
         "Install the driver on the engine's host, and check it with `nvidia-smi`.",
+    ),
+    r"(?i)NVML(?: error)?: Insufficient Permissions": NoGpuReason(
+        "driver",
+        "A container's user may not open the GPUs' device files.",
+        "If /dev/nvidiactl has mode 0660, load the driver with NVreg_DeviceFileMode=0666. "
+        "Under SELinux, run `sudo setsebool -P container_use_devices on`.",
     ),
     r"Failed to initialize NVML": NoGpuReason(
         "driver",
@@ -115,11 +137,26 @@ def parse_gpus(output: str) -> GpuHost:
     rows = list(_ROW.finditer(output))
     if not rows:
         return GpuHost(missing=explain(output))
+    is_wsl = "/dev/dxg" in output
+    in_mig_mode = _MIG_ENABLED.findall(output)
+    listed = {match["index"]: match["instances"] for match in _LISTED_GPU.finditer(output)}
     gpus = []
-    for row in rows:
+    for index, row in {row["index"]: row for row in rows}.items():
         memory_mb = int(row["memory"] or 0) or None
-        gpus.append(Gpu(row["index"], row["uuid"], row["name"], row["capability"], memory_mb))
-    return GpuHost(tuple(gpus), rows[0]["driver"])
+        gpu = Gpu(index, row["uuid"], row["name"], row["capability"], memory_mb, is_wsl)
+        instances = [
+            Gpu(f"{index}:{number}", uuid, f"{gpu.name} {profile}", gpu.capability)
+            for profile, number, uuid in _MIG_INSTANCE.findall(listed.get(index, ""))
+        ]
+        # In MIG mode, only the instances run anything.
+        gpus += instances if instances or index in in_mig_mode else [gpu]
+    return GpuHost(tuple(gpus), rows[0]["driver"], None if gpus else _NO_MIG_INSTANCE)
+
+
+def was_granted(output: str) -> bool:
+    """Return whether the container that ran `QUERY` was given GPUs, nvidia-smi or not."""
+    # Through CDI, which Docker prefers from 29.2, the variable is `void` even then.
+    return re.search(r"^granted=(all|.*/dev/)", output, re.MULTILINE) is not None
 
 
 def explain(output: str) -> NoGpuReason:
@@ -162,18 +199,27 @@ def incompatibility(
     omit: Collection[str] = (),
 ) -> str | None:
     """Return why this cannot work, with a remedy, or None. The probe finds what is unknown."""
+    reason = unsupported_gpu(cuda, cudnn, versions, gpu)
     toolkit = tables.toolkit(Version(cuda))
-    if toolkit is None:
-        return None
-    present = gpu_frameworks(versions)
-    uses_ptxas = "ptxas" not in omit and any(each.uses_xla for each in present)
-    reason = _old_driver(cuda, toolkit, driver, uses_ptxas) if driver else None
-    if reason or gpu.capability is None:
+    if reason or toolkit is None or driver is None:
         return reason
-    capability = Version(gpu.capability)
-    cause = _wrong_toolkit(Version(cuda), toolkit, capability, present)
-    if cause is None and cudnn:
-        cause = _wrong_cudnn(Version(cudnn), capability)
+    uses_ptxas = "ptxas" not in omit and any(each.uses_xla for each in gpu_frameworks(versions))
+    return _old_driver(cuda, toolkit, driver, uses_ptxas)
+
+
+def unsupported_gpu(
+    cuda: str, cudnn: str | None, versions: Mapping[str, str], gpu: Gpu
+) -> str | None:
+    """Return why the GPU is too old or too new for this under any driver, with a remedy."""
+    toolkit = tables.toolkit(Version(cuda))
+    if toolkit is None or gpu.capability is None:
+        return None
+    capability, present = Version(gpu.capability), gpu_frameworks(versions)
+    cause = (
+        _wrong_toolkit(Version(cuda), toolkit, capability, present)
+        or _wrong_build(cuda, cudnn, capability, present)
+        or (cudnn and _wrong_cudnn(Version(cudnn), capability))
+    )
     return f"{gpu} has compute capability {capability}, and {cause}" if cause else None
 
 
@@ -190,7 +236,7 @@ def caveat(cuda: str, gpu: Gpu, driver: str | None) -> str | None:
     if gpu.capability and Version(gpu.capability).major > toolkit.capabilities.highest.major:
         return (
             f"{gpu} is newer than CUDA {cuda}: the driver has to compile every kernel, which "
-            "can take many minutes in each run. Raise the scenario's `timeout`."
+            "can take half an hour in each run. Raise the scenario's `timeout`."
         )
     return None
 
@@ -232,6 +278,23 @@ def _wrong_toolkit(
             each.compiles_source and capability > highest
         ):
             return f"{each} on CUDA {cuda} has no code for it. {remedy} another GPU."
+    return None
+
+
+def _wrong_build(
+    cuda: str, cudnn: str | None, capability: Version, present: list[Framework]
+) -> str | None:
+    for framework in present:
+        for limit in framework.gpu.limits:
+            applies = (
+                not framework.is_older_than(limit.since)
+                and (limit.before is None or framework.is_older_than(limit.before))
+                and Version(cuda) >= Version(limit.cuda)
+                and Version(cudnn or "0") >= Version(limit.cudnn)
+            )
+            if applies and not Version(limit.lowest) <= capability <= Version(limit.highest):
+                stack = f"CUDA {cuda} with cuDNN {cudnn}" if cudnn else f"CUDA {cuda}"
+                return f"{framework} on {stack} does not run on it. {limit.remedy}"
     return None
 
 

@@ -100,7 +100,11 @@ def declared_pair(requirements: Iterable[Requirement]) -> Pair | None:
         for bound in requirement.specifier:
             if bound.operator in ("==", ">=", "~="):
                 floors.setdefault(part, tables.series(Version(bound.version.removesuffix(".*"))))
-    return Pair(floors["cudart"], floors.get("cudnn")) if "cudart" in floors else None
+    if "cudart" not in floors:
+        return None
+    # ptxas comes with the toolkit, and JAX wants a newer one than its runtime: older miscompile.
+    cuda = max(floors["cudart"], floors.get("nvcc", floors["cudart"]))
+    return Pair(cuda, floors.get("cudnn"))
 
 
 def bundled_pair(framework: Framework, version_py: str) -> Pair | None:

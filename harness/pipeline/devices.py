@@ -3,11 +3,15 @@
 import threading
 from collections.abc import Callable
 
-from harness.cuda.gpus import Gpu, GpuHost, caveat, incompatibility
+from harness.cuda.gpus import Gpu, GpuHost, caveat, incompatibility, unsupported_gpu
 from harness.errors import HostError
 from harness.events import Event, Listener
 from harness.lock.model import Lock
 from harness.pipeline.experiment import Experiment, Skipped
+
+
+class UnsupportedGpu(Skipped, HostError):
+    """Every GPU of the host is too old or too new for the environment."""
 
 
 class Devices:
@@ -35,9 +39,10 @@ class Devices:
                 raise Skipped("it needs a GPU, and --device cpu gives it none")
             return
         wanted, host = experiment.gpu_count, self.host
-        if len(host.gpus) >= wanted:
+        count = len(self._candidates(wanted))
+        if count >= wanted:
             return
-        lack = host.absence or f"The host has {len(host.gpus)} of the {wanted} GPUs."
+        lack = host.absence or f"The host has {count} of the {wanted} GPUs."
         if experiment.device_choice == "gpu":
             remedy = host.missing.remedy if host.missing else "Run it on a host with more."
             raise HostError(f"--device gpu was asked for, but: {lack}", remedy)
@@ -46,10 +51,10 @@ class Devices:
     def compatible_gpus(self, lock: Lock, count: int) -> list[Gpu]:
         """Return the GPUs that can run this lock. Raise if there are fewer than `count`."""
         if lock.cuda is None:
-            return list(self.host.gpus)
+            return self._candidates(count)
         stack = lock.cuda
         compatible, reasons = [], []
-        for gpu in self.host.gpus:
+        for gpu in self._candidates(count):
             reason = incompatibility(
                 stack.cuda, stack.cudnn, lock.versions, gpu, self.host.driver, stack.omit
             )
@@ -65,6 +70,14 @@ class Devices:
         """Before the long build: refuse what no GPU can run, and warn of what may go wrong."""
         if lock.cuda is None or experiment.device == "cpu":
             return
+        stack = lock.cuda
+        reasons = [
+            unsupported_gpu(stack.cuda, stack.cudnn, lock.versions, gpu) for gpu in self.host.gpus
+        ]
+        # Nothing on the host can mend this. But `--device gpu` demands every expected verdict.
+        may_skip = experiment.device_choice == "auto" or experiment.expected == "any"
+        if may_skip and reasons and all(reasons):
+            raise UnsupportedGpu(str(reasons[0]))
         for gpu in self.compatible_gpus(lock, count=1):
             doubt = caveat(lock.cuda.cuda, gpu, self.host.driver)
             if not doubt:
@@ -73,3 +86,7 @@ class Devices:
             if warning not in self._warned:
                 self._warned.add(warning)
                 self._listener(warning)
+
+    def _candidates(self, count: int) -> list[Gpu]:
+        # CUDA shows a process one MIG instance at most.
+        return [gpu for gpu in self.host.gpus if count == 1 or not gpu.is_mig_instance]

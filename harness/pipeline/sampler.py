@@ -136,6 +136,8 @@ class Sampler:
         if not subject.gpus:
             yield job
             return
+        if stack := subject.build.lock.cuda:
+            job = replace(job, omitted=stack.omit)
         with self.scheduler.gpus(subject.gpus, subject.experiment.gpu_count) as gpus:
             yield replace(job, gpus=tuple(gpus), driver=self.devices.host.driver)
 

@@ -17,6 +17,7 @@ STDOUT = "stdout"
 """What `compare` calls standard output."""
 STDOUT_FILE = "stdout.txt"
 """Where a run's folder holds it."""
+_LEAST_PROBE_SECONDS = 900
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,13 @@ class Job:
     driver: str | None = None
     tools: Recipe | None = None
     """The environment's Python with only the scenario's `tools`, to lay beside the image."""
+    omitted: tuple[str, ...] = ()
+    """The parts of CUDA that the image lacks on purpose, which the GPU probe must not use."""
+
+    @property
+    def probe_seconds(self) -> float:
+        """The GPU probe's time limit. The driver may first have to compile every kernel."""
+        return max(self.scenario.timeout, _LEAST_PROBE_SECONDS) if self.gpus else 0
 
     @property
     def keeps_stdout(self) -> bool:

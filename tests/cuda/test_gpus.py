@@ -1,15 +1,18 @@
+import subprocess
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.cuda import tables
-from harness.cuda.gpus import Gpu, caveat, explain, incompatibility, parse_gpus, pick
+from harness.cuda.gpus import QUERY, Gpu, caveat, explain, incompatibility, parse_gpus, pick
 from harness.errors import EngineError, UsageError
 from harness.runtime.docker import gpus as docker_gpus
 from harness.runtime.docker.container import Completed, GpuRequest
-from harness.runtime.docker.gpus import find_gpus, request_for
+from harness.runtime.docker.gpus import find_gpus, gpu_variables, request_for
+from tests.support.fake_runtime import FakeRuntime, fake_gpus, lib_matrix, verdicts
 
 LISTING = """granted=all
 0, GPU-aaaa, NVIDIA GeForce RTX 3090, 550.54.15, 24576, 8.6
@@ -32,7 +35,7 @@ def found(monkeypatch):
             return answer
 
         monkeypatch.setattr(docker_gpus, "run_once", run_once)
-        return find_gpus(None, "base", wanted)
+        return find_gpus(SimpleNamespace(facts=SimpleNamespace(is_podman=False)), "base", wanted)
 
     return find
 
@@ -79,9 +82,79 @@ def test_an_engine_that_drops_the_request_has_no_gpu(found):
     assert "ignored the request" in found(IGNORED, NO_CDI, ["0"]).absence
 
 
-def test_a_toolkit_without_nvidia_smi_leaves_the_question_to_the_probe(found):
-    host = found(replace(IGNORED, stdout=b"granted=all\n"), NO_CDI, ["3"])
+# Docker 29.2 and later serve the request through CDI, whose spec sets the variable to `void`.
+@pytest.mark.parametrize("granted", [b"granted=all\n", b"granted=void /dev/nvidiactl\n"])
+def test_a_toolkit_without_nvidia_smi_leaves_the_question_to_the_probe(found, granted):
+    host = found(replace(IGNORED, stdout=granted), NO_CDI, ["3"])
     assert ([gpu.index for gpu in host.gpus], host.driver) == (["3"], None)
+
+
+def test_void_with_no_device_file_is_no_gpu(found):
+    assert not found(replace(IGNORED, stdout=b"granted=void\n"), NO_CDI).gpus
+
+
+def test_wsl_is_asked_for_every_gpu_and_cuda_is_kept_to_the_chosen_one():
+    chosen = parse_gpus(LISTING.replace("=all", "=void /dev/dxg")).gpus[1:]
+    assert request_for(chosen, cdi=False) == GpuRequest()
+    assert request_for(chosen, cdi=True) == GpuRequest(("nvidia.com/gpu=all",), cdi=True)
+    assert gpu_variables(chosen) == {"CUDA_VISIBLE_DEVICES": "GPU-bbbb"}
+    assert gpu_variables(parse_gpus(LISTING).gpus) == {}
+
+
+# Written from published output of nvidia-smi. GPU 1 is in MIG mode, and has no instance.
+MIG_NVIDIA_SMI = """#!/bin/sh
+case "$1" in
+*compute_cap) echo "0, GPU-a, NVIDIA A100, 550.54.15, [Insufficient Permissions], 8.0
+1, GPU-b, NVIDIA A100, 550.54.15, [Insufficient Permissions], 8.0
+2, GPU-c, Tesla T4, 550.54.15, 15360, 7.5" ;;
+*mig.mode.current) echo "0, Enabled
+1, Enabled
+2, [N/A]" ;;
+-L) echo "GPU 0: NVIDIA A100 (UUID: GPU-a)
+  MIG 3g.20gb     Device  0: (UUID: MIG-a0)
+  MIG 1g.5gb+me   Device  1: (UUID: MIG-a1)
+GPU 1: NVIDIA A100 (UUID: GPU-b)
+GPU 2: Tesla T4 (UUID: GPU-c)" ;;
+esac
+"""
+
+
+@pytest.fixture
+def mig_host(tmp_path):
+    (tmp_path / "nvidia-smi").write_text(MIG_NVIDIA_SMI)
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    output = subprocess.check_output(["/bin/sh", "-c", QUERY], env={"PATH": str(tmp_path)})
+    return parse_gpus(output.decode())
+
+
+def test_mig_instances_take_the_place_of_their_gpu(mig_host):
+    assert [gpu.index for gpu in mig_host.gpus] == ["0:0", "0:1", "2"]
+    chosen = pick(mig_host, ["0:1"]).gpus
+    assert chosen == (Gpu("0:1", "MIG-a1", "NVIDIA A100 MIG 1g.5gb+me", "8.0"),)
+    assert request_for(chosen, cdi=True).device_ids == ("nvidia.com/gpu=0:1",)
+
+
+def test_mig_mode_with_no_instance_is_no_gpu():
+    host = parse_gpus("0, GPU-a, NVIDIA A100, 550.54.15, 40960, 8.0\n0, Enabled\n")
+    assert (host.gpus, host.missing.part) == ((), "cards")
+
+
+def test_mig_instances_do_not_add_up_to_two_gpus(tmp_path, mig_host):
+    matrix = lib_matrix(tmp_path, "cuda: '12.2'", one="gpus: 1", two="gpus: 2")
+    cells = verdicts(matrix, FakeRuntime(gpus=mig_host))
+    assert (cells["one", "old"].status, cells["two", "old"].status) == ("pass", "skipped")
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Failed to initialize NVML: Insufficient Permissions",
+        "nvidia-container-cli: initialization error: nvml error: insufficient permissions",
+    ],
+)
+def test_device_files_that_cannot_be_opened_are_not_blamed_on_cgroups(said):
+    assert "mode 0660" in explain(said).remedy
+    assert "SELinux" in explain(said).remedy
 
 
 def test_a_broken_engine_is_not_a_host_without_a_gpu(found):
@@ -127,6 +200,11 @@ def gpu(capability):
         ("11.7", "8.5", {"torch": "1.13.1"}, "9.0", "550.54", "torch 1.13.1 on CUDA 11.7 has no"),
         ("9.2", None, {"theano": "1.0.5"}, "7.5", "550.54", "theano 1.0.5 on CUDA 9.2 has no"),
         ("10.1", "7.6", TENSORFLOW, "7.0", "418.39", "omit: [ptxas]"),
+        ("12.5", "9.3", {"tensorflow": "2.20.0"}, "12.0", "580.65", "Use a later TensorFlow"),
+        ("12.6", "9.11", {"torch": "2.10.0"}, "7.0", "580.65", "cuDNN 9.10 or older"),
+        ("12.8", "9.7", {"torch": "2.7.1+cu128"}, "7.0", "580.65", "a build for CUDA 12.6"),
+        ("12.8", "9.10", {"torch": "2.8.0"}, "6.1", "580.65", "a build for CUDA 12.6"),
+        ("12.8", "9.10", {"torch": "2.11.0+cu128"}, "7.0", "580.65", "a build for CUDA 12.6"),
     ],
 )
 def test_what_cannot_work_is_explained(cuda, cudnn, versions, capability, driver, said):
@@ -140,6 +218,10 @@ def test_what_cannot_work_is_explained(cuda, cudnn, versions, capability, driver
         ("11.2", "8.1", TENSORFLOW, "9.0", "550.54"),
         ("11.7", "8.5", {"torch": "1.13.1"}, "8.9", "550.54"),
         ("12.3", "8.9", TENSORFLOW, None, None),
+        ("12.5", "9.3", {"tensorflow": "2.20.0"}, "10.0", "580.65"),
+        ("12.9", "9.11", {"tensorflow": "2.20.0"}, "7.0", "580.65"),
+        ("12.8", "9.10", {"torch": "2.10.0"}, "7.0", "580.65"),
+        ("12.6", "9.10", {"torch": "2.11.0+cu126"}, "6.1", "580.65"),
         ("13.40", "9.40", {"torch": "3.0"}, "15.0", "700.1"),
         ("40.0", None, {}, "8.6", "550.54"),
     ],
@@ -166,3 +248,28 @@ def test_caveats_tell_of_slow_starts_and_old_drivers():
     assert "compile every kernel" in caveat("11.2", gpu("9.0"), "550.54")
     assert "minor-version compatibility" in caveat("12.3", gpu("8.6"), "525.60.13")
     assert caveat("12.3", gpu("8.6"), "550.54") is None
+
+
+@pytest.mark.parametrize(
+    ("capability", "driver", "device", "expect", "status"),
+    [
+        ("3.7", "470.82", "auto", "pass", "skipped"),
+        ("3.7", "470.82", "gpu", "any", "skipped"),
+        ("3.7", "470.82", "gpu", "pass", "error"),
+        ("8.0", "470.82", "auto", "any", "error"),  # a driver can be upgraded
+    ],
+)
+def test_what_does_not_fit_is_never_built(tmp_path, capability, driver, device, expect, status):
+    runtime = FakeRuntime(gpus=fake_gpus("Test GPU", driver=driver, capability=capability))
+    matrix = lib_matrix(tmp_path, "cuda: '12.2'", s=f"expect: {{'*': {expect}}}")
+    cell = verdicts(matrix, runtime, device=device)["s", "old"]
+    assert cell.status == status
+    assert "CUDA 12.2" in cell.reason
+    assert not runtime.prepared
+
+
+@pytest.mark.parametrize(("timeout", "seconds"), [("5s", 900), ("45m", 2700)])
+def test_the_probe_may_take_as_long_as_the_scenario(tmp_path, timeout, seconds):
+    runtime = FakeRuntime(gpus=fake_gpus("A100"))
+    verdicts(lib_matrix(tmp_path, "cuda: '12.2'", s=f"timeout: {timeout}"), runtime)
+    assert {job.probe_seconds for job in runtime.jobs} == {seconds}

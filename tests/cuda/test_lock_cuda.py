@@ -160,6 +160,16 @@ def test_a_release_beyond_the_tables_is_read_from_its_wheel(declared):
     assert held(stack.wheels)["nvidia-nccl-cu14"] == "3.1"
 
 
+def test_auto_gives_jax_the_ptxas_that_it_asks_for(declared):
+    declared += [
+        "nvidia-cuda-nvcc-cu12>=12.6.85; extra == 'with-cuda'",
+        "nvidia-cuda-runtime-cu12>=12.1.105; extra == 'with-cuda'",
+        "nvidia-cudnn-cu12<10.0,>=9.1; extra == 'with-cuda'",
+    ]
+    stack, _ = locked({"jaxlib": "0.4.38", "jax-cuda12-plugin": "0.4.38"})
+    assert stack.cuda == "12.9"  # the first of RELEASES from 12.6 on
+
+
 def test_a_cudnn_that_conda_forge_lacks_comes_as_a_wheel_without_its_cublas(declared):
     stack, _ = locked({"tensorflow": "2.12.1"})
     assert held(stack.conda) == {"cudatoolkit": "11.8"}

@@ -53,10 +53,10 @@ def test_the_chosen_card_is_passed_and_an_unusable_one_is_an_error(
         log.unlink()
         return [without_empty_values(json.loads(line)) for line in lines]
 
-    def run(gpu):
+    def run(gpu, status):
         done = harness_cli("build-and-run", "--gpus", gpu, "--json", cwd=folder, env=private.env)
         [cell] = json.loads(done.stdout)["cells"]
-        assert (done.returncode, cell["status"], cell["device"]) == (3, "error", "gpu")
+        assert (done.returncode, cell["status"], cell["device"]) == (3, status, "gpu")
         return cell
 
     for value in ("all", "device=1"):
@@ -65,12 +65,12 @@ def test_the_chosen_card_is_passed_and_an_unusable_one_is_an_error(
     for_all, for_one = calls()
     assert for_one["visible"] == "1"
 
-    cell = run("1")
+    cell = run("1", "error")
     assert calls() == [for_all, for_one]
     assert "sees no GPU" in cell["reason"]
     assert "the scenario ran" not in (folder / "results" / cell["log"]).read_text()
 
-    assert "compute capability 3.7, and CUDA 12.3 starts at 5.0" in run("0")["reason"]
+    assert "compute capability 3.7, and CUDA 12.3 starts at 5.0" in run("0", "skipped")["reason"]
     assert calls() == [for_all]
 
     done = harness_cli("doctor", "runtime", "--json", cwd=folder, env=private.env)

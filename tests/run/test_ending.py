@@ -70,6 +70,7 @@ def setup_fault(output, **keys):
         (NO_DNS + "using the cache\n" + raised("ValueError: bad shape"), None),
         ("curl: (6) Could not resolve host: example.invalid\n", "`network: true`"),
         (raised(NO_FILE + "'g++'"), "compiler"),
+        (raised("torch._inductor.exc.InductorError: Failed to find C compiler."), "apt: [g++]"),
         (raised(NO_FILE + "'git'", function="_execute_child"), "command"),
         (raised(NO_FILE + "'model.cc'"), None),
         ("python: can't open file '/work/b.py': [Errno 2]\n", "`files`"),

@@ -4,7 +4,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.cuda.gpus import QUERY, Gpu, GpuHost, explain, parse_gpus, pick
+from harness.cuda.gpus import (
+    QUERY,
+    Gpu,
+    GpuHost,
+    NoGpuReason,
+    explain,
+    parse_gpus,
+    pick,
+    was_granted,
+)
 from harness.errors import EngineError
 from harness.runtime.docker.container import ContainerSpec, GpuRequest, run_once
 from harness.runtime.docker.engine import Engine
@@ -17,8 +26,19 @@ def request_for(gpus: Sequence[Gpu], *, cdi: bool) -> GpuRequest | None:
     """Return how to ask the engine for just these GPUs."""
     if not gpus:
         return None
+    if gpus[0].wsl:  # `gpu_variables` hides the others
+        return GpuRequest((f"{_CDI_KIND}=all",) if cdi else (), cdi)
     prefix = f"{_CDI_KIND}=" if cdi else ""
     return GpuRequest(tuple(prefix + gpu.index for gpu in gpus), cdi)
+
+
+def gpu_variables(gpus: Sequence[Gpu]) -> dict[str, str]:
+    """Return the variables that keep a container to these GPUs, where its request cannot."""
+    if not gpus:
+        return {"NVIDIA_VISIBLE_DEVICES": "void"}  # NVIDIA's runtime may be the host's default
+    if gpus[0].wsl:
+        return {"CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in gpus)}
+    return {}
 
 
 def find_gpus(engine: Engine, image_id: str, wanted: Sequence[str] = ()) -> GpuHost:
@@ -26,6 +46,10 @@ def find_gpus(engine: Engine, image_id: str, wanted: Sequence[str] = ()) -> GpuH
     by_hook = _ask(engine, image_id, GpuRequest(), wanted)
     if by_hook.gpus:
         return pick(by_hook, wanted)
+    if engine.facts.is_podman and engine.facts.is_older_than(5, 4):
+        cause = f"Podman {engine.facts.version} ignores requests for a GPU that come over its API."
+        remedy = "Use Podman 5.4 or later, or pass `--runtime local`."
+        return GpuHost(missing=NoGpuReason("toolkit", cause, remedy))
     by_cdi = _ask(engine, image_id, GpuRequest((f"{_CDI_KIND}=all",), cdi=True), wanted)
     if by_cdi.gpus:
         return pick(replace(by_cdi, cdi=True), wanted)
@@ -43,7 +67,7 @@ def _ask(engine: Engine, image_id: str, request: GpuRequest, wanted: Sequence[st
         if not re.search(r"nvidia|gpu|\bcdi\b|hook|device driver", error.cause, re.IGNORECASE):
             raise
         return GpuHost(missing=explain(error.cause))
-    if done.exit_code == _COMMAND_NOT_FOUND and "granted=all" in done.output:
+    if done.exit_code == _COMMAND_NOT_FOUND and was_granted(done.output):
         # The toolkit took the request but brought no nvidia-smi. The probe will tell the rest.
         names = dict.fromkeys(wanted or ["0"])
         return GpuHost(tuple(Gpu(name, f"unlisted-{name}", "not listed") for name in names))
