@@ -44,8 +44,9 @@ Package = dict[str, Any]
 ID_PREFIX = "store-"
 """Starts the id of an environment in the store, so that it is never taken for an image's."""
 IMAGE_PREFIX = "/opt/env"
-# Part of every key, so that a release that lays packages out differently makes its own.
-_FORMAT = 1
+# Part of every key. Raise it when the layout or `survey` in keep_store.py changes, or two releases
+# that share a store would each take the other's packages for damaged.
+_FORMAT = 2
 _TOOL_FAILED = 3
 
 

@@ -16,6 +16,7 @@ from harness.run.job import MAX_OUTPUT_BYTES, MAX_RECORD_BYTES, Job
 from harness.run.launch import GRACE_SECONDS, Layout, launcher_files
 from harness.runtime.docker.container import UPLOADS, ContainerSpec, GpuRequest, run_once
 from harness.runtime.docker.engine import Engine
+from harness.runtime.docker.gpus import gpu_variables
 
 LAYOUT = Layout(uploads=UPLOADS)
 LAUNCHER = LAYOUT.launcher
@@ -51,9 +52,8 @@ def container_spec(
         job.image.id,
         LAUNCHER,
         files={**placement.uploads, **uploads},
-        # NVIDIA's runtime may be the host's default.
-        env={} if gpus else {"NVIDIA_VISIBLE_DEVICES": "void"},
-        lifetime=scenario.timeout + GRACE_SECONDS,
+        env=gpu_variables(job.gpus),
+        lifetime=job.probe_seconds + scenario.timeout + GRACE_SECONDS,
         network="default" if scenario.network else "none",
         # With no network, the engine lists no other name in /etc/hosts.
         hostname="localhost",

@@ -372,6 +372,14 @@ def install():
     return dict(record, key=folder.name, unbuilt=unbuilt)
 
 
+def install_patiently():
+    """Start again if a folder vanishes, as it does while another process replaces a damaged one."""
+    for _ in range(2):
+        with suppress(FileNotFoundError):
+            return install()
+    return install()
+
+
 # Cleaning
 
 
@@ -423,7 +431,7 @@ def main():
         for folder in (PACKAGES, ENVIRONMENTS, TMP):
             folder.mkdir(parents=True, exist_ok=True)
         with locked(ROOT / "store.lock", fcntl.LOCK_EX if is_cleaning else fcntl.LOCK_SH):
-            print(json.dumps(clean() if is_cleaning else install()), flush=True)
+            print(json.dumps(clean() if is_cleaning else install_patiently()), flush=True)
         status = 0
     except (Failed, OSError) as error:
         print(error, file=sys.stderr, flush=True)
