@@ -12,7 +12,7 @@ from harness.run.job import Job
 from harness.tree import everything_under
 
 GRACE_SECONDS = 1200
-"""What a launcher may take beyond the time-out: for the GPU probe, and for sending the output."""
+"""What a launcher may take beyond its time limits, to copy files in and the output out."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def launcher_files(
         "keep_stdout": job.keeps_stdout,
         "links": dict(links),
         "writable": list(writable),
-        "probe": bool(job.gpus),
+        "probe": {"omitted": job.omitted, "seconds": job.probe_seconds} if job.gpus else None,
     }
     uploads["job.json"] = json.dumps(instructions).encode()
     return uploads

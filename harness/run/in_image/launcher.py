@@ -25,7 +25,6 @@ import threading
 import time
 
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 1, 4, 36
-PROBE_SECONDS = 900
 MEMORY_POLL_SECONDS = 0.1
 OPEN_FILES = 65536
 MAX_OUTPUT_FILES = 20000  # the host refuses more
@@ -416,11 +415,13 @@ def is_full(folder):
 # The job, and what is sent back.
 
 
-def probe(folder):
+def probe(folder, omitted, seconds):
     with unnamed_file(folder) as log:
-        ending = run(["python", UPLOADS + "/probe.py"], PROBE_SECONDS, log, log)
+        ending = run(["python", UPLOADS + "/probe.py"] + omitted, seconds, log, log)
         log.seek(max(0, os.fstat(log.fileno()).st_size - 60000))
         text = log.read().decode("utf-8", "replace")
+    if ending["timed_out"]:
+        text += "\nthe probe had not ended after %d s; raise `timeout` above that" % seconds
     return {"probe_passed": ending["status"] == 0, "probe_output": text}
 
 
@@ -512,7 +513,7 @@ def main():
         prepare(job)
         take_charge()
         if job["probe"]:
-            report.update(probe(job["paths"]["temporary"]))
+            report.update(probe(job["paths"]["temporary"], **job["probe"]))
         if report.get("probe_passed", True):
             copier = StdoutCopier(job["paths"]["temporary"]) if job["keep_stdout"] else None
             report.update(run_scenario(job, copier))

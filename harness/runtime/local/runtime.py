@@ -130,7 +130,7 @@ class LocalRuntime:
     @contextmanager
     def start(self, job: Job) -> Iterator[Process]:
         with self._set_up(job) as (launch, was_altered):
-            lifetime = job.scenario.timeout + GRACE_SECONDS
+            lifetime = job.probe_seconds + job.scenario.timeout + GRACE_SECONDS
             with self._processes.start(launch.command, launch.env, launch.folder, lifetime) as run:
                 yield LocalProcess(run, launch.layout, was_altered)
 
