@@ -45,9 +45,20 @@ class SymptomBug(Bug):
 
     def test(self, runner: StackRunner, stack: Stack) -> tuple[Mark, Probe]:
         probe = runner.run(self.check, stack)
+        ours, theirs = _failed_assert(probe), _failed_assert(self.bad)
+        if probe.symptom and theirs and ours != theirs:
+            return "skip", replace(probe, reason="another `assert` fails")
         if probe.symptom:
             return "bad", probe
         return "good" if probe.status == "pass" else "skip", probe
+
+
+def _failed_assert(probe: Probe) -> str | None:
+    """Return the script's line that failed, if that is all that tells its error from others."""
+    failure = probe.failure
+    if not failure or failure.type != "AssertionError" or failure.message:
+        return None
+    return " ".join(frame.source for frame in failure.frames if not frame.in_library)
 
 
 @dataclass(frozen=True)

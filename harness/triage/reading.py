@@ -52,6 +52,9 @@ def read(request: TriageRequest, releases: Releases) -> Reading:
     findings = read_report(request.report, request.today, request.script)
     if request.symptom:
         findings = replace(findings, symptom=ReportedSymptom(request.symptom, 0), complaint=None)
+    elif findings.symptom and _is_expected(findings.symptom, findings):
+        # The bug may be that this is no longer raised, so a run without it proves nothing.
+        findings = replace(findings, symptom=replace(findings.symptom, is_only_named=True))
     history = ReleaseLookup(releases.of, must_answer=True)
     bad, good, as_of = propose_stacks(findings, history, request.today, request.as_of)
     failing = [_stack(keys, findings, releases, as_of or request.today) for keys in bad]
@@ -69,6 +72,10 @@ def read(request: TriageRequest, releases: Releases) -> Reading:
     scripts = (findings.script, *findings.script.alternatives)
     checks = [check for script in scripts for check in propose_checks(script, findings)]
     return Reading(findings, checks, failing, working)
+
+
+def _is_expected(symptom: ReportedSymptom, findings: Findings) -> bool:
+    return any(re.search(symptom.pattern, line) for line in findings.output.expected)
 
 
 def _stack(proposed: Keys, findings: Findings, releases: Releases, as_of: date) -> Stack:

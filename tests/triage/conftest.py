@@ -8,6 +8,7 @@ import signal
 import sys
 import textwrap
 import threading
+import traceback
 from contextlib import redirect_stdout
 from datetime import UTC, date, datetime
 from types import ModuleType, SimpleNamespace
@@ -22,7 +23,7 @@ from harness.run.output import STDOUT_MEMBER
 from harness.triage.reading import TriageRequest
 from harness.triage.triage import state_of, triage
 from tests.support.fake_index import FakeIndex, IndexLocker
-from tests.support.fake_runtime import FakeRuntime, Outcome, raised, script_of
+from tests.support.fake_runtime import FakeRuntime, Outcome, script_of
 
 TODAY = date(2025, 1, 1)
 RELEASES = ("1.0.0", "1.1.0", "1.2.0", "1.2.1", "1.3.0", "1.4.0", "1.4.1", "1.5.0", "1.6.0")
@@ -84,7 +85,11 @@ class World:
         except Segfault:
             return Outcome(status=-signal.SIGSEGV)
         except Exception as error:
-            return raised(f"{type(error).__name__}: {error}", "/work/repro.py")
+            line = traceback.extract_tb(error.__traceback__)[1].lineno
+            source = script_of(job).splitlines()[line - 1].strip()
+            frame = f'  File "/work/repro.py", line {line}, in <module>\n    {source}\n'
+            raised = "".join(traceback.format_exception_only(error))
+            return Outcome(f"Traceback (most recent call last):\n{frame}{raised}", status=1)
         finally:
             del sys.modules["calc"]
         return Outcome(printed.getvalue(), output={STDOUT_MEMBER: printed.getvalue()})

@@ -119,6 +119,19 @@ def test_a_clean_run_on_a_cpu_says_nothing_of_a_gpus_bug(world):
     assert "a machine with a GPU" in result.missing[0]
 
 
+def test_an_exception_that_is_expected_is_not_missed_as_the_bug(world):
+    world.work = raises_from("0", "1.4.0")
+    result = world.triage(report(rest=f"### Expected result\n{TRACEBACK}"))
+    assert result.outcome == "incomplete"
+
+
+def test_a_failing_assert_is_the_bug_and_another_one_is_not(world):
+    world.work = lambda version: 0 if version < "1.4.0" else 1 if version < "1.5.0" else 2
+    result = world.triage(report("import calc\nassert calc.work() < 2\nassert not calc.work()", ""))
+    assert blamed(result) == ("calc", "1.3.0", "1.4.0", None)
+    assert (result.is_confirmed, result.still_broken_in.version) == (True, "1.4.1")
+
+
 def test_another_exception_than_the_reports_is_not_the_bug(world):
     world.work = raises_from("1.4.0", error=KeyError("something else"))
     assert world.triage(report()).outcome == "incomplete"
