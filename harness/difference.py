@@ -65,6 +65,14 @@ def lock_parts(lock: Lock) -> Parts:
     return parts
 
 
+def with_commits(versions: Mapping[str, str], commits: Mapping[str, str]) -> dict[str, str]:
+    """Add its commit to the version of each package from git, as many commits share a version."""
+    return {
+        name: f"{version} at {commits[name][:12]}" if name in commits else version
+        for name, version in versions.items()
+    }
+
+
 # Which difference is the most suspicious.
 
 
@@ -84,7 +92,7 @@ class EnvironmentParts:
             conda += lock.cuda.conda
             wheels += lock.cuda.wheels + lock.cuda.lent
         parts = lock_parts(lock)
-        parts["package"] = {wheel.name: wheel.version for wheel in wheels}
+        parts["package"] = with_commits({each.name: each.version for each in wheels}, lock.commits)
         parts["conda"] = {each.name: each.version for each in conda if each.name != "python"}
         parts["debian"] = dict.fromkeys(lock.apt, "installed")
         parts["system"] = {"platform": lock.platform, "base": base, "project": project}

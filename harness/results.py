@@ -100,6 +100,8 @@ class EnvironmentRecord(Record):
     cudnn: str | None = None
     as_of: date | None = None
     named: tuple[str, ...] = ()
+    commits: dict[str, str] = {}
+    """The commit of each package that is built from a git repository."""
     conda: dict[str, str] = {}
     debian: dict[str, str] = {}
     """The installed versions of the packages under `apt`."""

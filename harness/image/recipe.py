@@ -124,7 +124,7 @@ class GitStep(Step):
         if not (self.origin and self.package.commit):
             cause = f"The matrix does not say which repository {self.package.name} comes from."
             raise LockError(cause, "Run `harness lock --upgrade`.")
-        return project_files(checkout(self.origin, self.package.commit))
+        return project_files(checkout(self.origin, self.package.commit, self.package.version))
 
 
 @dataclass(frozen=True)

@@ -113,6 +113,11 @@ class Lock(Document):
     def versions(self) -> dict[str, str]:
         return {package.name: package.version for package in self.packages}
 
+    @property
+    def commits(self) -> dict[str, str]:
+        """The commit of each package that is built from a git repository."""
+        return {package.name: package.commit for package in self.packages if package.commit}
+
 
 def needs_pip(python: str) -> bool:
     """Return whether this Python is too old for uv."""

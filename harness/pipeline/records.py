@@ -59,6 +59,7 @@ def describe_environment(
         cudnn=lock.cuda.cudnn if lock.cuda else None,
         as_of=lock.as_of,
         named=lock.named,
+        commits=lock.commits,
         conda={package.name: package.version for package in lock.conda},
         debian={name: debian[name] for name in asked if name in debian},
         env=lock.env,

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from packaging.utils import canonicalize_name
 
-from harness.difference import Difference, EnvironmentParts, Parts, differences
+from harness.difference import Difference, EnvironmentParts, Parts, differences, with_commits
 from harness.results import CellResult, EnvironmentRecord, Results, ScenarioRecord
 
 
@@ -31,13 +31,14 @@ class Comparison:
     @property
     def packages(self) -> dict[str, str]:
         """The versions. A checkout is given by its commit, lest it pass for a release."""
+        packages = with_commits(self.cell.packages, self.environment.commits)
         checkout = self.environment.checkout
         if checkout is None:
-            return self.cell.packages
+            return packages
         version = f"checkout {checkout.commit[:12]}" if checkout.commit else "checkout"
         if checkout.dirty:
             version += ", edited"
-        return {**self.cell.packages, canonicalize_name(checkout.name): version}
+        return {**packages, canonicalize_name(checkout.name): version}
 
     @cached_property
     def parts(self) -> EnvironmentParts:

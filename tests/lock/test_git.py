@@ -44,3 +44,16 @@ def test_a_missing_revision_is_told_from_a_missing_repository(repository):
         checkout(GitSource(url), "0" * 40)
     with pytest.raises(HostError, match="could not fetch"):
         find_commit(GitSource(f"{url}-gone"))
+
+
+def test_a_version_from_tags_is_worked_out_once_and_then_follows_the_lock(repository, tmp_path):
+    url, _ = repository
+    folder = write(tmp_path / "repository", {"python/setup.py": "setup(use_scm_version=True)"})
+    git = ["git", "-C", folder, "-c", "user.name=Test", "-c", "user.email=test@example.org"]
+    subprocess.run([*git, "commit", "-qam", "third"], check=True)
+    source = GitSource(url, subdirectory="python")
+    commit = find_commit(source)
+    info = checkout(source, commit).folder / "PKG-INFO"
+    assert f"Version: 2.dev2+g{commit[:9]}\n" in info.read_text()
+    checkout(source, commit, "1.5")
+    assert "Version: 1.5\n" in info.read_text()

@@ -40,3 +40,13 @@ def test_of_equally_near_passes_the_baseline_is_taken_or_else_the_last_before():
     assert references(results(*cells)) == ["b", None, None, "c", None]
     with_baseline = results(*cells, scenarios={"s": scenario(baseline="c")})
     assert references(with_baseline) == ["c", "c", None, "c", None]
+
+
+def test_two_commits_with_one_version_differ():
+    run = results(
+        cell("s", "a", packages={"lib": "1.0"}),
+        cell("s", "b", "fail", packages={"lib": "1.0"}),
+        environments={name: environment(commits={"lib": name * 40}) for name in "ab"},
+    )
+    (found,) = compare_cells(run)["s"][1].differences()
+    assert (found.before, found.after) == (f"1.0 at {'a' * 12}", f"1.0 at {'b' * 12}")

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from harness.difference import ChangedPart, EnvironmentParts, changed_parts, differences, lock_parts
 from harness.lock.model import CudaStack
 from tests.report.samples import NEW, OLD, TRACEBACK, lock
+from tests.support.locks import lock_of, wheel
 
 
 def between(before, after, log=""):
@@ -79,3 +80,8 @@ def test_the_parts_of_two_locks_are_compared_by_kind_and_name():
         ChangedPart("package", "six", "1.15.0", "1.16.0"),
         ChangedPart("variable", "six", "x", None),
     ]
+
+
+def test_two_commits_with_one_version_differ():
+    (found,) = between(*(lock_of(wheel("lib", commit=digit * 40)) for digit in "ab"))
+    assert (found.name, found.after, found.step) == ("lib", f"1.0 at {'b' * 12}", "changed")
