@@ -11,6 +11,7 @@ from harness.matrix.select import select_cells
 from harness.pin.model import Evidence
 from harness.pipeline import Experiment, Pipeline, Trial
 from harness.pipeline.experiment import DeviceChoice, judged_trial
+from harness.pipeline.tools import ToolsLock
 from harness.results import CellResult, Device, Results
 from harness.run.attachments import attachments_digest, check_data_unchanged
 from harness.run.job import scenario_digest
@@ -86,10 +87,13 @@ def evidence_digest(experiment: Experiment) -> str:
     return digest(_DIGEST_VERSION, running, judging, producer)
 
 
-def as_evidence(result: CellResult, identity: str) -> Evidence:
+def as_evidence(result: CellResult, identity: str, tools: ToolsLock | None) -> Evidence:
     """Return a result as a pin records it. Pins are committed, so they quote no log."""
     fields = result.model_dump(exclude={"packages", "log", "excerpt", "tests", "outputs"})
-    return Evidence(**fields, scenario_digest=identity, tests_passed=passed_tests(result))
+    versions = {package.name: package.version for package in tools.packages} if tools else {}
+    return Evidence(
+        **fields, scenario_digest=identity, tests_passed=passed_tests(result), tools=versions
+    )
 
 
 def passed_tests(result: CellResult) -> int:

@@ -46,6 +46,8 @@ class Evidence(CellResult):
     scenario_digest: Sha256
     tests_passed: int = 0
     """A count stands for `tests`, which would fill a committed file with thousands of lines."""
+    tools: dict[str, str] = {}
+    """The version of each package that the scenario's `tools` laid beside the image."""
 
 
 class Waivers(Record):

@@ -102,7 +102,10 @@ def qualify(
     _refuse(environment, [_check_result(matrix, cells[name], output) for name in required])
     _refuse(environment, [_check_history(pipeline, own[name], cells[name]) for name in required])
 
-    evidence = tuple(as_evidence(cells[name], digests[name]) for name in required)
+    evidence = tuple(
+        as_evidence(cells[name], digests[name], pipeline.tools.locked(own[name], build.lock))
+        for name in required
+    )
     return Qualified(build, results, evidence, waived)
 
 

@@ -77,18 +77,21 @@ class Tools:
         self._known: list[ToolsLock] = []
         self._guard = threading.Lock()
 
-    def recipe(self, experiment: Experiment, lock: Lock) -> Recipe | None:
-        """Return what to lay beside the experiment's image, or None if that is nothing."""
+    def locked(self, experiment: Experiment, lock: Lock) -> ToolsLock | None:
+        """Return the tools that the experiment runs with beside `lock`, or None if it has none."""
         scenario, environment = experiment.scenario, experiment.environment
         if not scenario.tools:
             return None
         if not experiment.lock and LockFolder(self._images, environment).read_current() == lock:
-            tools = self.saved(scenario, environment, lock)
-        else:
-            tools = self._unsaved(scenario, environment, lock)
-        if not tools.packages:
+            return self.saved(scenario, environment, lock)
+        return self._unsaved(scenario, environment, lock)
+
+    def recipe(self, experiment: Experiment, lock: Lock) -> Recipe | None:
+        """Return what to lay beside the experiment's image, or None if that is nothing."""
+        tools = self.locked(experiment, lock)
+        if not tools or not tools.packages:
             return None
-        recipe = python_recipe(environment, lock.python, lock.interpreter)
+        recipe = python_recipe(experiment.environment, lock.python, lock.interpreter)
         return replace(recipe, steps=(*recipe.steps, WheelsStep(tools.packages, tools.build_tools)))
 
     def saved(self, scenario: Scenario, environment: Environment, lock: Lock) -> ToolsLock:
@@ -97,6 +100,8 @@ class Tools:
             earlier = None if self._upgrade else _read(self._images, scenario, environment)
             if earlier and not _why_stale(earlier, scenario, environment, lock):
                 return earlier
+            if earlier and earlier.as_of != _date(environment):
+                earlier = None  # the new date decides
             # Another scenario of this environment may have the same tools.
             fitting = (t for t in self._known if not _why_stale(t, scenario, environment, lock))
             tools = next(fitting, None) or self._resolve(scenario, environment, lock, earlier)
@@ -113,7 +118,7 @@ class Tools:
             if saved and saved not in self._known:
                 self._known.append(saved)
             fitting = (tools for tools in self._known if not tools.why_unfit(scenario, lock))
-            earlier = next(iter(self._known), None)
+            earlier = next((t for t in self._known if t.tools == _request(scenario)), None)
             return next(fitting, None) or self._resolve(scenario, environment, lock, earlier)
 
     def _resolve(
@@ -125,7 +130,7 @@ class Tools:
             if installed.get(tool.name) and not allows(tool, installed[tool.name]):
                 has = f"{environment.name} has {tool.name} {installed[tool.name]}"
                 raise lock_error(tool.where, f"{scenario.name} needs {tool}, but {has}.", _REMEDY)
-        kept = earlier.packages if earlier and earlier.as_of == _date(environment) else ()
+        kept = earlier.packages if earlier else ()
         try:
             resolved = self._lock(
                 _beside(environment, lock, wanted), lock.model_copy(update={"packages": kept})

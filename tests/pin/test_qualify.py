@@ -144,3 +144,11 @@ def test_an_image_that_does_not_build_is_refused_with_its_log(tmp_path):
         qualify_only(matrix, FakeRuntime(unbuildable=lambda packages: True))
     assert refusal.value.exit_code == 3
     assert "it does not compile" in (tmp_path / "results/only/build.log").read_text()
+
+
+def test_the_evidence_records_the_versions_of_the_tools(tmp_path):
+    text = MATRIX.replace("check.py", "check.py, tools: [pytest==8.1.0]")
+    matrix = fake_matrix(tmp_path, text, {"check.py": "work()"})
+    with fake_pipeline(matrix, FakeRuntime()) as pipeline:
+        (evidence,) = qualify(pipeline, matrix, matrix.environments["only"], Waivers()).evidence
+    assert evidence.tools == {"pytest": "8.1.0"}
