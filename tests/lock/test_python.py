@@ -4,8 +4,11 @@ import pytest
 from packaging.version import Version
 from pypi_simple import DistributionPackage
 
-from harness.lock.index import Release
+from harness.lock.index import Release, ReleaseHistory
+from harness.lock.locker import Locker
 from harness.lock.python import newest_python
+from harness.matrix.model import Environment, Requirement
+from harness.network import HostNetwork
 
 
 def release(*tags, requires=None):
@@ -51,3 +54,16 @@ def test_a_wheel_that_came_later_does_not_count():
     day = date(2022, 6, 1)
     then = Release(Version("1"), files).as_it_was_on(day)
     assert newest_python([then], day, "linux/amd64") == "3.10"
+
+
+def test_a_pin_that_holds_only_on_newer_pythons_needs_wheels_for_them():
+    histories = {"always": compiled(9, 10, 11, 12), "sometimes": compiled(9, 10, 11)}
+    locker = Locker(HostNetwork.detect(), open_sandbox=None)
+    locker.index.releases = lambda name, environment: ReleaseHistory([histories[name]])
+
+    def python_with(marker):
+        pins = (Requirement("always", "==1"), Requirement("sometimes", "==1", marker=marker))
+        return locker._newest_python(Environment("e", requirements=pins), date(2024, 6, 1))
+
+    assert python_with('python_version >= "3.10"') == "3.11"
+    assert python_with('python_version < "3.12"') == "3.12"
