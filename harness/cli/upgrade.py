@@ -19,6 +19,8 @@ def command(
     device: options.DeviceChoice = "auto",
     gpus: options.Gpus = None,
     output: options.OutputFolder = options.DEFAULT_OUTPUT / "upgrade",
+    runtime: options.RuntimeChoice = "docker",
+    no_sandbox: options.NoSandbox = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Find the newest packages on which all of an environment's scenarios pass.
@@ -39,7 +41,9 @@ def command(
     environment, *others = select_environments(matrix, [name])
     if others:
         raise UsageError(f"{name} matches several environments.", "Name one of them.")
-    how = Options(device, parse_gpus_option(gpus), output=output)
+    how = Options(
+        device, parse_gpus_option(gpus), output=output, runtime=runtime, no_sandbox=no_sandbox
+    )
     with progress() as listener, Pipeline.of(matrix, how, listener) as pipeline:
         found = upgrade(pipeline, matrix, environment, packages or ())
     show(summary(found), on_stderr=as_json)

@@ -45,7 +45,7 @@ class CondaSolver:
             return ()
         current = {package.name: package for package in installed}
         try:
-            solved = self.solve([*map(_exact_spec, current.values()), *specs], environment)
+            solved = self.solve([*map(exact_spec, current.values()), *specs], environment)
         except LockError:  # something installed is in the way, so free all but Python
             solved = self.solve([f"python=={current['python'].version}", *specs], environment)
         return tuple(package for package in solved if package != current.get(package.name))
@@ -98,7 +98,7 @@ class CondaSolver:
         return tuple(sorted(packages, key=lambda package: package.name))
 
 
-def _exact_spec(package: CondaPackage) -> str:
+def exact_spec(package: CondaPackage) -> str:
     """Return the spec of this very build. Its file is named NAME-VERSION-BUILD.conda."""
     build = package.file.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")[2]
     return f"{package.name} {package.version} {build}"

@@ -22,6 +22,7 @@ from harness.lock.model import CondaPackage, Distribution, Lock, LockedProject
 from harness.lock.request import ResolvedPackages, ResolveRequest, Unsatisfiable
 from harness.lock.resolver import Resolver
 from harness.matrix.model import LATEST, Environment, Requirement
+from harness.matrix.requirements import name_in_spec
 
 _SERIES = re.compile(r"==[^,]+\*")
 # conda packages that PyPI knows by another name.
@@ -283,7 +284,7 @@ class Resolution:
 
     def _match_conda_versions(self, conda: Sequence[CondaPackage]) -> None:
         """A wheel is installed over a conda package of its name, so ask for the same version."""
-        asked = {re.split(r"[^\w.-]", spec)[0] for spec in self._environment.conda}
+        asked = {name_in_spec(spec) for spec in self._environment.conda}
         for package in conda:
             name = _PYPI_NAMES.get(package.name) or canonicalize_name(package.name)
             version = self._resolved.versions.get(name)

@@ -145,6 +145,8 @@ class Environment:
     """The Pythons that its files allow, as a specifier. It counts where `python` is None."""
     warnings: tuple[str, ...] = ()
     """What its files say that could be followed only in part."""
+    declared: tuple[Requirement, ...] = field(default=(), repr=False)
+    """What its lock files were made from. Only `upgrade` needs it, to keep the ranges."""
 
 
 @dataclass(frozen=True)

@@ -163,3 +163,8 @@ def marker_variables(python: str, machine: str) -> dict[str, str]:
         "sys_platform": "linux2" if python.startswith("2.") else "linux",
         "os_name": "posix",
     }
+
+
+def name_in_spec(spec: str) -> str:
+    """Return the package that a conda match spec such as `pygpu=0.7.6` names."""
+    return re.split(r"[^\w.-]", spec)[0]

@@ -1,6 +1,6 @@
 """Where an upgrade meets the pipeline: lifting an environment's pins, and testing its stacks."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from packaging.version import Version
@@ -8,11 +8,15 @@ from packaging.version import Version
 from harness.difference import EnvironmentParts, differences
 from harness.errors import BuildError, HarnessError, HostError, LockError
 from harness.events import Event
+from harness.lock.conda import exact_spec
+from harness.lock.index import ReleaseHistory
 from harness.lock.lockfile import allows, applicable, today
 from harness.lock.model import Lock
-from harness.lock.project import parse_requirement
+from harness.lock.project import applies, parse_requirement
 from harness.matrix.model import LATEST, Environment, Requirement
+from harness.matrix.requirements import name_in_spec
 from harness.pipeline import Experiment, Pipeline, Trial
+from harness.results import CellResult
 from harness.text import counted
 from harness.upgrade.search import Attempt, Stack
 
@@ -20,12 +24,13 @@ from harness.upgrade.search import Attempt, Stack
 def lifted(environment: Environment, lock: Lock) -> tuple[Environment, list[Requirement]]:
     """Return the environment with no date and no exact pins, and the ranges that still hold.
 
-    Python and CUDA stay as they are in `lock`.
+    Python, CUDA, conda's packages and the commits of git sources stay as they are in `lock`.
     """
     environment = applicable(environment, lock.python)
-    declared = [parse_requirement(text) for text in lock.project.requires] if lock.project else []
+    of_project = list(map(parse_requirement, lock.project.requires)) if lock.project else []
+    of_locks = [r for r in environment.declared if applies(r, lock.python, lock.platform)]
     written = (*environment.packages, *environment.overrides)
-    inherited = (*environment.requirements, *environment.constraints, *declared)
+    inherited = (*environment.requirements, *environment.constraints, *of_project, *of_locks)
     # A range that the current stack already breaks was overruled on purpose.
     ranges = [
         each
@@ -34,27 +39,30 @@ def lifted(environment: Environment, lock: Lock) -> tuple[Environment, list[Requ
     ]
 
     # Naming a package is the one way to overrule the project, whose own pins cannot be edited.
-    names = {each.name for each in environment.packages}
-    overruled = [Requirement(r.name) for r in declared if r.exact and r.name not in names]
+    settled = {each.name for each in environment.packages} | lock.commits.keys()
+    overruled = [Requirement(r.name) for r in of_project if r.exact and r.name not in settled]
+    commits = {package.repository: package.commit for package in lock.packages}
 
-    def loosened(requirements: Iterable[Requirement]) -> tuple[Requirement, ...]:
-        result = []
-        for each in requirements:
-            bounds = dict.fromkeys(r.specifier for r in ranges if r.name == each.name)
-            # With no `where`, the resolver never drops a bound to make room for another.
-            result.append(replace(each, specifier=",".join(bounds), hashes=(), where=None))
-        return tuple(result)
+    def loosened(wanted: Requirement) -> Requirement:
+        if wanted.git:  # its branch may have moved since it was locked
+            revision = commits.get(wanted.git.key) or wanted.git.revision
+            return replace(wanted, git=replace(wanted.git, revision=revision))
+        bounds = dict.fromkeys(r.specifier for r in ranges if r.name == wanted.name)
+        # With no `where`, the resolver never drops a bound to make room for another.
+        return replace(wanted, specifier=",".join(bounds), hashes=(), where=None)
 
+    builds = {package.name: exact_spec(package) for package in lock.conda}
     free = replace(
         environment,
         python=lock.python,
         cuda=lock.cuda.cuda if lock.cuda else None,
         cudnn=lock.cuda.cudnn if lock.cuda and lock.cuda.cudnn else environment.cudnn,
+        conda=tuple(builds.get(name_in_spec(spec), spec) for spec in environment.conda),
         as_of=None,
-        packages=loosened((*environment.packages, *overruled)),
-        overrides=loosened(environment.overrides),
-        requirements=loosened(environment.requirements),
-        constraints=loosened(environment.constraints),
+        packages=tuple(map(loosened, (*environment.packages, *overruled))),
+        overrides=tuple(map(loosened, environment.overrides)),
+        requirements=tuple(map(loosened, environment.requirements)),
+        constraints=tuple(map(loosened, environment.constraints)),
     )
     return free, ranges
 
@@ -83,6 +91,9 @@ class PipelineStacks:
         self._resolved: dict[tuple[str, str], Lock] = {}
         self._trials: dict[str, list[Trial]] = {}
         self.runs = 0
+        # Later stacks keep today's tools, so that a new pytest gets no package blamed.
+        for experiment in experiments:
+            pipeline.tools.locked(experiment, current)
 
     def lock_of(self, stack: Stack) -> Lock:
         return self._locks[_key(stack)]
@@ -104,14 +115,35 @@ class PipelineStacks:
             if not kept:
                 raise
             return {}
-        return {name: v for name, v in versions.items() if not self._only or name in self._only}
+        movable = (versions.keys() & self._only) if self._only else versions.keys()
+        return {
+            name: self._in_todays_build(name, versions[name])
+            for name in sorted(movable - current.commits.keys())
+        }
 
     def releases(self, name: str, above: str, up_to: str) -> list[str]:
+        between = self._allowed(name).between(Version(above), Version(up_to))
+        return [*(str(release.version) for release in between), up_to]
+
+    def _in_todays_build(self, name: str, newest: str) -> str:
+        """Keep a label such as `+cpu`. A resolver would take `+rocm`, which sorts higher."""
+        now = self._current.versions.get(name, "")
+        if "+" not in now or Version(now).local == Version(newest).local:
+            return newest
+        release = self._allowed(name).matching(f"<={Version(newest).public}").newest
+        return str(release.version) if release else now
+
+    def _allowed(self, name: str) -> ReleaseHistory:
+        """Return the releases that are in the package's ranges, and have today's label if any."""
         history = self._pipeline.locker.index.releases(name, self._environment)
-        between = history.between(Version(above), Version(up_to)).offered_on(today())
+        label = self._current.versions.get(name, "").partition("+")[2]
         ranges = [each for each in self._ranges if each.name == name]
-        versions = [str(each.version) for each in between]
-        return [*(v for v in versions if all(allows(each, v) for each in ranges)), up_to]
+        return ReleaseHistory(
+            release
+            for release in history.offered_on(today())
+            if (not label or release.version.local == label)
+            and all(allows(each, str(release.version)) for each in ranges)
+        )
 
     def attempt(self, start: Stack, moves: Stack) -> Attempt:
         try:
@@ -133,11 +165,12 @@ class PipelineStacks:
             trials = self._trials.get(_key(lock.versions)) or self._run(lock)
         except BuildError as error:
             return Attempt("untested", lock.versions, reason=f"it does not build: {error.cause}")
+        except LockError as error:  # a scenario's tools do not fit it
+            return Attempt("untested", lock.versions, reason=error.cause)
         result = trials[-1].result
         if result.status == "pass":
             return Attempt("pass", lock.versions)
-        # A crash without the symptom is an `error` of the cell, but it stops an upgrade for sure.
-        if result.status in ("fail", "flaky") or result.cause:
+        if _is_failure(result):
             return Attempt("fail", lock.versions, result.scenario, result.explanation)
         return Attempt("untested", lock.versions, result.scenario, result.explanation)
 
@@ -147,7 +180,7 @@ class PipelineStacks:
     def fails_again(self, attempt: Attempt) -> bool:
         """Run a failed attempt's scenario once more, so that a flaky one blames no release."""
         experiment = next(e for e in self._experiments if e.scenario.name == attempt.scenario)
-        return self._evaluate(experiment, self.lock_of(attempt.stack)).result.status != "pass"
+        return _is_failure(self._evaluate(experiment, self.lock_of(attempt.stack)).result)
 
     def _resolve(self, start: Stack, moves: Stack) -> Lock:
         key = (_key(start), _key(moves))
@@ -161,8 +194,12 @@ class PipelineStacks:
         return self._resolved[key]
 
     def _run(self, lock: Lock) -> list[Trial]:
+        count = f"stack {len(self._trials) + 1}"
+        self._pipeline.listener(Event("count", self._environment.name, count))
+        by_name = {each.scenario.name: each for each in self._experiments}
+        names = (name for each in self._experiments for name in _with_its_inputs(each))
         trials = []
-        for experiment in list(self._experiments):
+        for experiment in [by_name[name] for name in dict.fromkeys(names)]:
             trials.append(self._evaluate(experiment, lock))
             if trials[-1].result.status != "pass":
                 # It is the likeliest to fail next time too, which then saves the other runs.
@@ -178,18 +215,23 @@ class PipelineStacks:
 
     def _evaluate(self, experiment: Experiment, lock: Lock) -> Trial:
         if lock is not self._current:
-            baseline = experiment.baseline
-            if experiment.scenario.needs_baseline and baseline is None:
-                baseline = experiment  # This environment is the baseline, so today's stack is.
-            experiment = replace(
-                experiment, environment=self._environment, lock=lock, baseline=baseline
-            )
+            experiment = self._on_stack(experiment, lock)
         trial = self._pipeline.evaluate(experiment)
         self.runs += len(trial.observations)
         for run in trial.observations:
             if run.host_fault:
                 raise HostError(f"A stack got no fair run: {run.fault}.", "Run it again.")
         return trial
+
+    def _on_stack(self, experiment: Experiment, lock: Lock) -> Experiment:
+        """Move one of today's experiments to a new stack, with the input that it makes itself."""
+        baseline, producer = experiment.baseline, _own_input(experiment)
+        if experiment.scenario.needs_baseline and baseline is None:
+            baseline = experiment  # This environment is the baseline, so today's stack is.
+        given = self._on_stack(producer, lock) if producer else experiment.input
+        return replace(
+            experiment, environment=self._environment, lock=lock, baseline=baseline, input=given
+        )
 
     def _check_that_today_passes(self) -> None:
         """If today's stack fails as well, no release can be blamed."""
@@ -208,6 +250,26 @@ class NothingPasses(HarnessError):
             f"Make `harness build-and-run -e {environment}` pass first.",
         )
         self.exit_code = 1 if today.status == "fail" else 3
+
+
+def _is_failure(result: CellResult) -> bool:
+    """A crash without the symptom is an `error` of the cell, but it stops an upgrade for sure."""
+    return result.status in ("fail", "flaky") or (result.status == "error" and bool(result.cause))
+
+
+def _own_input(experiment: Experiment) -> Experiment | None:
+    """Return the experiment that makes its input, if that runs in the same environment."""
+    given = experiment.input
+    if isinstance(given, Experiment) and given.environment.name == experiment.environment.name:
+        return given
+    return None
+
+
+def _with_its_inputs(experiment: Experiment) -> Iterator[str]:
+    """Yield the scenarios of its environment that it needs, and then its own."""
+    if producer := _own_input(experiment):
+        yield from _with_its_inputs(producer)
+    yield experiment.scenario.name
 
 
 def _key(stack: Stack) -> str:

@@ -7,8 +7,9 @@ from dataclasses import replace
 from packaging.utils import canonicalize_name
 
 from harness.errors import HarnessError, UsageError
+from harness.lock.git import git_source
 from harness.lock.model import Lock
-from harness.matrix.model import Cell, Environment, Matrix
+from harness.matrix.model import Cell, Environment, Index, Matrix
 from harness.matrix.values import Names
 from harness.pipeline import Experiment, Pipeline
 from harness.stored import Document, Record
@@ -82,7 +83,7 @@ def upgrade(
         packages=lock.versions,
         moved=_moves(current.versions, stack),
         held_back=held_back,
-        requirements=_requirements(environment, lock),
+        requirements=_requirements(environment, current, lock),
         warnings=warnings,
         runs=stacks.runs,
         seconds=round(time.monotonic() - started, 1),
@@ -170,16 +171,24 @@ def _tests_that_stopped_running(stacks: PipelineStacks, current: Lock, new: Lock
     return [f"The new stack skips {counted(len(lost), 'test')} that passed before: {lost[0]}."]
 
 
-def _requirements(environment: Environment, lock: Lock) -> tuple[str, ...]:
-    asked = (*environment.packages, *environment.requirements, *environment.overrides)
-    sources = {each.name: each.git for each in asked if each.git}
-    lines = []
+def _requirements(environment: Environment, current: Lock, lock: Lock) -> tuple[str, ...]:
+    """Return the lines of a requirements file for `lock`. Its git sources are `current`'s."""
+    sources = {each.name: git_source(environment, each) for each in current.packages}
+    indexes = {index.name: index for index in environment.indexes if index.url}
+    # An index that serves only some names has no option: pip would ask it for every name.
+    lines = [f"{_pip_option(index)} {index.url}" for index in indexes.values() if index.also]
     for package in lock.packages:
-        if package.commit and package.name in sources:
-            source = replace(sources[package.name], revision=package.commit)
-            lines.append(f"{package.name} @ {source}")
-        elif package.index:
-            lines.append(f"{package.pin}  # from the index {package.index}")
+        source, index = sources.get(package.name), indexes.get(package.index or "")
+        if package.commit and source:
+            lines.append(f"{package.name} @ {replace(source, revision=package.commit)}")
+        elif index:
+            lines.append(f"{package.pin}  # from {index.url}")
         else:
             lines.append(package.pin)
     return tuple(lines)
+
+
+def _pip_option(index: Index) -> str:
+    if index.flat:
+        return "--find-links"
+    return "--index-url" if index.also == "all" else "--extra-index-url"

@@ -1,36 +1,64 @@
 """Upgrades through the real pipeline: on a made-up index, and once on the real engine."""
 
 import json
+from dataclasses import replace
 from datetime import date
 
 import pytest
 
 from harness.errors import HarnessError, HostError, UsageError
+from harness.matrix.model import GitSource
 from harness.upgrade.report import render_markdown, render_requirements
+from harness.upgrade.stacks import lifted
 from harness.upgrade.upgrade import upgrade
 from tests.support.fake_index import FakeIndex, IndexLocker
 from tests.support.fake_runtime import FakeRuntime, Outcome, fake_matrix, fake_pipeline, raised
+from tests.support.locks import PYTHON, lock_of, wheel
 from tests.support.projects import write
 
 PINNED = "as_of: 2020-06-01, packages: {lib: 1.0.0, other: 1.0.0}"
 
 
+class FileLocker(IndexLocker):
+    """Also follows what files ask for, and their constraints."""
+
+    def versions(self, environment, prefer):
+        asked = (*environment.packages, *environment.requirements)
+        bounds = (*asked, *environment.constraints)
+
+        def within_all_bounds(wanted):
+            specifiers = dict.fromkeys(r.specifier for r in bounds if r.name == wanted.name)
+            return replace(wanted, specifier=",".join(filter(None, specifiers)))
+
+        packages = tuple(map(within_all_bounds, asked))
+        return super().versions(replace(environment, packages=packages), prefer)
+
+
 @pytest.fixture
-def run(tmp_path):
-    (tmp_path / "check.py").write_text("import lib")
+def index():
     index = FakeIndex()
     for minor in range(6):
         for name in ("lib", "other"):
             index.publish(name, f"1.{minor}.0", f"202{minor}-01-01")
+    return index
 
-    def run(behaviour, environment=PINNED, scenario="", only=(), unbuildable=None):
-        text = f"environments: {{e: {{{environment}}}}}\n"
-        matrix = fake_matrix(tmp_path, text + f"scenarios: {{s: {{script: check.py, {scenario}}}}}")
-        runtime = FakeRuntime(lambda job: behaviour(job.image.packages), unbuildable=unbuildable)
-        with fake_pipeline(
-            matrix, runtime, locker=IndexLocker(index, date(2026, 1, 1))
-        ) as pipeline:
+
+@pytest.fixture
+def run_on(tmp_path, index):
+    def run_on(runtime, environment, scenarios, only=()):
+        text = f"environments: {{e: {{{environment}}}}}\nscenarios: {{{scenarios}}}"
+        matrix = fake_matrix(tmp_path, text, {"check.py": "import lib"})
+        with fake_pipeline(matrix, runtime, locker=FileLocker(index, date(2026, 1, 1))) as pipeline:
             return upgrade(pipeline, matrix, matrix.environments["e"], only)
+
+    return run_on
+
+
+@pytest.fixture
+def run(run_on):
+    def run(behaviour, environment=PINNED, scenario="", only=(), unbuildable=None):
+        runtime = FakeRuntime(lambda job: behaviour(job.image.packages), unbuildable=unbuildable)
+        return run_on(runtime, environment, f"s: {{script: check.py, {scenario}}}", only)
 
     return run
 
@@ -53,6 +81,11 @@ def test_what_breaks_is_held_back_with_its_first_bad_release_and_failure(run):
     assert "TypeError: a|b" in held.reason
     assert render_requirements(found).endswith("\nlib==1.2.0\nother==1.5.0\n")
     assert "| `lib` | `1.2.0` | `1.3.0 breaks s` | `TypeError: a\\|b" in render_markdown(found)
+
+
+def test_a_post_release_can_be_the_first_bad_one(run, index):
+    index.publish("lib", "1.0.0.post1")
+    assert run(broken_from("1.0.0.post1")).held_back[0].bad == "1.0.0.post1"
 
 
 def test_a_range_is_kept(run):
@@ -102,6 +135,107 @@ def test_no_release_is_blamed_for_a_failure_that_does_not_repeat(run):
 def test_a_run_that_the_host_spoilt_holds_nothing_back(run):
     with pytest.raises(HostError):
         run(lambda packages: Outcome(status=None) if packages["lib"] == "1.5.0" else None)
+
+
+APPLICATION = '[project]\nname = "app"\nversion = "1"\ndependencies = ["lib<1.3", "other"]\n'
+UV_LOCK = """version = 1
+[[package]]
+name = "app"
+source = { virtual = "." }
+dependencies = [{ name = "lib" }, { name = "other" }]
+metadata = { requires-dist = [{ name = "lib", specifier = "<1.3" }, { name = "other" }] }
+""" + "".join(
+    f'[[package]]\nname = "{name}"\nversion = "1.0.0"\nsource.registry = "https://example.org/"\n'
+    for name in ("lib", "other")
+)
+POETRY_LOCK = "[metadata]\n" + "".join(
+    f'[[package]]\nname = "{name}"\nversion = "1.0.0"\ngroups = ["main"]\n'
+    for name in ("lib", "other")
+)
+HASHED = f"-c bounds.txt\nlib==1.0.0 --hash=sha256:{'0' * 64}\nother==1.0.0\n"
+
+
+@pytest.mark.parametrize(
+    ("key", "files"),
+    [
+        ("requirements: pins.txt", {"pins.txt": HASHED, "bounds.txt": "lib<1.3"}),
+        ("requirements: uv.lock", {"uv.lock": UV_LOCK}),
+        ("requirements: poetry.lock", {"poetry.lock": POETRY_LOCK, "pyproject.toml": APPLICATION}),
+        ("project: .", {"uv.lock": UV_LOCK, "pyproject.toml": APPLICATION}),
+    ],
+)
+def test_a_files_pins_are_lifted_and_its_declared_ranges_kept(run, tmp_path, key, files):
+    write(tmp_path, files)
+    found = run(lambda packages: None, f"python: '3.11', {key}")
+    moves = [(move.name, move.before, move.after) for move in found.moved]
+    assert moves == [("lib", "1.0.0", "1.2.0"), ("other", "1.0.0", "1.5.0")]
+
+
+def test_git_sources_and_conda_packages_stay_as_they_were_locked(tmp_path):
+    source = GitSource("https://example.org/lib", "main")
+    text = f"environments: {{e: {{packages: ['lib @ {source}'], conda: [ffmpeg]}}}}\n"
+    matrix = fake_matrix(tmp_path, text + "scenarios: {s: {command: 'true'}}")
+    ffmpeg = PYTHON.model_copy(
+        update={"name": "ffmpeg", "version": "6.1", "file": "ffmpeg-6.1-h0_0.conda"}
+    )
+    lock = lock_of(wheel("lib", commit="a" * 40, repository=source.key), conda=(ffmpeg,))
+    free, _ = lifted(matrix.environments["e"], lock)
+    assert free.packages[0].git == replace(source, revision="a" * 40)
+    assert free.conda == ("ffmpeg 6.1 h0_0",)
+
+
+def test_a_build_keeps_its_label_and_the_file_keeps_its_index(run, index, tmp_path):
+    for version in ("1.0+cpu", "1.1+cpu", "1.1+rocm", "1.2+cpu", "1.2+rocm", "1.3+rocm"):
+        index.publish("torch", version)
+    option = "--extra-index-url https://example.org/whl"
+    write(tmp_path, {"pins.txt": f"{option}\ntorch==1.0+cpu\n"})
+    found = run(
+        lambda packages: raised() if packages["torch"] == "1.2+cpu" else None,
+        "requirements: pins.txt",
+    )
+    assert (found.packages, found.held_back[0].bad) == ({"torch": "1.1+cpu"}, "1.2+cpu")
+    assert found.requirements[0] == option
+
+
+def test_tools_stay_todays_and_a_stack_that_they_do_not_fit_is_untested(run_on, index):
+    index.publish("runner", "1.0", "2020-01-01")
+    index.publish("runner", "2.0", "2025-01-01")
+    runtime = FakeRuntime()
+    found = run_on(runtime, PINNED, "s: {script: check.py, tools: [runner, other<1.5]}")
+    assert {job.tools.steps[-1].packages[0].version for job in runtime.jobs} == {"1.0"}
+    assert found.packages == {"lib": "1.5.0", "other": "1.4.0"}
+    assert [(held.name, held.tested) for held in found.held_back] == [("other", False)]
+
+
+def test_outputs_are_compared_with_those_of_todays_stack(run):
+    def behaviour(packages):
+        return Outcome(output={"a.txt": "1" if packages["other"] < "1.4.0" else "2"})
+
+    found = run(behaviour, scenario="baseline: e, compare: a.txt")
+    assert [(held.name, held.bad) for held in found.held_back] == [("other", "1.4.0")]
+
+
+def test_outputs_that_vary_by_themselves_are_no_failure(run):
+    numbers = iter(range(1000))
+    with pytest.raises(HarnessError) as caught:
+        run(
+            lambda packages: Outcome(output={"a.txt": str(next(numbers))}),
+            scenario="baseline: e, compare: a.txt",
+        )
+    assert caught.value.exit_code == 3
+
+
+def test_an_input_from_the_same_environment_is_made_on_the_new_stack(run_on):
+    def behaviour(job):
+        version = job.image.packages["lib"]
+        if job.scenario.name == "save":
+            return raised() if version == "1.5.0" else Outcome(output={"model": version})
+        return None if (job.input / "model").read_text() == version else raised()
+
+    scenarios = "load: {script: check.py, input: {scenario: save, environment: e}}, "
+    scenarios += "save: {script: check.py}"
+    found = run_on(FakeRuntime(behaviour), PINNED, scenarios)
+    assert [(held.bad, held.scenario) for held in found.held_back] == [("1.5.0", "save")]
 
 
 @pytest.mark.engine

@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from harness.errors import BadFile, Location
 from harness.matrix.environment_files.contents import Contents, series_allowed_by
 from harness.matrix.model import Environment, Index, Requirement
+from harness.matrix.requirements import name_in_spec
 from harness.matrix.yaml import listed
 
 
@@ -42,6 +43,7 @@ def combine(environment: Environment, files: Contents) -> Environment:
         requires_python=requires_python,
         requirements=requirements,
         constraints=files.constraints,
+        declared=files.declared,
         overrides=(*environment.overrides, *(r for r in files.overrides if r.name not in replaced)),
         project=project,
         conda=(*conda, *environment.conda),
@@ -130,4 +132,4 @@ def _indexes(own: Sequence[Index], from_files: Sequence[Index]) -> tuple[Index, 
 
 
 def _conda_name(spec: str) -> str:
-    return canonicalize_name(re.split(r"[^\w.-]", spec)[0])
+    return canonicalize_name(name_in_spec(spec))

@@ -58,6 +58,8 @@ class Contents:
     overrides: tuple[Requirement, ...] = ()
     held: tuple[Requirement, ...] = ()
     """The pins of a project's own lock. They give way to a version in `requirements`."""
+    declared: tuple[Requirement, ...] = ()
+    """What a lock file was made from. The lock's pins decide what is installed."""
     conda: tuple[str, ...] = ()
     indexes: tuple[Index, ...] = ()
     projects: tuple[Project, ...] = ()

@@ -31,6 +31,7 @@ from harness.matrix.environment_files.pyproject import (
     git_url,
     poetry_python,
 )
+from harness.matrix.model import Requirement
 from harness.matrix.requirements import holds, marker_variables, requirement
 
 _MACHINES = ("x86_64", "aarch64")
@@ -190,7 +191,13 @@ def read_uv_lock(file: TomlFile, selection: Selection, pyproject: Pyproject | No
     pins = _pins(file, "uv.lock", file.data.get("requires-python", ""), installed)
     # The lock was resolved with these packages' declared bounds ignored, so it must be again.
     forced = {each["name"] for each in manifest.get("overrides", ())}
-    return replace(pins, overrides=tuple(pin for pin in pins.requirements if pin.name in forced))
+    overrides = tuple(pin for pin in pins.requirements if pin.name in forced)
+    bounds = tuple(
+        Requirement(each["name"], each["specifier"], marker=each.get("marker", ""))
+        for each in declared.get("requires-dist", ())
+        if "specifier" in each
+    )
+    return replace(pins, overrides=overrides, declared=bounds)
 
 
 def _uv_edges(entry: Table, extras: Iterable[str]) -> Iterator[Table]:

@@ -113,9 +113,9 @@ class Pyproject:
         sources = Contents(from_git, indexes=own.indexes, refusals=named)
         return merge([self._with_sources(merge(parts), selection), sources, self.settings()])
 
-    def required(self) -> tuple[Requirement, ...]:
-        """Return the dependencies that the file itself lists, with no group or extra."""
-        return self._main(follow_files=False).requirements
+    def declared(self, selection: Selection) -> tuple[Requirement, ...]:
+        """Return the dependencies that the file itself lists, with the chosen groups and extras."""
+        return merge([self._main(follow_files=False), *self._chosen(selection)]).requirements
 
     def settings(self) -> Contents:
         """Return the Python, the indexes that serve any name, and uv's bounds."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -74,7 +74,10 @@ class EnvironmentFileReader:
             unlocked = tuple(r for r in declared.requirements if not (r.git and r.name in locked))
             parts[0] = replace(declared, requirements=unlocked, overrides=())
             parts.append(replace(lock, requirements=(), held=lock.requirements))
-            for wanted in (*unlocked, *(pyproject.required() if pyproject else ())):
+            for wanted in (
+                *unlocked,
+                *(pyproject.declared(Selection(selection.node)) if pyproject else ()),
+            ):
                 if wanted.name not in locked and not wanted.marker:
                     parts.append(
                         warn(selection.node, f"{path.name} lacks {wanted.name}, so it is not held.")
@@ -144,7 +147,12 @@ class EnvironmentFileReader:
             with _one_message(file.path, "pyproject.toml"):
                 return Pyproject(file, self._pip).read(selection)
         with _one_message(file.path, kind):
-            return read(file, selection, self.pyproject_in(file.path.parent, selection.node))
+            pyproject = self.pyproject_in(file.path.parent, selection.node)
+            pins = read(file, selection, pyproject)
+            if pyproject:
+                with suppress(BadFile):  # the lock holds, whatever the file beside it says
+                    return replace(pins, declared=pyproject.declared(selection))
+            return pins
 
     def pyproject_in(self, folder: Path, node: Node) -> Pyproject | None:
         path = folder / "pyproject.toml"
