@@ -15,6 +15,7 @@ from harness.intake.script import ASKS_FOR_VERSIONS, ReportScript
 from harness.intake.yaml_edit import Keys
 
 MAX_RATIO = "1.5"
+WARNINGS_VARIABLE = "PYTHONWARNINGS"
 _PRINTS_OR_CHECKS = re.compile(r"(?:[\w.]+\.)?(?:p?print|assert\w*|seed|exit|displayhook)\(")
 _TIMER = '''\
 import timeit as _timeit
@@ -55,7 +56,7 @@ class Rules:
         """Return the keys for a matrix file. Rules that need a baseline go only with one."""
         keys: Keys = {"symptom": self.symptom} if self.symptom else {}
         if self.hides_warnings:
-            keys["env"] = {"PYTHONWARNINGS": "ignore"}
+            keys["env"] = {WARNINGS_VARIABLE: "ignore"}
         if baseline and self.needs_baseline:
             keys["baseline"] = baseline
         if baseline and self.ratios:

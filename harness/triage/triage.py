@@ -12,7 +12,7 @@ from harness.bisect.result import Answer, Culprit, listed
 from harness.frameworks import family
 from harness.intake.packages import series
 from harness.intake.propose import ANY
-from harness.intake.rules import Check
+from harness.intake.rules import WARNINGS_VARIABLE, Check
 from harness.intake.yaml_edit import Keys
 from harness.lock.index import Release
 from harness.pipeline import Pipeline
@@ -167,6 +167,7 @@ def _final_stacks(answer: Answer, bad_end: Probe, side: str) -> Iterator[Stack]:
     assert found
     versions: dict[str, str | None] = {**found.packages}
     python, variables = found.python, dict(found.env)
+    variables.pop(WARNINGS_VARIABLE, None)  # That is the scenario's, and not the stack's.
     changes = [each for culprit in answer.culprits for each in (culprit, *culprit.moved)]
     for change in changes:
         value = change.good if side == "good" else change.bad
