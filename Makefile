@@ -1,9 +1,11 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+# Outside the checkout, so that a user other than root can run what is there.
+export HOSTS_FOLDER ?= /opt/harness-hosts
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: run test test-gpu lint install benchmark
+.PHONY: run test test-hosts test-gpu lint install benchmark
 
 run: install
 	$(BIN)/python -m harness build-and-run train-on-batch
@@ -13,6 +15,10 @@ install: $(VENV)/installed
 test: lint
 	.ci/system-packages
 	$(BIN)/pytest --numprocesses=auto --dist=loadfile -m 'not gpu'
+
+test-hosts: $(VENV)/installed-dev $(HOSTS_FOLDER)/installed
+	.ci/system-packages
+	$(BIN)/pytest tests/hosts --numprocesses=2 --dist=loadgroup
 
 test-gpu: $(VENV)/installed-dev
 	$(BIN)/pytest -m gpu
@@ -40,6 +46,10 @@ $(VENV)/installed: pyproject.toml | $(BIN)/python
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	touch $@ $(VENV)/installed
+
+$(HOSTS_FOLDER)/installed: .ci/hosts-install
+	.ci/hosts-install $(HOSTS_FOLDER)
+	touch $@
 
 .tools/bin/actionlint: | $(VENV)/installed-dev
 	$(BIN)/python .ci/install_actionlint.py .tools
