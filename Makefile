@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 export HOSTS_FOLDER ?= /opt/harness-hosts
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: run test test-hosts test-gpu lint install benchmark
+.PHONY: run test test-hosts test-gpu test-gpu-host lint install benchmark
 
 run: install
 	$(BIN)/python -m harness build-and-run train-on-batch
@@ -21,7 +21,11 @@ test-hosts: $(VENV)/installed-dev $(HOSTS_FOLDER)/installed
 	$(BIN)/pytest tests/hosts --numprocesses=2 --dist=loadgroup
 
 test-gpu: $(VENV)/installed-dev
+	$(BIN)/python -m tests.cuda.check_host $(GPU_PYTHON) || [ $$? = 3 ]
 	$(BIN)/pytest -m gpu
+
+test-gpu-host: $(VENV)/installed-dev
+	$(BIN)/python -m tests.cuda.check_host $(GPU_PYTHON)
 
 lint: $(VENV)/installed-dev .tools/bin/actionlint
 	$(BIN)/ruff check

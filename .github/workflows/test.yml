@@ -22,4 +22,5 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - run: bash .ci/run
+      # Not .ci/run, whose `make test-hosts` needs Debian.
+      - run: make test

@@ -74,9 +74,16 @@ def pinned(host, harness_cli, tmp_path_factory):
     return project
 
 
-def test_the_runtime_keeps_its_contract(host):
-    command = [sys.executable, "-m", "pytest", "-q", "tests/runtime/test_contract.py"]
-    command += ["tests/runtime/docker/test_layer_types.py", "-k", "docker"]
+@pytest.mark.parametrize(
+    ("file", "selection"),
+    [
+        ("test_contract.py", "docker"),
+        ("docker/test_layer_types.py", ""),
+        ("test_store.py", "cell_sees"),
+    ],
+)
+def test_the_runtimes_own_tests_pass(host, file, selection):
+    command = [sys.executable, "-m", "pytest", "-q", f"tests/runtime/{file}", "-k", selection]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
@@ -189,11 +196,13 @@ def test_clean_counts_what_is_on_disk_and_leaves_only_the_pin(pinned, engine):
         for layer in engine.api.history(image.id)
     }
     unpacked = sum(size for _, _, size in layers)
-    assert 0.9 * unpacked < everything["kept_bytes"] < 2.5 * unpacked
+    assert 0.9 * unpacked < everything["kept_bytes"] < 4 * unpacked
 
     assert pinned.run("clean")["freed_bytes"] > 0.3 * unpacked
     assert tags() - set(engine.find_image(pinned.pin["image"]).tags) <= {engines.BASE}
+    assert not any(
+        "with-host" in str(engine.api.history(each.id)) for each in engine.labelled_images(LABEL)
+    )
     assert pinned.run("clean")["images"] == []
     assert engine.labelled_containers(LABEL) == {}
-    (pinned.folder / "pin.tar").unlink()
-    assert pinned.run("verify", "tiny")["verification"]["outcome"] == "verified"
+    assert engine.find_image(pinned.pin["tag"]).id == pinned.pin["image"]

@@ -51,7 +51,9 @@ class Builder:
             return self._build_pin(recipe.first(len(recipe.steps) - 1), pin)
         base = self.bases.find(recipe.base, recipe.platform)
         source = recipe.source.digest if recipe.source else content_digest({})
-        tag = f"{REPOSITORY}:{digest(base.id, render_dockerfile(recipe), source)[:20]}"
+        # On the containerd store, a base has one id for all its platforms.
+        content = digest(base.id, recipe.platform, render_dockerfile(recipe), source)
+        tag = f"{REPOSITORY}:{content[:20]}"
         self._engine.lease.add(base.id, tag)
         if self._engine.find_image(tag):
             return tag, False

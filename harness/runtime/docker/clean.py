@@ -11,6 +11,13 @@ from harness.runtime.docker.engine import Engine, StoredImage
 from harness.runtime.protocol import Sweep
 
 _OUR_REPOSITORIES = {"harness-env", "harness-base", "harness-debian"}
+# Text that shows an instruction to be one of the harness's own.
+_OUR_INSTRUCTIONS = (
+    "with-host",
+    "/opt/harness/",
+    "ENV PATH=/opt/env/bin:/usr/local/cuda/bin:",
+    f"LABEL {LABEL}",
+)
 
 
 def plan_sweep(
@@ -55,7 +62,7 @@ def _is_ours(engine: Engine, image: StoredImage) -> bool:
         return repositories <= _OUR_REPOSITORIES
     # With no name, it is ours if one of our build steps made it.
     instruction = engine.last_instruction(image.id)
-    return "with-host" in instruction or f"LABEL {LABEL}" in instruction
+    return any(text in instruction for text in _OUR_INSTRUCTIONS)
 
 
 # Choosing the images to remove

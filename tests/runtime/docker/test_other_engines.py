@@ -15,6 +15,7 @@ from harness.errors import BuildError, EngineError
 from harness.events import ignore
 from harness.network import HostNetwork
 from harness.runtime.docker import engine as engine_module
+from harness.runtime.docker import gpus
 from harness.runtime.docker.base import Bases
 from harness.runtime.docker.classic_builder import BuildRequest, build_image
 from harness.runtime.docker.container import ContainerSpec, GpuRequest, created
@@ -232,3 +233,13 @@ def test_under_crun_the_root_stays_writable_for_nvidias_hooks(server, info, gpu,
     with created(Engine(), ContainerSpec("image", ["true"], scratch={"/tmp": 1}, gpus=request)):
         sent = json.loads(server.bodies["/containers/create"])
     assert sent["HostConfig"]["ReadonlyRootfs"] == is_read_only
+
+
+@pytest.mark.parametrize(
+    ("version", "remedy"), [("4.9.3", "Podman 5.4"), ("5.4.0", "cdi generate")]
+)
+def test_only_a_podman_that_can_use_cdi_is_told_to_set_it_up(server, monkeypatch, version, remedy):
+    server.info.update(PODMAN, ServerVersion=version)
+    no_gpu = gpus.parse_gpus("sh: 1: nvidia-smi: not found")
+    monkeypatch.setattr(gpus, "_ask", lambda *_: no_gpu)
+    assert remedy in gpus.find_gpus(Engine(), "image").missing.remedy
