@@ -139,8 +139,10 @@ class Builder:
         while True:
             try:
                 return build_image(self._engine, request)
-            except BuildError as error:
+            except (BuildError, EngineError) as error:
                 log = without_logins(without_colour(error.details), self._network.secrets)
+                if isinstance(error, EngineError):
+                    raise EngineError(error.cause, error.remedy, details=log) from None
                 if attempt == _ATTEMPTS or not host_error(log):
                     raise explain_failed_step(log) from None
                 attempt += 1

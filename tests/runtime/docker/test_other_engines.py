@@ -11,12 +11,13 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from harness.errors import BuildError, EngineError
+from harness.errors import BuildError, EngineError, HostError
 from harness.events import ignore
-from harness.network import HostNetwork
+from harness.network import HostNetwork, Login
 from harness.runtime.docker import engine as engine_module
 from harness.runtime.docker import gpus
 from harness.runtime.docker.base import Bases
+from harness.runtime.docker.builder import Builder
 from harness.runtime.docker.classic_builder import BuildRequest, build_image
 from harness.runtime.docker.container import ContainerSpec, GpuRequest, created
 from harness.runtime.docker.engine import Engine
@@ -205,6 +206,26 @@ def test_buildah_tells_a_failed_step_from_a_failed_engine(server, output, ending
     with pytest.raises(error) as raised:
         build_image(Engine(), REQUEST)
     assert raised.value.details == output
+
+
+@pytest.mark.parametrize(("status", "attempts"), [(1, 2), (137, 1)])
+def test_a_network_error_under_buildah_is_retried_and_no_log_shows_a_login(
+    server, status, attempts
+):
+    message = f'building at STEP "RUN install": while running runtime: exit status {status}'
+    queries = []
+
+    def fail(query):
+        queries.append(query)
+        return {"stream": "Connection reset: swordfish"}, {"errorDetail": {"message": message}}
+
+    server.replies["/build"] = fail
+    network = HostNetwork(logins={"index.invalid": Login("user", "swordfish")})
+    with pytest.raises(HostError) as raised:
+        Builder(Engine(), network, ignore)._build_with_retry(REQUEST)
+    assert len(queries) == attempts
+    assert "Connection reset" in raised.value.details
+    assert "swordfish" not in raised.value.details
 
 
 def test_podmans_images_read_as_dockers_do(server):
