@@ -61,10 +61,30 @@ def lifted(environment: Environment, lock: Lock) -> tuple[Environment, list[Requ
         as_of=None,
         packages=tuple(map(loosened, (*environment.packages, *overruled))),
         overrides=tuple(map(loosened, environment.overrides)),
-        requirements=tuple(map(loosened, environment.requirements)),
+        requirements=tuple(map(loosened, _dependents_first(environment.requirements, lock))),
         constraints=tuple(map(loosened, environment.constraints)),
     )
     return free, ranges
+
+
+def _dependents_first(requirements: Sequence[Requirement], lock: Lock) -> list[Requirement]:
+    """Sort each package before those that it needs.
+
+    A resolver gives earlier names their newest release. In a lock file's alphabetical order, it
+    would take an old sympy for the sake of the newest mpmath.
+    """
+    needs = {package.name: package.requires for package in lock.packages}
+
+    def count_needs(wanted: Requirement) -> int:
+        found: set[str] = set()
+        pending = [wanted.name]
+        while pending:
+            new = set(needs.get(pending.pop(), ())) - found
+            found |= new
+            pending += new
+        return len(found)
+
+    return sorted(requirements, key=count_needs, reverse=True)
 
 
 def _is_range(requirement: Requirement) -> bool:

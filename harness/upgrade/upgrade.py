@@ -8,7 +8,9 @@ from packaging.utils import canonicalize_name
 
 from harness.errors import HarnessError, UsageError
 from harness.lock.git import git_source
+from harness.lock.lockfile import gave_way
 from harness.lock.model import Lock
+from harness.lock.project import parse_requirement
 from harness.matrix.model import Cell, Environment, Index, Matrix
 from harness.matrix.values import Names
 from harness.pipeline import Experiment, Pipeline
@@ -74,7 +76,7 @@ def upgrade(
     if final.status != "pass":
         raise NothingPasses(environment.name, final)
     held_back = tuple(_confirmed(stacks, stack, hold) for hold in holds)
-    warnings = (*lock.warnings, *_tests_that_stopped_running(stacks, current, lock))
+    warnings = (*_lock_warnings(lock), *_tests_that_stopped_running(stacks, current, lock))
 
     return Upgrade(
         environment=environment.name,
@@ -153,6 +155,16 @@ def _moves(before: Stack, after: Stack) -> tuple[Move, ...]:
     names = sorted(before.keys() | after.keys())
     moves = (Move(name=name, before=before.get(name), after=after.get(name)) for name in names)
     return tuple(move for move in moves if move.before != move.after)
+
+
+def _lock_warnings(lock: Lock) -> list[str]:
+    """Return the lock's warnings. Where a pin of the project was lifted, say what to edit."""
+    reworded = {}
+    for pin in map(parse_requirement, lock.project.requires if lock.project else ()):
+        version = lock.versions.get(pin.name, "")
+        if pin.exact:
+            reworded[gave_way(pin, version)] = f"The project asks for {pin}: make it {version}."
+    return [reworded.get(warning, warning) for warning in lock.warnings]
 
 
 def _tests_that_stopped_running(stacks: PipelineStacks, current: Lock, new: Lock) -> list[str]:

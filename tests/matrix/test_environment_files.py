@@ -4,6 +4,9 @@ from textwrap import dedent
 
 import pytest
 
+from harness.errors import BadFile
+from harness.matrix.environments import environment_from_file
+
 COMMIT = "0123456789abcdef0123456789abcdef01234567"
 PYPROJECT = """
 [project]
@@ -263,3 +266,17 @@ def test_a_group_that_the_projects_lock_lacks_is_installed_with_a_warning(folder
 def test_an_unknown_group_lists_the_known(folder):
     folder.write("pyproject.toml", PYPROJECT)
     assert "lint, test" in folder.problem(folder.with_group("project: {path: ., groups: [docs]}"))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("uv.lock", "version = 1\n", "This uv.lock"),
+        ("pins.txt", "./" + "a" * 5000, "no valid requirements file"),
+    ],
+    ids=["cut short", "long path"],
+)
+def test_a_damaged_file_is_named_by_its_kind(tmp_path, name, text, words):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(BadFile, match=words):
+        environment_from_file(tmp_path / name, "e")

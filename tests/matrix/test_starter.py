@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.errors import UsageError
+from harness.errors import BadFile, UsageError
 from harness.matrix.load import load_matrix
 from harness.matrix.starter import write_starter
 
@@ -76,3 +76,11 @@ def test_a_package_is_installed_with_its_test_extra_and_no_tests_leave_a_placeho
     matrix = load_matrix(MATRIX)
     assert matrix.environments["current"].project.extras == ("test",)
     assert matrix.scenarios["check"].gaps
+
+
+@pytest.mark.parametrize("text", ["project = [1]", "dependency-groups = 3\n[project]\nname = 'a'"])
+def test_a_malformed_pyproject_gets_a_message(folder, text):
+    folder.write("pyproject.toml", text)
+    with pytest.raises(BadFile, match="no valid pyproject"):
+        write_starter(MATRIX)
+    assert not MATRIX.exists()

@@ -7,10 +7,12 @@ from datetime import date
 import pytest
 
 from harness.errors import HarnessError, HostError, UsageError
-from harness.matrix.model import GitSource
+from harness.lock.lockfile import gave_way
+from harness.lock.model import LockedProject
+from harness.matrix.model import Environment, GitSource, Requirement
 from harness.upgrade.report import render_markdown, render_requirements
 from harness.upgrade.stacks import lifted
-from harness.upgrade.upgrade import upgrade
+from harness.upgrade.upgrade import _lock_warnings, upgrade
 from tests.support.fake_index import FakeIndex, IndexLocker
 from tests.support.fake_runtime import FakeRuntime, Outcome, fake_matrix, fake_pipeline, raised
 from tests.support.locks import PYTHON, lock_of, wheel
@@ -182,6 +184,22 @@ def test_git_sources_and_conda_packages_stay_as_they_were_locked(tmp_path):
     free, _ = lifted(matrix.environments["e"], lock)
     assert free.packages[0].git == replace(source, revision="a" * 40)
     assert free.conda == ("ffmpeg 6.1 h0_0",)
+
+
+def test_a_package_is_asked_for_before_those_that_it_needs():
+    lock = lock_of(wheel("a"), wheel("b", requires=["a"]), wheel("c", requires=["b"]))
+    pins = tuple(Requirement(name, "==1.0") for name in "abc")
+    free, _ = lifted(Environment("e", requirements=pins), lock)
+    assert [each.name for each in free.requirements] == ["c", "b", "a"]
+
+
+def test_a_projects_own_pin_is_lifted_and_named_as_one_to_edit():
+    project = LockedProject(name="app", requires=("lib==1.0",))
+    free, _ = lifted(Environment("e"), lock_of(wheel("lib"), project=project))
+    assert free.packages == (Requirement("lib"),)
+    warning = gave_way(Requirement("lib", "==1.0"), "2.0")
+    moved = lock_of(wheel("lib", "2.0"), project=project, warnings=(warning,))
+    assert _lock_warnings(moved) == ["The project asks for lib==1.0: make it 2.0."]
 
 
 def test_a_build_keeps_its_label_and_the_file_keeps_its_index(run, index, tmp_path):

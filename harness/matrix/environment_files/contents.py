@@ -10,6 +10,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
 
 from harness.errors import Location, Problem
 from harness.matrix.model import Index, Project, Requirement
@@ -95,6 +96,12 @@ def refuse(
         remedy += f" To take a public release instead, name it under `{key}`."
     cause = f"In this {kind}, {entry} {why}."
     return Contents(refusals=(Refusal(name, Problem(entry.where, cause, remedy.strip())),))
+
+
+def refuse_place(name: YamlScalar, kind: str) -> Contents:
+    """Record a package that a file takes from a path or an address."""
+    why = "comes from a path or an address, which a lock cannot hold"
+    return refuse(name, kind, why, name=canonicalize_name(name.text))
 
 
 def warn(node: Node, text: str) -> Contents:

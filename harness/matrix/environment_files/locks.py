@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import parse_qs, urlsplit
 
 from packaging.pylock import Pylock, PylockValidationError
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -21,7 +22,7 @@ from harness.matrix.environment_files.contents import (
     is_public_index,
     merge,
     python_bound,
-    refuse,
+    refuse_place,
     series_allowed_by,
 )
 from harness.matrix.environment_files.pyproject import (
@@ -84,8 +85,7 @@ def _pins(file: TomlFile, kind: str, python: str, installed: Installed) -> Conte
     for package in sorted(targets, key=lambda each: each.name):
         entry = file.entry(package.name, f'\nname = "{package.name}"')
         if package.is_elsewhere:
-            why = "comes from a path or an address, which a lock cannot hold"
-            parts.append(refuse(entry, kind, why, name=canonicalize_name(package.name)))
+            parts.append(refuse_place(entry, kind))
             continue
         release = f" @ {package.git}" if package.git else f"=={package.version}"
         pin = requirement(entry.with_text(package.name + release))
@@ -193,9 +193,9 @@ def read_uv_lock(file: TomlFile, selection: Selection, pyproject: Pyproject | No
     forced = {each["name"] for each in manifest.get("overrides", ())}
     overrides = tuple(pin for pin in pins.requirements if pin.name in forced)
     bounds = tuple(
-        Requirement(each["name"], each["specifier"], marker=each.get("marker", ""))
+        Requirement(each["name"], str(SpecifierSet(each["specifier"])))
         for each in declared.get("requires-dist", ())
-        if "specifier" in each
+        if "specifier" in each and "marker" not in each
     )
     return replace(pins, overrides=overrides, declared=bounds)
 

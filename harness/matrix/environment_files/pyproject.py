@@ -22,6 +22,7 @@ from harness.matrix.environment_files.contents import (
     merge,
     python_bound,
     refuse,
+    refuse_place,
     series_allowed_by,
 )
 from harness.matrix.environment_files.pip import LineReader
@@ -218,7 +219,7 @@ class Pyproject:
                 if name.lower() == "python" or not keep(choice):
                     continue
                 if choice.keys() & {"path", "url", "file"}:
-                    parts.append(_refuse_place(entry))
+                    parts.append(refuse_place(entry, KIND))
                     continue
                 dependency = Factory.create_dependency(name, choice)
                 text = dependency.to_pep_508(with_extras=False)
@@ -255,7 +256,7 @@ class Pyproject:
                 git = requirement(entry.with_text(f"{wanted.name} @ {url}")).git
                 wanted = replace(wanted, specifier="", git=git)
             elif source.keys() & {"path", "url", "workspace"}:
-                parts.append(_refuse_place(entry))
+                parts.append(refuse_place(entry, KIND))
                 continue
             elif index in self.index_urls():
                 url = self.index_urls()[index]
@@ -311,8 +312,3 @@ def poetry_python(constraint: str) -> str:
 
 def _is_required(dependency: Table) -> bool:
     return not dependency.get("optional")
-
-
-def _refuse_place(entry: YamlScalar) -> Contents:
-    why = "comes from a path or an address, which a lock cannot hold"
-    return refuse(entry, KIND, why, name=canonicalize_name(entry.text))

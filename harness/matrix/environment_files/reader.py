@@ -55,7 +55,7 @@ class EnvironmentFileReader:
         """Return a project, with its lock. An application is only its dependencies."""
         folder = values.existing(selection.node)
         package = Contents(projects=(Project(values.absolute(folder), selection.extras),))
-        with _one_message(folder / "pyproject.toml", "pyproject.toml"):
+        with one_message(folder / "pyproject.toml", "pyproject.toml"):
             pyproject = self.pyproject_in(folder, selection.node)
             if pyproject is None:
                 replace(selection, extras=()).check()
@@ -117,15 +117,15 @@ class EnvironmentFileReader:
             raise BadFile.at(Location(str(path)), "This is no text file.", "Check the path.")
         if not text.strip() and path.suffix in (".lock", ".toml", ".yml", ".yaml"):
             raise BadFile.at(Location(str(path)), "The file is empty.", "Export it again.")
-        if path.suffix == ".toml" or _TOML.search(text):
+        if path.suffix == ".toml" or path.name in LOCK_FILES or _TOML.search(text):
             return self._parse_toml(TomlFile(text, path), selection)
         selection.check()
         if path.suffix in (".yml", ".yaml") or _YAML.search(text):
-            with _one_message(path, conda.ENVIRONMENT_FILE):
+            with one_message(path, conda.ENVIRONMENT_FILE):
                 pip = replace(self._pip, kind=conda.ENVIRONMENT_FILE)
                 return conda.read_environment_file(text, path, pip.read)
         if conda.is_conda_list(text):
-            with _one_message(path, conda.LIST):
+            with one_message(path, conda.LIST):
                 return conda.read_list(text, path)
         lines = []
         for line in logical_lines(text, path):
@@ -133,7 +133,7 @@ class EnvironmentFileReader:
             lines.append(line)
         if not lines and len(self._including) == 1:
             return Contents(warnings=(f"{path.name} lists no packages.",))
-        with _one_message(path, self._pip.kind):
+        with one_message(path, self._pip.kind):
             return self._merge(read_each(self._pip.read, lines), selection.node)
 
     def _parse_toml(self, file: TomlFile, selection: Selection) -> Contents:
@@ -144,9 +144,9 @@ class EnvironmentFileReader:
         elif "version" in file.data:
             kind, read = "uv.lock", locks.read_uv_lock
         else:
-            with _one_message(file.path, "pyproject.toml"):
+            with one_message(file.path, "pyproject.toml"):
                 return Pyproject(file, self._pip).read(selection)
-        with _one_message(file.path, kind):
+        with one_message(file.path, kind):
             pyproject = self.pyproject_in(file.path.parent, selection.node)
             pins = read(file, selection, pyproject)
             if pyproject:
@@ -182,7 +182,7 @@ def _python_version_file(folder: Path) -> Contents:
 
 
 @contextmanager
-def _one_message(path: Path, kind: str) -> Iterator[None]:
+def one_message(path: Path, kind: str) -> Iterator[None]:
     """Report a file that is not what it seems once, and not line by line."""
     try:
         yield
@@ -193,7 +193,7 @@ def _one_message(path: Path, kind: str) -> Iterator[None]:
         count = "Many" if isinstance(error, StopReading) else len(own) - 1
         cause = f"This does not read as a {kind}: {own[0].cause} {count} more entries are wrong."
         raise BadFile.at(own[0].where, cause, own[0].remedy) from None
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, OSError, TypeError, ValueError) as error:
         # TOML has no schema, so a value of the wrong shape shows only when it is used.
         cause = f"This is no valid {kind}: a value is missing or malformed ({error})."
         remedy = "Check it with the tool that it belongs to."

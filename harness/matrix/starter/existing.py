@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from harness.errors import Location
-from harness.matrix.environment_files.reader import LOCK_FILES, EnvironmentFileReader
+from harness.matrix.environment_files.reader import LOCK_FILES, EnvironmentFileReader, one_message
 from harness.matrix.model import GAP
 from harness.matrix.yaml import YamlScalar
 
@@ -40,7 +40,8 @@ scenarios:
 
 def matrix_for(folder: Path) -> str | None:
     """Return a matrix for the repository, or None if it has no environment file and no tests."""
-    keys, is_installed = _environment(folder)
+    with one_message(folder / "pyproject.toml", "pyproject.toml"):
+        keys, is_installed = _environment(folder)
     tests = _tests(folder)
     if not keys and not tests:
         return None
