@@ -19,13 +19,12 @@ from urllib.parse import urljoin
 from packaging.version import InvalidVersion, Version
 
 from harness.errors import HarnessError, HostError, LockError, UsageError, host_error
+from harness.lock.git import BUILD_FILES, takes_version_from_tags, version_from_tags, write_version
 from harness.stored import digest
 from harness.text import nearest, without_logins
 
 _URL = re.compile(r"[\w+]+://|[\w.-]+@[\w.-]+:")
 _PULL_REQUEST = re.compile(r"^Merge pull request #(\d+)|\(#(\d+)\)\s*$")
-_VERSIONED_BY_GIT = re.compile(rb"setuptools[-_]scm|use_scm_version|hatch[-_]vcs|flit[-_]scm|pbr")
-_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _SUBMODULE_MODE = "160000"
 # A commit's .gitattributes can name any filter that the user's own settings define.
 _NO_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
@@ -126,17 +125,7 @@ class Repository:
 
     def version(self, commit: str) -> str:
         """Return the version that setuptools-scm gives the commit by default."""
-        tag, distance = Version("0.0"), int(self._git("rev-list", "--count", commit))
-        with suppress(GitError):  # no tag lies before it
-            described = self._git("describe", "--tags", "--long", "--match", "*[0-9]*", commit)
-            name, count, _ = described.rsplit("-", 2)
-            tag, distance = _version(re.sub(r"^(.*?[-_/])??v?(?=\d)", "", name)) or tag, int(count)
-        if distance == 0:
-            return str(tag)
-        following = tag.public.partition(".dev")[0]
-        if not tag.is_devrelease:
-            following = re.sub(r"\d+$", lambda last: str(int(last[0]) + 1), following)
-        return f"{following}.dev{distance}+g{commit[:9]}"
+        return version_from_tags(self._git, commit)
 
     # Files
 
@@ -155,18 +144,15 @@ class Repository:
             shutil.rmtree(tree, ignore_errors=True)
             cause = f"Its files could not be read: {error.cause}"
             raise host_error(error.cause) or LockError(cause) from error
-        settings = [package / name for name in _BUILD_FILES if (package / name).is_file()]
+        settings = [package / name for name in BUILD_FILES if (package / name).is_file()]
         if not all(path.resolve().is_relative_to(tree.resolve()) for path in settings):
             shutil.rmtree(tree)
             raise LockError("Its build settings are a link to outside the repository.")
         if not settings:
             shutil.rmtree(tree)
             raise LockError("It has no pyproject.toml or setup.py.")
-        if any(_VERSIONED_BY_GIT.search(path.read_bytes()) for path in settings):
-            # The build has no history to ask, so it gets the version as an sdist would.
-            info = package / "PKG-INFO"
-            info.unlink(missing_ok=True)  # it could be a link
-            info.write_text(f"Metadata-Version: 2.1\nVersion: {self.version(commit)}\n", "utf-8")
+        if takes_version_from_tags(package):
+            write_version(package, self.version(commit))
 
     def _write_tree(self, commit: str, target: Path) -> None:
         target.mkdir(parents=True, exist_ok=True)

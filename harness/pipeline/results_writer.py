@@ -109,7 +109,7 @@ class ResultsWriter:
 
     def _notebook_warnings(self, environment: Environment, lock: Lock) -> list[str]:
         """Say what the notebooks that run here install and the lock lacks, and what is not run."""
-        installed = {each.name: each.version for each in (*lock.conda, *lock.packages)}
+        installed = {each.name: each.version for each in lock.conda} | lock.versions
         warnings = []
         for each in self._experiments:
             path = notebook_file(each.scenario)
