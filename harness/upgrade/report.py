@@ -3,11 +3,10 @@
 from pathlib import Path
 
 from rich.console import Group, RenderableType
-from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from harness.files import write_text
+from harness.report.columns import FittedTable, Paragraph
 from harness.report.format import code, duration, folded, one_line, table
 from harness.text import counted
 from harness.upgrade.upgrade import HeldBack, Move, Upgrade
@@ -17,13 +16,10 @@ def summary(found: Upgrade) -> RenderableType:
     """Return what moved, what is held back and why, and then the conclusion."""
     parts: list[RenderableType] = []
     if found.moved:
-        moved = Table("moved", "from", "to", box=None, pad_edge=False)
-        for move in found.moved:
-            moved.add_row(*map(Text, _row(move)))
-        parts += [moved, ""]
+        parts += [FittedTable(["moved", "from", "to"], [_row(move) for move in found.moved]), ""]
     for held in found.held_back:
         parts.append(Text(f"{held.name} stays at {held.good}: {_stopped_by(held)}", style="yellow"))
-        parts += [Padding.indent(Text(one_line(held.reason)), 2), ""]
+        parts += [Paragraph(one_line(held.reason), indent=2), ""]
     parts += [Text(f"warning: {one_line(warning)}") for warning in found.warnings]
     parts.append(Text(_conclusion(found), style="bold"))
     return Group(*parts)

@@ -71,7 +71,7 @@ def _dependents_first(requirements: Sequence[Requirement], lock: Lock) -> list[R
     """Sort each package before those that it needs.
 
     A resolver gives earlier names their newest release. In a lock file's alphabetical order, it
-    would take an old sympy for the sake of the newest mpmath.
+    would take an ancient Sphinx theme for the sake of the newest docutils.
     """
     needs = {package.name: package.requires for package in lock.packages}
 
@@ -214,8 +214,6 @@ class PipelineStacks:
         return self._resolved[key]
 
     def _run(self, lock: Lock) -> list[Trial]:
-        count = f"stack {len(self._trials) + 1}"
-        self._pipeline.listener(Event("count", self._environment.name, count))
         by_name = {each.scenario.name: each for each in self._experiments}
         names = (name for each in self._experiments for name in _with_its_inputs(each))
         trials = []
@@ -229,8 +227,9 @@ class PipelineStacks:
         self._trials[_key(lock.versions)] = trials
         result = trials[-1].result
         moved = sum(self._current.versions.get(name) != v for name, v in lock.versions.items())
-        subject = f"{counted(moved, 'package')} moved" if moved else "as it is today"
-        self._pipeline.listener(Event("note", subject, f"{result.status} {result.reason}".strip()))
+        change = f"{counted(moved, 'package')} moved" if moved else "as it is today"
+        outcome = f"{result.status}: {result.reason}" if result.reason else result.status
+        self._pipeline.listener(Event("note", f"stack {len(self._trials)}, {change}", outcome))
         return trials
 
     def _evaluate(self, experiment: Experiment, lock: Lock) -> Trial:

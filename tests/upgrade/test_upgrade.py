@@ -5,12 +5,13 @@ from dataclasses import replace
 from datetime import date
 
 import pytest
+from rich.console import Console
 
 from harness.errors import HarnessError, HostError, UsageError
 from harness.lock.lockfile import gave_way
 from harness.lock.model import LockedProject
 from harness.matrix.model import Environment, GitSource, Requirement
-from harness.upgrade.report import render_markdown, render_requirements
+from harness.upgrade.report import render_markdown, render_requirements, summary
 from harness.upgrade.stacks import lifted
 from harness.upgrade.upgrade import _lock_warnings, upgrade
 from tests.support.fake_index import FakeIndex, IndexLocker
@@ -83,6 +84,19 @@ def test_what_breaks_is_held_back_with_its_first_bad_release_and_failure(run):
     assert "TypeError: a|b" in held.reason
     assert render_requirements(found).endswith("\nlib==1.2.0\nother==1.5.0\n")
     assert "| `lib` | `1.2.0` | `1.3.0 breaks s` | `TypeError: a\\|b" in render_markdown(found)
+
+
+def test_the_summary_fits_the_terminal(run):
+    found = run(
+        lambda packages: raised("Error: " + "word " * 40) if packages["lib"] > "1.3" else None
+    )
+    console = Console(width=80)
+    with console.capture() as shown:
+        console.print(summary(found))
+    lines = shown.get().splitlines()
+    assert ["lib", "1.0.0", "1.2.0"] in [line.split() for line in lines]
+    assert "lib stays at 1.2.0: 1.3.0 breaks s" in lines
+    assert max(map(len, lines)) <= 80
 
 
 def test_a_post_release_can_be_the_first_bad_one(run, index):
