@@ -82,11 +82,11 @@ def _search(
         step = conclusion.step(decision)
         words = f"{step.verdict} ({step.purpose}, {counted(step.runs, 'run')}) {step.reason}"
         done = len(oracle.decisions)
-        count = (
-            f"{done} of about {oracle.expected_steps}" if oracle.expected_steps >= done else done
-        )
-        pipeline.listener(Event("count", "steps", str(count)))
-        pipeline.listener(Event("note", step.label, f"step {count}: {words.strip()}"))
+        count = f"step {done}"
+        if oracle.expected_steps >= done:
+            count += f" of about {oracle.expected_steps}"
+        pipeline.listener(Event("count", "search", count))
+        pipeline.listener(Event("note", step.label, words.strip()))
 
     oracle = Oracle(
         runner.run,

@@ -12,6 +12,7 @@ from harness.matrix.load import load_matrix, quick_matrix
 from harness.matrix.model import (
     Attachment,
     Cell,
+    CompareRule,
     Environment,
     Index,
     MetricRule,
@@ -77,6 +78,10 @@ def test_every_scenario_key(folder, full_matrix):
         ),
         baseline="tf-2.15.1",
         max_pairs=10,
+        compare=(
+            CompareRule("stdout", Tolerance(rel=0.01)),
+            CompareRule("*.npy", Tolerance(abs=1e-6)),
+        ),
         expect={"tf-2.16.1": "fail"},
     )
     assert load == Scenario(
@@ -86,6 +91,7 @@ def test_every_scenario_key(folder, full_matrix):
         gpus=1,
         repeat=3,
         input=Cell("save", "tf-2.16.1"),
+        tools=(Requirement("pytest"),),
     )
 
 
@@ -300,7 +306,7 @@ def _outcome():
         assert all(map(is_name, (*matrix.environments, *matrix.scenarios)))
         assert all(cell.environment in matrix.environments for cell in select_cells(matrix, (), ()))
         return "read"
-    assert all(problem.where.line and problem.cause and problem.remedy for problem in problems)
+    assert all(p.where.line and p.cause and p.remedy for p in problems), problems
     return "refused"
 
 

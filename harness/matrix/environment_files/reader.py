@@ -114,7 +114,8 @@ class EnvironmentFileReader:
                 )
         text = _text(path, selection.node)
         if "\0" in text:
-            raise BadFile.at(Location(str(path)), "This is no text file.", "Check the path.")
+            where = Location(str(path), text.partition("\0")[0].count("\n") + 1)
+            raise BadFile.at(where, "This is no text file: it holds a NUL.", "Check the path.")
         if not text.strip() and path.suffix in (".lock", ".toml", ".yml", ".yaml"):
             raise BadFile.at(Location(str(path)), "The file is empty.", "Export it again.")
         if path.suffix == ".toml" or path.name in LOCK_FILES or _TOML.search(text):

@@ -131,7 +131,8 @@ def test_a_second_run_needs_no_index(run, harness_cli):
     offline = {"https_proxy": dead, "http_proxy": dead, "PIP_INDEX_URL": dead}
     done = harness_cli("build-and-run", "passes", "--output=again", cwd=run[0], env=offline)
     assert done.returncode == 0
-    assert done.stderr.splitlines() == ["passes in tiny: running", "passes in tiny: pass"]
+    lines = ["passes in tiny: running", "passes in tiny: pass (1 of 1)"]
+    assert done.stderr.splitlines() == lines
 
 
 def test_a_shell_has_the_scenarios_files_and_variables(run, harness_cli):
