@@ -52,6 +52,28 @@ class Commit:
         return int(found[1] or found[2]) if found else None
 
 
+def locate(given: str) -> tuple[str, str]:
+    """Return the URL or git folder that `--repo` names, and the package's folder within it.
+
+    Raises `UsageError` for a folder that is in no repository. A URL is not contacted.
+    """
+    source, _, subfolder = given.removeprefix("git+").partition("#subdirectory=")
+    if _URL.match(source):
+        return source, subfolder
+    path = Path(source).expanduser()
+    try:
+        found = _git("-C", str(path), "rev-parse", "--absolute-git-dir", "--show-prefix")
+    except GitError as error:
+        raise _unreadable(given, error) from error
+    source, _, prefix = found.partition("\n")
+    return source, subfolder or prefix
+
+
+def _unreadable(given: str, error: GitError) -> UsageError:
+    cause = f"--repo {without_logins(given)} could not be read: {error.cause}"
+    return UsageError(cause, "Give the folder or the URL of a git repository.")
+
+
 @dataclass(frozen=True)
 class Repository:
     """A bare copy of a repository, in a folder of its own."""
@@ -66,17 +88,11 @@ class Repository:
     def open(cls, given: str, folder: Path) -> "Repository":
         """Copy the repository that `--repo` names into `folder`. Raises `UsageError`."""
         shutil.rmtree(folder, ignore_errors=True)
-        source, _, subfolder = given.removeprefix("git+").partition("#subdirectory=")
+        source, subfolder = locate(given)
         try:
-            if not _URL.match(source):
-                path = Path(source).expanduser()
-                found = _git("-C", str(path), "rev-parse", "--absolute-git-dir", "--show-prefix")
-                source, _, prefix = found.partition("\n")
-                subfolder = subfolder or prefix
             return cls(source, folder.absolute(), subfolder)._cloned()
         except GitError as error:
-            cause = f"--repo {without_logins(given)} could not be read: {error.cause}"
-            raise UsageError(cause, "Give the folder or the URL of a git repository.") from error
+            raise _unreadable(given, error) from error
 
     # History
 

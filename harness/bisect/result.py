@@ -161,6 +161,18 @@ def blame_sentence(outcome: Outcome, culprits: Sequence[Culprit]) -> str:
     return f"{together} bring the bug together: it is absent with {instead}{doubt}."
 
 
+def change_sentence(culprits: Sequence[Culprit]) -> str:
+    """Return the sentence for an output that changed, where nothing says which is right."""
+    after, before = [], []
+    for culprit in culprits:
+        is_reversed = culprit.is_fix or culprit.fixes
+        old, new = (culprit.bad, culprit.good) if is_reversed else (culprit.good, culprit.bad)
+        after.append(culprit.spell(new) + (f' ("{culprit.subject}")' if culprit.subject else ""))
+        before.append(culprit.spell(old))
+    changes = "changes" if len(culprits) == 1 else "change"
+    return f"{listed(after)} {changes} the output from that of {listed(before)}."
+
+
 def refusal_sentence(refusal: NothingToSearch[Candidate], runs: int, reason: str) -> str:
     """Say why there is no culprit. `runs` and `reason` are those of the refusal's point."""
     label = refusal.point.label
@@ -357,7 +369,10 @@ class Conclusion:
         culprits = self._culprits(blames)
         (outcome, sentence), pin = self._verdict(blames), self._pin()
         releases = self._culprits([blame.release for blame in blames if blame.release])
-        notes = [f"{_about_one(release)}." for release in releases]
+        notes = [
+            self._sentence("range" if release.untested else "exact", [release])
+            for release in releases
+        ]
         notes += [note for culprit in (*releases, *culprits) for note in _notes_on(culprit)]
         if self.investigation.pins and not pin:
             notes.append(_NO_PIN)
@@ -391,8 +406,16 @@ class Conclusion:
             outcome = self._outcome(group, culprits)
             outcomes.add(outcome)
             subject = f"For {listed(tests, _MOST_TESTS)}: " if len(by_tests) > 1 else ""
-            sentences.append(subject + blame_sentence(outcome, culprits))
+            sentences.append(subject + self._sentence(outcome, culprits))
         return outcomes.pop() if len(outcomes) == 1 else "range", " ".join(sentences)
+
+    def _sentence(self, outcome: Outcome, culprits: Sequence[Culprit]) -> str:
+        """Name the culprits. `compare` alone shows that an output differs, not that it is wrong."""
+        scenario = self.scenario
+        only_compares = scenario.compare and not scenario.symptom and not scenario.metrics
+        if only_compares and outcome == "exact":
+            return change_sentence(culprits)
+        return blame_sentence(outcome, culprits)
 
     def _outcome(self, blames: Sequence[Blame], culprits: Sequence[Culprit]) -> Outcome:
         """Say how certain the answer is. Against a baseline, the final pair is compared too."""
