@@ -47,7 +47,7 @@ _SYSTEM = re.compile(
     re.IGNORECASE,
 )
 
-Complaint = Literal["time", "memory", "warning", "crash"]
+Complaint = Literal["time", "memory", "warning", "crash", "hang"]
 _COMPLAINTS: dict[Complaint, re.Pattern[str]] = {
     "memory": re.compile(r"memory (?:leak|usage|use|consumption)|more memory|leaks? memory", re.I),
     "time": re.compile(
@@ -57,6 +57,11 @@ _COMPLAINTS: dict[Complaint, re.Pattern[str]] = {
     ),
     "warning": re.compile(r"\bwarn(?:s|ings?)\b", re.IGNORECASE),
     "crash": re.compile(r"\b(?:crash\w*|rais(?:es|ed)|throws|errors?|exception|broke)\b", re.I),
+    "hang": re.compile(
+        r"\b(?:hangs|hanging|deadlocks?|infinite loop|never (?:returns|finishes|terminates))\b"
+        r"|\b(?:a|to) hang\b",
+        re.IGNORECASE,
+    ),
 }
 
 _EARLIEST = date(2010, 1, 1)

@@ -15,6 +15,7 @@ from harness.intake.script import ASKS_FOR_VERSIONS, ReportScript
 from harness.intake.yaml_edit import Keys
 
 MAX_RATIO = "1.5"
+HANG_SECONDS = 60
 WARNINGS_VARIABLE = "PYTHONWARNINGS"
 _PRINTS_OR_CHECKS = re.compile(r"(?:[\w.]+\.)?(?:p?print|assert\w*|seed|exit|displayhook)\(")
 _TIMER = '''\
@@ -47,6 +48,8 @@ class Rules:
     """The metrics that may be at most `MAX_RATIO` times the baseline's."""
     compares_output: bool = False
     hides_warnings: bool = False
+    hangs: bool = False
+    """Whether the bug is that the script still runs after `HANG_SECONDS`."""
 
     @property
     def needs_baseline(self) -> bool:
@@ -55,6 +58,8 @@ class Rules:
     def scenario_keys(self, baseline: str | None) -> Keys:
         """Return the keys for a matrix file. Rules that need a baseline go only with one."""
         keys: Keys = {"symptom": self.symptom} if self.symptom else {}
+        if self.hangs:
+            keys["timeout"] = str(HANG_SECONDS)
         if self.hides_warnings:
             keys["env"] = {WARNINGS_VARIABLE: "ignore"}
         if baseline and self.needs_baseline:

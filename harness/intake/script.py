@@ -27,6 +27,7 @@ from harness.intake.markdown import PLAIN_PUNCTUATION
 from harness.intake.packages import distribution_of, is_package_name
 from harness.text import UNDECODABLE
 
+NEVER_CALLED = "the code defines functions or classes, and never calls them"
 _MAX_BLOCKS = 20
 _MAX_JOINED_LINES = 2000
 _MAX_NAMES_SHOWN = 12
@@ -106,7 +107,7 @@ class ReportScript:
     def packages(self) -> list[str]:
         """The distributions that it imports."""
         modules = _third_party_modules(self.code)
-        names = [distribution_of(module) for module in modules if not _is_reporters_own(module)]
+        names = [distribution_of(module) for module in modules if not is_reporters_own(module)]
         return [name for name in dict.fromkeys(names) if is_package_name(name)]
 
 
@@ -278,8 +279,8 @@ def _problems(code: str, tree: ast.Module, undefined: list[str]) -> Iterator[str
         names = ", ".join(undefined[:_MAX_NAMES_SHOWN])
         yield f"the code uses names that it never defines: {names}"
     if _only_defines(tree):
-        yield "the code defines functions or classes, and never calls them"
-    if own := [module for module in _third_party_modules(code) if _is_reporters_own(module)]:
+        yield NEVER_CALLED
+    if own := [module for module in _third_party_modules(code) if is_reporters_own(module)]:
         names = ", ".join(own[:_MAX_NAMES_SHOWN])
         yield f"the code imports what seems to be the reporter's own: {names}"
 
@@ -310,7 +311,8 @@ def _third_party_modules(code: str) -> list[str]:
     return [x for x in dict.fromkeys(found) if x.partition(".")[0] not in _STANDARD_MODULES]
 
 
-def _is_reporters_own(module: str) -> bool:
+def is_reporters_own(module: str) -> bool:
+    """Return whether a module's name is more likely that of a local file than of a package."""
     is_known = module.startswith("google.protobuf")
     return not is_known and bool(_OWN_MODULE.fullmatch(module.partition(".")[0]))
 

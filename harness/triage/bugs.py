@@ -1,4 +1,4 @@
-"""Knowing the bug: three kinds, each of which says whether another stack has it.
+"""Knowing the bug: four kinds, each of which says whether another stack has it.
 
 A stack is `good` only on evidence. One that fails in another way, or prints a third thing, is
 `skip`.
@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from harness.bisect.oracle import Mark
 from harness.intake.output import ShownOutput, essence, in_both, line_pattern, only_in
-from harness.intake.rules import Check
+from harness.intake.rules import HANG_SECONDS, Check
 from harness.triage.runner import Probe, StackRunner
 from harness.triage.stacks import Stack
 
@@ -43,8 +43,11 @@ class Bug(ABC):
 class SymptomBug(Bug):
     """An exception, a warning or a signal."""
 
+    runs: int = 1
+    """How many clean runs make a stack good. A flaky bug needs several."""
+
     def test(self, runner: StackRunner, stack: Stack) -> tuple[Mark, Probe]:
-        probe = runner.run(self.check, stack)
+        probe = runner.run(self.check, stack, repeat=self.runs)
         ours, theirs = _failed_assert(probe), _failed_assert(self.bad)
         if probe.symptom and theirs and ours != theirs:
             return "skip", replace(probe, reason="another `assert` fails")
@@ -59,6 +62,19 @@ def _failed_assert(probe: Probe) -> str | None:
     if not failure or failure.type != "AssertionError" or failure.message:
         return None
     return " ".join(frame.source for frame in failure.frames if not frame.in_library)
+
+
+@dataclass(frozen=True)
+class HangBug(Bug):
+    """A script that does not end."""
+
+    def test(self, runner: StackRunner, stack: Stack) -> tuple[Mark, Probe]:
+        probe = runner.run(self.check, stack)
+        if probe.timed_out:
+            return "bad", probe
+        if probe.is_clean and probe.seconds > HANG_SECONDS / 3:
+            return "skip", replace(probe, reason="it is too slow to tell a hang from a long run")
+        return "good" if probe.is_clean else "skip", probe
 
 
 @dataclass(frozen=True)
@@ -77,7 +93,9 @@ class CostBug(Bug):
         else:
             compared = runner.run(self.check, stack, baseline=self.good.stack)
             marks = {"fail": "bad", "pass": "good"}
-        return marks.get(compared.status, "skip"), replace(probe, reason=compared.reason)
+        # A run that crashed is a `fail` too, and says nothing about the ratio.
+        mark = marks.get(compared.status, "skip") if compared.is_clean else "skip"
+        return mark, replace(probe, reason=compared.reason)
 
     def knowing(self, good: Probe) -> Bug:
         return replace(self, good=good, is_confirmed=True)

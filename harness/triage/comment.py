@@ -1,5 +1,6 @@
 """The Markdown comment for the issue, and the files that rerun it."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from harness.triage.runner import SCRIPT
 # GitHub takes 65,536 characters in a comment.
 _MAX_SCRIPT = 40_000
 _MAX_EVIDENCE = 4_000
+# A sentence may quote a variable's value from the report, which must not become markup.
+_NOT_A_PLAIN_WORD = re.compile(r"(?<!\S)\S*[^\w\s.,:;'=+-]\S*")
 _TITLES = {
     "not-a-regression": "Reproduced, but not a regression",
     "not-reproduced": "Not reproduced",
@@ -25,7 +28,7 @@ def render_comment(result: Triage) -> str:
     evidence = shortened(result.evidence, _MAX_EVIDENCE)
     parts = [
         f"## {_title(result)}",
-        result.sentence,
+        _NOT_A_PLAIN_WORD.sub(lambda word: code(word[0]), result.sentence),
         _bullets(list(_findings(result))),
         block(evidence, "diff" if evidence.startswith("--- ") else "text") if evidence else "",
         _section("To go on, we need to know", result.missing),

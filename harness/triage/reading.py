@@ -8,10 +8,11 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from harness.errors import UsageError
+from harness.failure import EXCEPTION
 from harness.frameworks import family
 from harness.intake.parse import Findings, read_report
 from harness.intake.propose import ANY, ReleaseLookup, propose_stacks
-from harness.intake.rules import Check, propose_checks
+from harness.intake.rules import Check, Rules, propose_checks
 from harness.intake.source import Report
 from harness.intake.symptom import ReportedSymptom
 from harness.intake.yaml_edit import Keys
@@ -46,6 +47,13 @@ class Reading:
     working: list[Stack]
     """Likewise the stack that is said to work, if any is."""
 
+    @property
+    def has_later_exceptions(self) -> bool:
+        """Whether the code is a transcript that goes on after an exception, and raises another."""
+        script, lines = self.findings.script, self.findings.output.quoted
+        raised = {line for line in lines if EXCEPTION.match(line)}
+        return script is not None and script.is_transcript and len(raised) > 1
+
 
 def read(request: TriageRequest, releases: Releases) -> Reading:
     """Read the report. Raises `Stop` if it has no code."""
@@ -71,6 +79,8 @@ def read(request: TriageRequest, releases: Releases) -> Reading:
         raise Stop("incomplete", "The report holds no code.", question)
     scripts = (findings.script, *findings.script.alternatives)
     checks = [check for script in scripts for check in propose_checks(script, findings)]
+    if findings.complaint == "hang" and not findings.symptom and not findings.output.actual:
+        checks = [replace(check, rules=Rules(hangs=True)) for check in checks]
     return Reading(findings, checks, failing, working)
 
 

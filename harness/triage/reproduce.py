@@ -13,8 +13,9 @@ from harness.intake.packages import ReportedStatus, distribution_of, is_package_
 from harness.intake.parse import Findings
 from harness.intake.propose import ANY
 from harness.intake.rules import Check, Rules
+from harness.intake.script import NEVER_CALLED, is_reporters_own
 from harness.intake.symptom import generalise
-from harness.triage.bugs import RERUNS, Bug, CostBug, OutputBug, SymptomBug
+from harness.triage.bugs import RERUNS, Bug, CostBug, HangBug, OutputBug, SymptomBug
 from harness.triage.result import Stop
 from harness.triage.runner import Probe, StackRunner
 from harness.triage.stacks import Releases, Stack, exactly
@@ -23,6 +24,7 @@ _MAX_REPAIRS = 8
 _MAX_VARIATIONS = 5
 _RUNS_FOR_A_FLAKY_BUG = 4
 _ALIKE = 0.8
+_QUOTED_NAME = re.compile(r"""['"`]([\w.]+)['"`]""")
 # A reporter may run a development build of a neighbour, whose release comes this soon.
 _NEIGHBOURS_LAG = timedelta(days=120)
 _MISSING_MODULE = re.compile(
@@ -59,6 +61,8 @@ class Reproducer:
                 if bug and bug.is_confirmed:
                     return [bug]
                 possible += [bug] if bug else []
+                if probe.timed_out and not possible:  # Each further try would take as long.
+                    raise self._refusal(attempts)
                 if probe.lock is None:
                     break
             if possible:
@@ -67,7 +71,8 @@ class Reproducer:
             if probe.is_clean and check.rules.symptom:
                 again = self._runner.run(check, probe.stack, repeat=_RUNS_FOR_A_FLAKY_BUG)
                 if again.symptom:
-                    return [SymptomBug(check, again, is_confirmed=True)]
+                    runs = 2 * _RUNS_FOR_A_FLAKY_BUG
+                    return [SymptomBug(check, again, is_confirmed=True, runs=runs)]
                 break
         raise self._refusal(attempts)
 
@@ -104,9 +109,8 @@ class Reproducer:
                 repair = f"Took {name} {release.version}, which the report names too."
                 yield stack.with_version(name, exactly(release.version)).repaired(repair)
         if stack.packages.get(stack.subject) == ANY:  # The reporter may not have had the newest.
-            for older in self._releases.older(stack.subject, probe.version(stack.subject) or "0")[
-                :2
-            ]:
+            newest = probe.version(stack.subject) or "0"
+            for older in self._releases.older(stack.subject, newest)[:2]:
                 repair = f"Took {stack.subject} {older.version}, as the newer shows no bug."
                 yield stack.with_version(stack.subject, exactly(older.version)).repaired(repair)
         for name in stack.packages:
@@ -139,7 +143,8 @@ class Reproducer:
     def _with_package(self, stack: Stack, failure: Failure) -> Stack:
         """Add the package that the run lacked."""
         missing = _MISSING_MODULE.search(failure.message)
-        name = distribution_of(missing[1] or missing[2]) if missing else ""
+        module = missing[1] or missing[2] if missing else ""
+        name = distribution_of(module) if module and not is_reporters_own(module) else ""
         if name in stack.packages or not is_package_name(name) or not self._releases.of(name):
             return stack
         fuller = replace(stack, packages={**stack.packages, name: ANY})
@@ -163,9 +168,11 @@ class Reproducer:
         symptom = self._findings.symptom
         if probe.symptom and not (symptom and symptom.is_only_named):
             return SymptomBug(check, probe, is_confirmed=True)
+        if probe.timed_out and check.rules.hangs:
+            return HangBug(check, probe, is_confirmed=True)
         if probe.failure:
             return self._crash(check, probe, probe.failure)
-        if not probe.is_clean or check.rules.symptom:
+        if not probe.is_clean or check.rules.symptom or check.rules.hangs:
             return None
         if check.rules.ratios:
             return CostBug(check, probe, is_confirmed=False)
@@ -181,10 +188,16 @@ class Reproducer:
         if probe.is_setup_fault or failure.kind not in ("exception", "signal"):
             return None
         symptom, message = self._findings.symptom, failure.message.partition("\n")[0]
-        is_quoted = any(_is_alike(failure.summary, line) for line in self._findings.output.quoted)
+        shown = self._findings.output
+        if any(_is_alike(failure.summary, line) for line in shown.expected):
+            return None  # The reporter wants this exception, so it is not the bug.
+        is_quoted = any(_is_alike(failure.summary, line) for line in shown.quoted)
         is_own_check = failure.type == "AssertionError" and "assert" in check.code and not symptom
         is_confirmed = is_quoted or is_own_check or bool(probe.symptom)
-        if not is_confirmed and (symptom or failure.type in _INCOMPLETE_SCRIPT):
+        is_about_something_else = (
+            symptom or shown.actual or self._findings.complaint not in (None, "crash")
+        )
+        if not is_confirmed and (is_about_something_else or failure.type in _INCOMPLETE_SCRIPT):
             return None
         pattern = failure.type
         if failure.kind == "exception":
@@ -196,38 +209,46 @@ class Reproducer:
 
     def _refusal(self, attempts: Sequence[tuple[Check, Probe]]) -> Stop:
         """Say what happened in place of the bug, and what to ask for."""
-        clean = [(check, probe) for check, probe in attempts if probe.is_clean]
-        if clean:
-            tried = ", ".join(dict.fromkeys(probe.label() for _, probe in clean))
-            sentence = f"The script runs to its end without the bug on {tried}, on Linux."
-            if self._findings.gpu and not any(probe.stack.has_cuda for _, probe in clean):
-                question = "Does it show on a CPU too? If not, this needs a machine with a GPU."
-                return Stop("incomplete", f"{sentence} No GPU was used.", question, ran=clean[0])
-            subject = clean[0][1].stack.subject
-            if clean[0][1].stack.packages.get(subject) == ANY:
-                question = f"Which version of {subject} has the bug? Please send `pip freeze`."
-                return Stop("incomplete", sentence, question, ran=clean[0])
-            question = (
-                "Does the script below show the bug for you in a new virtual environment? If so, "
-                "please send its whole output, `python -VV`, `pip freeze`, and your operating "
-                "system and hardware."
-            )
-            return Stop("not-reproduced", sentence, question, ran=clean[0])
-        check, probe = next((each for each in attempts if each[1].lock), attempts[0])
+        # Only the likeliest script on the reported stack can clear it. Another choice of blocks
+        # may lack the failing line, and a later release may have the fix.
+        ran = next((each for each in attempts if each[1].lock), attempts[0])
+        probe = ran[1]
         if probe.lock is None:
             sentence = "The reported versions could not be installed."
             question = "Please send the output of `python -VV` and `pip freeze` where it fails."
             return Stop("incomplete", sentence, question, reason=probe.reason)
-        sentence = f"On {probe.label()} the script stops before it shows the bug."
-        return Stop(
-            "incomplete", sentence, _question_about(probe), ran=(check, probe), reason=probe.reason
+        if not probe.is_clean:
+            sentence = f"On {probe.label()} the script stops before it shows the bug."
+            question = _question_about(probe)
+            return Stop("incomplete", sentence, question, ran=ran, reason=probe.reason)
+        if self._findings.script and NEVER_CALLED in self._findings.script.problems:
+            sentence = "The script defines functions or classes, and never calls them."
+            return Stop("incomplete", sentence, "Please add the call that fails.", ran=ran)
+
+        clean = [each for _, each in attempts if each.is_clean]
+        tried = ", ".join(dict.fromkeys(each.label() for each in clean))
+        sentence = f"The script runs to its end without the bug on {tried}, on Linux."
+        if self._findings.gpu and not any(each.stack.has_cuda for each in clean):
+            question = "Does it show on a CPU too? If not, this needs a machine with a GPU."
+            return Stop("incomplete", f"{sentence} No GPU was used.", question, ran=ran)
+        subject = probe.stack.subject
+        if probe.stack.packages.get(subject) == ANY:
+            question = f"Which version of {subject} has the bug? Please send `pip freeze`."
+            return Stop("incomplete", sentence, question, ran=ran)
+        question = (
+            "Does the script below show the bug for you in a new virtual environment? If so, "
+            "please send its whole output, `python -VV`, `pip freeze`, and your operating "
+            "system and hardware."
         )
+        return Stop("not-reproduced", sentence, question, ran=ran)
 
 
 def _is_alike(summary: str, line: str) -> bool:
     """Return whether a line of the report is this exception, but for a few words."""
     kind, _, message = summary.partition(": ")
     _, found, theirs = line.partition(f"{kind}: ")
+    if set(_QUOTED_NAME.findall(message[:200])) != set(_QUOTED_NAME.findall(theirs[:200])):
+        return False  # Another missing attribute or key is another error.
     return bool(found) and SequenceMatcher(None, message[:200], theirs[:200]).ratio() > _ALIKE
 
 
@@ -238,6 +259,8 @@ def _question_about(probe: Probe) -> str:
     if missing := _MISSING_MODULE.search(failure.message):
         name = missing[1] or missing[2]
         return f"Where does `{name}` come from? Please name its package, or paste its code."
+    if probe.timed_out:
+        return "Can the script be made smaller? It did not end within the time limit."
     if failure.type in ("FileNotFoundError", "IOError", "OSError", "URLError"):
         return "Can the script make its own data? It needs a file or a download that we lack."
     if failure.type in ("SyntaxError", "IndentationError", "TabError"):

@@ -49,6 +49,12 @@ class Probe:
     is_setup_fault: bool = False
     output: tuple[str, ...] = ()
     """The lines that every run printed."""
+    seconds: float = 0.0
+    """How long the slowest run took."""
+
+    @property
+    def timed_out(self) -> bool:
+        return self.failure is not None and self.failure.kind == "timeout"
 
     def version(self, name: str) -> str | None:
         return self.stack.conda.get(name) or (self.lock.versions.get(name) if self.lock else None)
@@ -119,7 +125,8 @@ class StackRunner:
         folder = self._folder / digest(check.code)[:12]
         if not (folder / SCRIPT).exists():
             write_text(folder / SCRIPT, script_text(check))
-        text = matrix_text(check, stacks, baseline, {"expect": "any"})
+        expect = "timeout" if check.rules.hangs else "any"
+        text = matrix_text(check, stacks, baseline, {"expect": expect})
         matrix = parse_matrix(text, folder / "matrix.yaml")
         # No such file is written, so messages must not point into it.
         environments = {name: _unplaced(each) for name, each in matrix.environments.items()}
@@ -148,17 +155,18 @@ class StackRunner:
             if run.host_fault:
                 cause = f"A stack got no fair run: {run.fault}."
                 raise HostError(cause, "Once that is fixed, the same command resumes.")
-        shown = trial.shown_run
+        runs, shown = trial.observations, trial.shown_run
         return Probe(
             stack,
             trial.result.status,
             trial.result.reason,
             experiment.lock,
             failure=shown.failure if shown else None,
-            symptom=next((run.symptom for run in trial.observations if run.symptom), None),
-            is_clean=all(run.exited_cleanly for run in trial.observations),
+            symptom=next((run.symptom for run in runs if run.symptom), None),
+            is_clean=bool(runs) and all(run.exited_cleanly for run in runs),
             is_setup_fault=bool(shown and (shown.setup_fault or shown.fault)),
             output=self._steady_output(trial),
+            seconds=max((run.metrics.get("wall_seconds", 0.0) for run in runs), default=0.0),
         )
 
     def _steady_output(self, trial: Trial) -> tuple[str, ...]:

@@ -61,7 +61,10 @@ class Stack:
         overrides = {each: old for each, old in self.overrides.items() if each not in tied}
         if name in overrides:
             overrides[name] = version
-        return replace(self, packages={**packages, name: version}, overrides=overrides)
+        conda = {each: old for each, old in self.conda.items() if each != name}
+        if name in self.conda:  # It comes from the index now, and is still the subject.
+            packages = {name: version, **packages}
+        return replace(self, packages={**packages, name: version}, overrides=overrides, conda=conda)
 
     def about(self, name: str) -> "Stack":
         """Return the stack with another package as its subject."""

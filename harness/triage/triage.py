@@ -8,7 +8,9 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from harness.bisect.result import Answer, Culprit, listed
+from harness.bisect.repository import locate
+from harness.bisect.result import Answer, listed
+from harness.errors import UsageError
 from harness.frameworks import family
 from harness.intake.packages import series
 from harness.intake.propose import ANY
@@ -18,14 +20,16 @@ from harness.lock.index import Release
 from harness.pipeline import Pipeline
 from harness.run.store import state_folder
 from harness.stored import digest
-from harness.triage.bugs import Bug, CostBug, OutputBug
+from harness.triage.bugs import Bug, HangBug, OutputBug
 from harness.triage.ends import Walk
-from harness.triage.reading import TriageRequest, read
+from harness.triage.reading import Reading, TriageRequest, read
 from harness.triage.reproduce import Reproducer
 from harness.triage.result import PackageVersion, Stop, Triage
 from harness.triage.runner import Probe, StackRunner, matrix_text, open_runner, script_text
 from harness.triage.stacks import Releases, Stack, exactly
 
+# If the oldest releases do not install, `not-a-regression` takes this many that have the bug.
+_ENOUGH_OLDER_RELEASES = 3
 _ASK_FOR_GOOD = "Which versions worked? Please send `python -VV` and `pip freeze` from there."
 _ASK_FOR_OUTPUT = "What does the script print for you, and what should it print?"
 
@@ -39,6 +43,8 @@ def state_of(root: Path, request: TriageRequest) -> Path:
 def triage(pipeline: Pipeline, request: TriageRequest, state: Path) -> Triage:
     """Triage a report, resuming from the folder `state` if an earlier attempt was interrupted."""
     started = time.monotonic()
+    if request.repo:
+        locate(request.repo)  # A mistyped path is refused now, and not after all the runs.
     releases = Releases(pipeline.locker.index.releases, request.today)
     with open_runner(pipeline, state, fresh=request.fresh) as runner:
         try:
@@ -46,14 +52,13 @@ def triage(pipeline: Pipeline, request: TriageRequest, state: Path) -> Triage:
             reproducer = Reproducer(runner, releases, reading.findings)
             failing = reading.failing[-1:] if pipeline.options.device == "cpu" else reading.failing
             bugs = reproducer.reproduce(reading.checks, failing)
-            bug = _find_ends(runner, releases, bugs, reading.working)
+            bug = _find_ends(runner, releases, bugs, reading)
             assert bug.good
             pair = _blame(runner, bug, bug.good, bug.bad)
             fix = _find_fix(runner, releases, bug, pair)
             result = _blamed(bug, pair, fix)
             if request.repo:
-                commits = runner.search(bug.check, pair.good.stack, pair.bad.stack, request.repo)
-                result = _with_commit(result, commits)
+                result = _with_commit(result, runner, bug, pair, request.repo)
         except Stop as stop:
             result = _stopped(stop)
     return result.model_copy(update={"seconds": round(time.monotonic() - started, 1)})
@@ -63,17 +68,24 @@ def triage(pipeline: Pipeline, request: TriageRequest, state: Path) -> Triage:
 
 
 def _find_ends(
-    runner: StackRunner, releases: Releases, bugs: Sequence[Bug], working: Sequence[Stack]
+    runner: StackRunner, releases: Releases, bugs: Sequence[Bug], reading: Reading
 ) -> Bug:
     """Return the first of these bugs that some stack lacks, with that stack as its `good`."""
     refusals = []
     for bug in bugs:
-        bug = replace(bug, said_to_work=_counterpart(bug.bad.stack, working))
+        bug = replace(bug, said_to_work=_counterpart(bug.bad.stack, reading.working))
         try:
             return bug.knowing(_go_back(runner, releases, bug))
         except Stop as stop:
             refusals.append(stop)
-    raise refusals[0]
+    first = refusals[0]
+    if first.outcome == "not-a-regression" and reading.has_later_exceptions:
+        sentence = (
+            "Older releases raise the transcript's first exception too, so the rest never ran."
+        )
+        question = "Which exception is the bug? Please send a script that raises only that one."
+        raise Stop("incomplete", sentence, question, ran=first.ran)
+    raise first
 
 
 def _counterpart(bad: Stack, working: Sequence[Stack]) -> Stack | None:
@@ -113,11 +125,20 @@ def _go_back(runner: StackRunner, releases: Releases, bug: Bug) -> Probe:
     ran = (bug.check, bug.bad)
     oldest = min([bug.bad, *walk.bad], key=lambda probe: _version(probe, name))
     span = f"from {oldest.label(name)} to {bug.bad.label()}"
-    if not version or is_claim_open or (older and oldest is bug.bad):
+    # Older releases that do not install may be good. One that cannot run the script is not.
+    before = [each for each in walk.skipped if _version(each, name) < _version(oldest, name)]
+    is_cut_short = bool(before) and not any(each.lock for each in before)
+    tested = {_version(each, name) for each in walk.bad}
+    tested = {each for each in tested if each < _version(bug.bad, name)}
+    is_too_few = len(tested) < (_ENOUGH_OLDER_RELEASES if is_cut_short else 1)
+    if not version or is_claim_open or (older and is_too_few):
         why = "\n".join(f"{each.label(name)}: {each.reason}" for each in walk.skipped)
         sentence = f"The script runs on {bug.bad.label()}, but no good release was found."
         questions = [_ASK_FOR_GOOD] if bug.is_confirmed else [_ASK_FOR_GOOD, _ASK_FOR_OUTPUT]
         raise Stop("incomplete", sentence, *questions, ran=ran, reason=why)
+    if isinstance(bug, HangBug):
+        sentence = f"The script does not end in time {span}. It may hang, or just be long."
+        raise Stop("incomplete", sentence, _ASK_FOR_GOOD, ran=ran)
     if not bug.is_confirmed:
         sentence = f"The script behaves alike {span}, and nothing tells whether that is the bug."
         raise Stop("incomplete", sentence, _ASK_FOR_OUTPUT, _ASK_FOR_GOOD, ran=ran)
@@ -247,7 +268,7 @@ def _blamed(bug: Bug, pair: Pair, fix: Fix) -> Triage:
         still_broken_in = PackageVersion(name=name, version=fix.still_broken.version(name) or "")
     return Triage(
         outcome="blamed",
-        sentence=answer.sentence if bug.is_confirmed else _change_sentence(answer.culprits),
+        sentence=answer.sentence if bug.is_confirmed else _change_sentence(answer),
         culprits=answer.culprits,
         fixed_in=fixed_in,
         still_broken_in=still_broken_in,
@@ -257,11 +278,12 @@ def _blamed(bug: Bug, pair: Pair, fix: Fix) -> Triage:
         repairs=(*bug.check.repairs, *bug.bad.stack.repairs),
         notes=tuple(filter(None, (*answer.notes, fix.note))),
         script=script_text(bug.check),
-        matrix=matrix_text(bug.check, stacks, "good", {"expect": {"bad": "fail"}}),
+        matrix=matrix_text(bug.check, stacks, "good", {"expect": {"bad": _expectation(bug.check)}}),
     )
 
 
-def _change_sentence(culprits: Sequence[Culprit]) -> str:
+def _change_sentence(answer: Answer) -> str:
+    culprits = answer.culprits
     after = listed([each.spell(each.bad) for each in culprits])
     before = listed([each.spell(each.good) for each in culprits])
     return (
@@ -275,16 +297,24 @@ def _evidence(bug: Bug, pair: Pair) -> str:
         labels = pair.good.label(), pair.bad.label()
         diff = difflib.unified_diff(pair.good.output, pair.bad.output, *labels, lineterm="")
         return "\n".join(diff)
-    return pair.bad.reason if isinstance(bug, CostBug) else pair.bad.symptom or ""
+    return pair.bad.symptom or pair.bad.reason
 
 
-def _with_commit(result: Triage, commits: Answer) -> Triage:
-    """Put the commit in the release's place, if the search of the repository found it."""
-    is_found = commits.outcome == "exact" and commits.culprits[0].kind == "commit"
-    if not is_found:
-        notes = (*result.notes, *commits.notes, f"No commit was found. {commits.sentence}")
-        return result.model_copy(update={"notes": tuple(dict.fromkeys(notes))})
-    return result.model_copy(update={"culprits": commits.culprits, "release": result.culprits[0]})
+def _with_commit(result: Triage, runner: StackRunner, bug: Bug, pair: Pair, repo: str) -> Triage:
+    """Search the repository, and put the commit in the release's place. Else note why not."""
+
+    def noting(*notes: str) -> Triage:
+        return result.model_copy(update={"notes": tuple(dict.fromkeys((*result.notes, *notes)))})
+
+    try:
+        answer = runner.search(bug.check, pair.good.stack, pair.bad.stack, repo)
+    except UsageError as error:
+        return noting(f"No commit was found: {error.cause}")
+    if answer.outcome != "exact":
+        return noting(*answer.notes, f"No single commit was found. {answer.sentence}")
+    if answer.release is None:
+        return noting(*answer.notes)
+    return result.model_copy(update={"culprits": answer.culprits, "release": answer.release})
 
 
 def _stopped(stop: Stop) -> Triage:
@@ -309,4 +339,12 @@ def _reported_matrix(check: Check, probe: Probe) -> str:
     """Return a matrix that repeats the one run."""
     python = series(probe.lock.python) if probe.lock else probe.stack.python
     stacks = {"reported": replace(probe.stack, python=python)}
-    return matrix_text(check, stacks, None, {"expect": "fail" if probe.symptom else "any"})
+    expect = (
+        _expectation(check) if probe.symptom or (check.rules.hangs and probe.timed_out) else "any"
+    )
+    return matrix_text(check, stacks, None, {"expect": expect})
+
+
+def _expectation(check: Check) -> str:
+    """Return the matrix's `expect` for a stack that has the bug."""
+    return "timeout" if check.rules.hangs else "fail"

@@ -178,8 +178,7 @@ class FakeProcess:
             timed_out=outcome.timed_out,
             wall_seconds=outcome.seconds,
             cpu_seconds=outcome.seconds,
-            peak_memory_mb=10,
-            **outcome.report,
+            **{"peak_memory_mb": 10, **outcome.report},
         )
         yield b"", json.dumps(report.model_dump()).encode() + b"\n" + _tar(outcome.output)
 

@@ -33,6 +33,10 @@ class Segfault(BaseException):
     """Raised by `calc.work` to end the run with SIGSEGV."""
 
 
+class Hang(BaseException):
+    """Raised by `calc.work` to run into the time limit."""
+
+
 class Index(FakeIndex):
     def publish(self, name, version, day, needs=(), wheel="py3-none-any"):
         super().publish(name, version, day, needs)
@@ -48,11 +52,11 @@ class Index(FakeIndex):
 class World:
     """`calc` has a release each month of 2024. `work(version)` is what `calc.work()` does there."""
 
-    Segfault = Segfault
+    Segfault, Hang = Segfault, Hang
 
     def __init__(self, root):
         self.root, self.index, self.work = root, Index(), None
-        self.installed = {}
+        self.installed, self.seconds = {}, 1.0
         self.runtime = FakeRuntime(self._run_alone)
         self._turn = threading.Lock()
         for month, version in enumerate(RELEASES, 1):
@@ -74,7 +78,7 @@ class World:
             return self._run(job)
 
     def _run(self, job):
-        self.installed = job.image.packages
+        self.installed = {**job.image.inventory.conda, **job.image.packages}
         calc, printed = ModuleType("calc"), io.StringIO()
         calc.__version__ = self.installed.get("calc")
         calc.work = lambda: self.work(calc.__version__)
@@ -84,6 +88,8 @@ class World:
                 exec(script_of(job), {"__name__": "__main__"})
         except Segfault:
             return Outcome(status=-signal.SIGSEGV)
+        except Hang:
+            return Outcome(status=-signal.SIGKILL, timed_out=True, seconds=job.scenario.timeout)
         except Exception as error:
             line = traceback.extract_tb(error.__traceback__)[1].lineno
             source = script_of(job).splitlines()[line - 1].strip()
@@ -92,7 +98,8 @@ class World:
             return Outcome(f"Traceback (most recent call last):\n{frame}{raised}", status=1)
         finally:
             del sys.modules["calc"]
-        return Outcome(printed.getvalue(), output={STDOUT_MEMBER: printed.getvalue()})
+        text = printed.getvalue()
+        return Outcome(text, output={STDOUT_MEMBER: text}, seconds=self.seconds)
 
 
 @pytest.fixture

@@ -1,14 +1,23 @@
+import itertools
 import json
 import subprocess
 import sys
+from dataclasses import replace
+from datetime import date
 
 import pytest
 from packaging.requirements import Requirement
 
+from harness.bisect.bisect import SearchRequest, bisect
+from harness.bisect.timelines import parse_ends
 from harness.errors import HostError, UsageError
 from harness.matrix.load import load_matrix
 from harness.matrix.select import select_cells
 from harness.triage.comment import check_folder, render_comment, write_triage
+from harness.triage.result import Triage
+from harness.triage.stacks import Stack
+from tests.support.fake_runtime import fake_matrix
+from tests.support.repositories import PYPROJECT, MadeRepository
 
 CALL = "import calc\ncalc.work()"
 TRACEBACK = """```
@@ -309,6 +318,210 @@ def test_it_resumes_without_repeating_runs(world):
     world.runtime.behaviour = run
     assert blamed(world.triage(report())) == ("calc", "1.2.0", "1.2.1", "1.5.0")
     assert len(world.runtime.jobs) <= whole + 1
+
+
+def test_a_clean_later_release_does_not_clear_a_stack_that_could_not_run(world):
+    world.work = raises_from("0", "1.4.1", KeyError("something else"))
+    assert world.triage(report()).outcome == "incomplete"
+
+
+def test_a_function_that_is_never_called_clears_nothing(world):
+    result = world.triage(report("import calc\ndef check():\n    calc.work()"))
+    assert (result.outcome, result.missing) == ("incomplete", ("Please add the call that fails.",))
+
+
+@pytest.mark.parametrize(
+    ("rest", "error"),
+    [
+        (f"### Expected result\n{TRACEBACK}", ValueError("the axis is lost")),
+        (OUTPUTS, TypeError("unrelated")),
+        ("It is slow.", TypeError("unrelated")),
+        (
+            "```\nAttributeError: 'NoneType' object has no attribute 'shape'\n```",
+            AttributeError("'NoneType' object has no attribute 'dtype'"),
+        ),
+    ],
+)
+def test_an_exception_that_the_report_does_not_complain_of_gets_no_culprit(world, rest, error):
+    world.work = raises_from("1.3.0", error=error)
+    result = world.triage(report(rest=rest))
+    assert (result.outcome, result.culprits) == ("incomplete", ())
+
+
+def test_old_releases_that_do_not_install_may_be_good(world):
+    world.work = raises_from("1.3.0")
+    world.runtime.unbuildable = lambda packages: packages.get("calc", "9") < "1.3.0"
+    assert world.triage(report()).outcome == "incomplete"
+
+
+def test_a_bug_that_is_as_old_as_its_feature_is_no_regression(world):
+    def work(version):
+        raises_from("0", "1.3.0", AttributeError("not there yet"))(version)
+        raises_from("1.3.0")(version)
+
+    world.work = work
+    assert world.triage(report()).outcome == "not-a-regression"
+
+
+def test_one_lucky_run_does_not_clear_a_release_of_a_flaky_bug(world):
+    runs = {}
+
+    def work(version):
+        if next(runs.setdefault(version, itertools.count())) % 2:
+            raises_from("1.3.0")(version)
+
+    world.work = work
+    result = world.triage(report())
+    assert blamed(result) == ("calc", "1.2.1", "1.3.0", None)
+    assert result.still_broken_in.version == "1.6.0"
+
+
+def test_the_reporters_own_module_is_not_taken_from_the_index(world):
+    world.index.publish("utils", "1.0.0", "2023-01-01")
+    world.work = raises_from("0", error=ModuleNotFoundError("No module named 'utils'"))
+    result = world.triage(report())
+    assert "Where does `utils` come from?" in result.missing[0]
+    assert not any("utils" in job.image.packages for job in world.runtime.jobs)
+
+
+def test_a_transcripts_first_exception_does_not_clear_the_rest(world):
+    code = ">>> import calc\n>>> int(None)\nTypeError: int() argument must be a string\n"
+    code += ">>> calc.work()\nValueError: the axis is lost"
+    world.work = raises_from("1.3.0")
+    result = world.triage(report(code, ""))
+    assert result.outcome == "incomplete"
+    assert "Which exception is the bug?" in result.missing[0]
+
+
+def test_a_search_that_only_compares_outputs_speaks_of_a_change(world):
+    world.work = lambda version: 7 if version < "1.3.0" else 8
+    text = "environments: {app: {packages: {calc: '*'}}}\n"
+    text += "scenarios: {s: {script: s.py, baseline: app, compare: {stdout: {rel: 0}}}}"
+    matrix = fake_matrix(world.root, text, {"s.py": "import calc\nprint(calc.work())"})
+    scenario = matrix.scenarios["s"]
+    ends = parse_ends(matrix, scenario, "calc==1.0.0", "calc==1.4.0", None, date(2025, 1, 1))
+    with world.pipeline(world.root / "images") as pipeline:
+        answer = bisect(pipeline, matrix, SearchRequest(scenario, ends))
+    assert answer.sentence == "calc 1.3.0 changes the output from that of calc 1.2.1."
+
+
+def test_a_hang_is_a_bug(world):
+    world.work = raises_from("1.3.0", "1.5.0", world.Hang())
+    result = world.triage(report(rest="It hangs."))
+    assert blamed(result) == ("calc", "1.2.1", "1.3.0", "1.5.0")
+    assert "bad: timeout" in result.matrix
+
+
+@pytest.mark.parametrize(("first", "seconds"), [("1.3.0", 55.0), ("0", 1.0)])
+def test_a_script_that_may_just_be_long_is_no_hang(world, first, seconds):
+    world.work, world.seconds = raises_from(first, error=world.Hang()), seconds
+    assert world.triage(report(rest="It hangs.")).outcome == "incomplete"
+
+
+def test_a_time_out_that_is_not_the_bug_is_waited_for_once(world):
+    world.work = raises_from("0", error=world.Hang())
+    result = world.triage(report())
+    assert (result.outcome, len(world.runtime.jobs)) == ("incomplete", 1)
+
+
+def test_memory_is_a_ratio(world):
+    run = world.runtime.behaviour
+
+    def hungry(job):
+        megabytes = 900 if "1.3.0" <= job.image.packages["calc"] < "1.5.0" else 100
+        return replace(run(job), report={"peak_memory_mb": megabytes})
+
+    world.work, world.runtime.behaviour = lambda version: None, hungry
+    result = world.triage(report(rest="It leaks memory."))
+    assert blamed(result) == ("calc", "1.2.1", "1.3.0", "1.5.0")
+
+
+def test_a_nightly_build_is_searched_among_nightlies(world):
+    for day in range(1, 8):
+        world.index.publish("tf-nightly", f"2.17.0.dev2024060{day}", f"2024-06-0{day}")
+    world.work = lambda _: raises_from("2.17.0.dev20240604")(world.installed["tf-nightly"])
+    result = world.triage(report(versions="tf-nightly 2.17.0.dev20240606"))
+    assert blamed(result)[:3] == ("tf-nightly", "2.17.0.dev20240603", "2.17.0.dev20240604")
+
+
+def test_another_release_replaces_conda_forges_build():
+    stack = Stack({"dep": "*"}, date(2024, 1, 1), conda={"calc": "1.4.0"})
+    older = stack.with_version("calc", "1.3.0")
+    assert (older.subject, older.packages["calc"], older.conda) == ("calc", "1.3.0", {})
+
+
+@pytest.fixture
+def repo(world):
+    """The repository of `calc` at 1.3.0. A commit has the bug if it has a file named `bug`."""
+    prepare, files = world.runtime.prepare, {}
+
+    def recording(recipe, **options):
+        image = prepare(recipe, **options)
+        files[image.id] = set(recipe.source.files) if recipe.source else None
+        return image
+
+    def work(version):
+        built = files[world.runtime.jobs[-1].image.id]
+        if version >= "1.4.0" if built is None else "bug" in built:
+            raise ValueError("the axis is lost")
+
+    world.runtime.prepare, world.work = recording, work
+    made = MadeRepository(world.root / "repo")
+    made.commit("Start", {"pyproject.toml": (PYPROJECT % "").replace("lib", "calc")}, tag="v1.3.0")
+    return made
+
+
+def test_a_repository_leads_on_to_the_commit(world, repo):
+    good, bad = repo.commit("Prepare"), repo.commit("Sort <b>axes</b> (#42)", {"bug": ""})
+    repo.commit("Release", tag="v1.4.0")
+    result = world.triage(report(), repo=str(repo.folder))
+    assert blamed(result)[:3] == ("calc", good, bad)
+    comment = render_comment(result)
+    assert comment.startswith("## Regression in `calc 1.4.0`")
+    assert f"**Commit:** {bad}, `Sort <b>axes</b> (#42)`, from #42" in comment
+
+
+@pytest.mark.parametrize("is_there", [True, False])
+def test_the_release_stands_where_no_commit_is_found(world, repo, is_there):
+    url = (repo.folder if is_there else world.root / "absent").as_uri()
+    result = world.triage(report(), repo=url)
+    assert blamed(result)[:3] == ("calc", "1.3.0", "1.4.0")
+    assert ("no tag for calc 1.4.0" if is_there else "could not be read") in result.notes[-1]
+
+
+def test_a_mistyped_repository_is_refused_before_any_run(world):
+    with pytest.raises(UsageError, match="could not be read"):
+        world.triage(report(), repo=str(world.root / "absent"))
+    assert not world.runtime.jobs
+
+
+def test_a_variables_value_stays_text_in_the_comment():
+    result = Triage(outcome="incomplete", sentence="It comes with MODE=<img> @all, on calc 1.0.")
+    assert "It comes with `MODE=<img>` `@all,` on calc 1.0." in render_comment(result)
+
+
+@pytest.mark.parametrize(
+    "versions",
+    [
+        "calc version: 1.4",
+        "calc version: 1.4.x",
+        "calc version: 7.7.7",
+        "calc version: 1.4.0+g12ab.dirty",
+        "calc version: 1.5.0-dev20240601",
+        "calc version: 1.5.0rc1",
+        "calc version: main",
+        "calc version: 1.4.0\nPython version: 3.99",
+    ],
+)
+def test_an_odd_version_still_leads_to_the_culprit(world, versions):
+    world.work = raises_from("1.3.0")
+    assert blamed(world.triage(report(versions=versions)))[:3] == ("calc", "1.2.1", "1.3.0")
+
+
+@pytest.mark.parametrize("symptom", ["lost (at", "lost (at [0]): #1"])
+def test_a_symptom_need_not_be_a_pattern(world, symptom):
+    world.work = raises_from("1.3.0", error=KeyError("lost (at [0]): #1"))
+    assert blamed(world.triage(report(), symptom=symptom))[2] == "1.3.0"
 
 
 @pytest.mark.engine
