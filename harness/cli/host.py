@@ -16,7 +16,7 @@ from harness.errors import UsageError
 from harness.text import counted
 
 if TYPE_CHECKING:
-    from harness.doctor.findings import Check
+    from harness.doctor.findings import HealthCheck
 
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24}
 _BYTES = {"k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
@@ -110,7 +110,7 @@ def clean(
     )
 
 
-def _print_checks(title: str, findings: Iterable["Check"]) -> None:
+def _print_checks(title: str, findings: Iterable["HealthCheck"]) -> None:
     say(title)
     for finding in findings:
         say(f"  {finding.status:<8} {finding.check:<11} {finding.detail}")

@@ -35,7 +35,7 @@ class Toolkit:
 
 
 @dataclass(frozen=True)
-class Pair:
+class CudaPair:
     """A CUDA version, and the cuDNN that goes with it."""
 
     cuda: Version

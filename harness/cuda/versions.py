@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from harness.cuda import tables
 from harness.cuda.frameworks import LIBRARIES, Framework, component
-from harness.cuda.tables import FIRST_FROM_WHEELS, Pair, series, within
+from harness.cuda.tables import FIRST_FROM_WHEELS, CudaPair, series, within
 from harness.errors import LockError
 from harness.frameworks import GPU_SUPPORT, BuildConfiguration
 from harness.matrix.model import DEFAULT_PLATFORM, Environment
@@ -54,7 +54,7 @@ class Need:
     """What one framework demands of CUDA and cuDNN."""
 
     framework: Framework
-    built_for: Pair
+    built_for: CudaPair
 
     def accepts_cuda(self, cuda: Version) -> bool:
         if self.framework.compiles_source:
@@ -71,16 +71,16 @@ class Need:
         return cudnn.major == built.major and cudnn.minor >= built.minor
 
 
-def known_pair(framework: Framework) -> Pair | None:
+def known_pair(framework: Framework) -> CudaPair | None:
     """Return what the framework was built for, if its name and version are enough to tell."""
     if configuration := _listed_configuration(framework):
-        return Pair(Version(configuration.cuda), Version(configuration.cudnn))
+        return CudaPair(Version(configuration.cuda), Version(configuration.cudnn))
     local = framework.version.local or ""
     if label := re.match(r"cu(\d+)(\d)\b", local):  # torch's +cu118
         return _with_bundled_cudnn(framework, f"{label[1]}.{label[2]}")
     if label := re.match(r"cuda(\d\d)\.cudnn(\d)(\d)", local):  # jaxlib's +cuda11.cudnn86
         cuda = "11.8" if label[1] == "11" else f"{label[1]}.2"
-        return Pair(Version(cuda), Version(f"{label[2]}.{label[3]}"))
+        return CudaPair(Version(cuda), Version(f"{label[2]}.{label[3]}"))
     return None
 
 
@@ -92,7 +92,7 @@ def _listed_configuration(framework: Framework) -> BuildConfiguration | None:
     return framework.gpu.always_built_for
 
 
-def declared_pair(requirements: Iterable[Requirement]) -> Pair | None:
+def declared_pair(requirements: Iterable[Requirement]) -> CudaPair | None:
     """Return the oldest CUDA and cuDNN that a wheel's requirements admit, extras included."""
     floors: dict[str | None, Version] = {}
     for requirement in requirements:
@@ -104,18 +104,18 @@ def declared_pair(requirements: Iterable[Requirement]) -> Pair | None:
         return None
     # ptxas comes with the toolkit, and JAX wants a newer one than its runtime: older miscompile.
     cuda = max(floors["cudart"], floors.get("nvcc", floors["cudart"]))
-    return Pair(cuda, floors.get("cudnn"))
+    return CudaPair(cuda, floors.get("cudnn"))
 
 
-def bundled_pair(framework: Framework, version_py: str) -> Pair | None:
+def bundled_pair(framework: Framework, version_py: str) -> CudaPair | None:
     """Return the CUDA inside a wheel, given its `version.py`; None for a CPU build."""
     cuda = re.search(r"^cuda\b.*= *['\"](\d+\.\d+)", version_py, re.MULTILINE)
     return _with_bundled_cudnn(framework, cuda[1]) if cuda else None
 
 
-def _with_bundled_cudnn(framework: Framework, cuda: str) -> Pair:
+def _with_bundled_cudnn(framework: Framework, cuda: str) -> CudaPair:
     cudnn = framework.gpu.bundled_cudnn.get(cuda)
-    return Pair(Version(cuda), Version(cudnn) if cudnn else None)
+    return CudaPair(Version(cuda), Version(cudnn) if cudnn else None)
 
 
 # Choosing versions, where the packages bring no CUDA of their own
@@ -175,7 +175,7 @@ def choose_cudnn(
     raise UnsupportedCuda(cause, f"With CUDA {cuda}, these can work: {choices}.")
 
 
-def caveats(pair: Pair, needs: Sequence[Need]) -> Iterator[str]:
+def caveats(pair: CudaPair, needs: Sequence[Need]) -> Iterator[str]:
     """Yield warnings about frameworks that accept `pair`, but may not run well on it."""
     for need in needs:
         framework = need.framework
@@ -218,7 +218,7 @@ def _nearest(choices: Iterable[Version], built_for: Version | None) -> Version:
     return new_enough[0] if new_enough else ordered[-1]
 
 
-def _described(pair: Pair) -> str:
+def _described(pair: CudaPair) -> str:
     cudnn = f"cuDNN {series(pair.cudnn)}" if pair.cudnn else "no cuDNN"
     return f"CUDA {series(pair.cuda)} with {cudnn}"
 
@@ -255,7 +255,7 @@ def _wrong_cudnn(need: Need, cudnn: Version | None) -> str:
 class BundledCuda:
     """A CUDA that comes with an environment's packages, and is loaded whatever else is there."""
 
-    pair: Pair
+    pair: CudaPair
     by: str
     """What brings it, for messages."""
     remedy: str
@@ -302,7 +302,7 @@ def from_wheels(versions: Mapping[str, str], present: Sequence[Framework]) -> Bu
     if "cudart" not in parts:
         return None
     cudnn = Version(versions[parts["cudnn"]]) if "cudnn" in parts else None
-    pair = Pair(Version(versions[parts["cudart"]]), cudnn)
+    pair = CudaPair(Version(versions[parts["cudart"]]), cudnn)
     advised = [each for each in present if each.gpu.other_cuda]
     if advised:
         # A framework that always brings CUDA is a likelier source than one with a CUDA extra.
@@ -311,7 +311,7 @@ def from_wheels(versions: Mapping[str, str], present: Sequence[Framework]) -> Bu
     return BundledCuda(pair, f"{parts['cudart']} {pair.cuda}", remedy)
 
 
-def from_framework(framework: Framework, pair: Pair) -> BundledCuda:
+def from_framework(framework: Framework, pair: CudaPair) -> BundledCuda:
     """Describe the CUDA that comes with a framework, or with its CUDA extra."""
     by = str(framework) if framework.gpu.bundles_cuda else f"{framework.gpu.title}'s CUDA extra"
     return BundledCuda(pair, by, framework.gpu.other_cuda or "take another build of it.")
@@ -325,13 +325,13 @@ def from_conda(versions: Mapping[str, str]) -> BundledCuda | None:
     cudnn = versions.get("cudnn")
     pin = "cudatoolkit" if "cudatoolkit" in versions else "cuda-version"
     return BundledCuda(
-        Pair(Version(cuda), Version(cudnn) if cudnn else None),
+        CudaPair(Version(cuda), Version(cudnn) if cudnn else None),
         "the packages under `conda`",
         f"add `{pin}={{cuda}}` there.",
     )
 
 
-def check_no_rivals(packages: Mapping[str, str], ours: Mapping[str, str], pair: Pair) -> None:
+def check_no_rivals(packages: Mapping[str, str], ours: Mapping[str, str], pair: CudaPair) -> None:
     """Refuse a stray NVIDIA library among `packages`, beside the CUDA that the harness adds."""
     for name, version in packages.items():
         if component(name) in (*LIBRARIES, "cudnn") and ours.get(name) != version:
@@ -346,7 +346,7 @@ def check_no_rivals(packages: Mapping[str, str], ours: Mapping[str, str], pair: 
 # The conda-forge specs and PyPI requirements that make up one CUDA and cuDNN
 
 
-def conda_specs(pair: Pair) -> list[str]:
+def conda_specs(pair: CudaPair) -> list[str]:
     """Return what to install from conda-forge, which supplies the toolkits before 12.0."""
     if pair.cuda >= FIRST_FROM_WHEELS:
         return []
@@ -354,7 +354,7 @@ def conda_specs(pair: Pair) -> list[str]:
     return [f"cudatoolkit={pair.cuda}", *cudnn]
 
 
-def cudnn_requirements(pair: Pair) -> list[str]:
+def cudnn_requirements(pair: CudaPair) -> list[str]:
     """Return NVIDIA's cuDNN wheel, unless conda-forge has that version."""
     if pair.cudnn is None or pair.cudnn in tables.conda_cudnns(pair.cuda):
         return []
@@ -365,7 +365,7 @@ def _cudnn_wheel(cuda: Version) -> str:
     return f"nvidia-cudnn-cu{cuda.major}"
 
 
-def wheel_requirements(pair: Pair) -> list[str]:
+def wheel_requirements(pair: CudaPair) -> list[str]:
     """Return the wheels of a whole CUDA 12 or later, with its cuDNN."""
     parts = [*LIBRARIES, "nvjitlink", *compiler(pair.cuda)]
     return [toolkit_requirement(pair.cuda, parts), *cudnn_requirements(pair)]

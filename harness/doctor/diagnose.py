@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from harness.cuda.gpus import GpuHost, caveat, incompatibility
-from harness.doctor.findings import Check, Diagnosis, ok, problem, warning
+from harness.doctor.findings import Diagnosis, HealthCheck, ok, problem, warning
 from harness.doctor.image import examine_image
 from harness.errors import BuildError, HostError, LockError
 from harness.events import activity
@@ -38,7 +38,7 @@ def diagnose(pipeline: Pipeline, environment: Environment | None) -> Diagnosis:
 # The host: its engine, its disk, and the way from a container to the GPUs
 
 
-def _check_host(pipeline: Pipeline) -> Iterator[Check]:
+def _check_host(pipeline: Pipeline) -> Iterator[HealthCheck]:
     """Each step needs the one before it, so the first error ends the checks."""
     step = "engine"
     try:
@@ -54,7 +54,7 @@ def _check_host(pipeline: Pipeline) -> Iterator[Check]:
         yield problem(step, error.cause, "Read the engine's log." if is_circular else error.remedy)
 
 
-def _check_engine(facts: HostFacts) -> Check:
+def _check_engine(facts: HostFacts) -> HealthCheck:
     machine = (
         f"{facts.architecture}, with {facts.cores} cores and {facts.memory / _GB:.0f} GB of memory"
     )
@@ -73,7 +73,7 @@ def _check_engine(facts: HostFacts) -> Check:
     return ok("engine", detail)
 
 
-def check_disk(free: int) -> Check:
+def check_disk(free: int) -> HealthCheck:
     """Check that `free` bytes leave room for images."""
     detail = f"{free / _GB:.1f} GB are free for images."
     if free >= _ROOM_FOR_CUDA:
@@ -82,7 +82,7 @@ def check_disk(free: int) -> Check:
     return finding("disk", detail, "A CUDA image takes 5 GB or more. Run `harness clean`.")
 
 
-def check_gpus(host: GpuHost, *, has_toolkit: bool = True) -> Iterator[Check]:
+def check_gpus(host: GpuHost, *, has_toolkit: bool = True) -> Iterator[HealthCheck]:
     """Check the container toolkit, if the runtime uses one, the driver and the GPUs.
 
     Having no GPU is only a warning: such a host still builds every image, and runs it on the CPU.
@@ -111,7 +111,7 @@ def check_gpus(host: GpuHost, *, has_toolkit: bool = True) -> Iterator[Check]:
 # An environment on that host
 
 
-def _check_environment(pipeline: Pipeline, build: Build) -> Iterator[Check]:
+def _check_environment(pipeline: Pipeline, build: Build) -> Iterator[HealthCheck]:
     for doubt in build.lock.warnings:
         yield warning("lock", doubt, "If a result surprises you, rule this out first.")
     yield from examine_image(pipeline, build)
@@ -120,7 +120,7 @@ def _check_environment(pipeline: Pipeline, build: Build) -> Iterator[Check]:
         yield from dict.fromkeys(_check_on_gpus(pipeline, build, build.lock.cuda))
 
 
-def _check_on_gpus(pipeline: Pipeline, build: Build, stack: CudaStack) -> Iterator[Check]:
+def _check_on_gpus(pipeline: Pipeline, build: Build, stack: CudaStack) -> Iterator[HealthCheck]:
     """Check that each GPU can run the image's CUDA, and run an operation on one that can."""
     host, versions = pipeline.devices.host, build.lock.versions
     compatible, reasons = [], []
@@ -141,7 +141,7 @@ def _check_on_gpus(pipeline: Pipeline, build: Build, stack: CudaStack) -> Iterat
         yield _probe(pipeline, build)
 
 
-def _probe(pipeline: Pipeline, build: Build) -> Check:
+def _probe(pipeline: Pipeline, build: Build) -> HealthCheck:
     # Every run on a GPU begins with the probe, so the scenario itself need do nothing.
     scenario = Scenario("probe", ("true",))
     experiment = Experiment(scenario, build.environment, device_choice="gpu", build=build)

@@ -10,7 +10,7 @@ Status = Literal["ok", "warning", "problem"]
 """A `warning` limits what can be tested here; a `problem` makes runs go wrong."""
 
 
-class Check(Record):
+class HealthCheck(Record):
     """The outcome of one check."""
 
     check: str
@@ -22,10 +22,10 @@ class Check(Record):
 class Diagnosis(Document):
     """The checks of the host and, if one was named, of an environment."""
 
-    host: tuple[Check, ...]
+    host: tuple[HealthCheck, ...]
     environment: str | None = None
     image: str | None = None
-    findings: tuple[Check, ...] = ()
+    findings: tuple[HealthCheck, ...] = ()
     """About the environment."""
 
     @computed_field  # type: ignore[prop-decorator]
@@ -41,13 +41,13 @@ class Diagnosis(Document):
         return 3 if any(finding.status == "problem" for finding in self.host) else 0
 
 
-def ok(check: str, detail: str) -> Check:
-    return Check(check=check, status="ok", detail=detail)
+def ok(check: str, detail: str) -> HealthCheck:
+    return HealthCheck(check=check, status="ok", detail=detail)
 
 
-def warning(check: str, detail: str, remedy: str) -> Check:
-    return Check(check=check, status="warning", detail=detail, remedy=remedy)
+def warning(check: str, detail: str, remedy: str) -> HealthCheck:
+    return HealthCheck(check=check, status="warning", detail=detail, remedy=remedy)
 
 
-def problem(check: str, detail: str, remedy: str) -> Check:
-    return Check(check=check, status="problem", detail=detail, remedy=remedy)
+def problem(check: str, detail: str, remedy: str) -> HealthCheck:
+    return HealthCheck(check=check, status="problem", detail=detail, remedy=remedy)

@@ -14,7 +14,7 @@ from harness.cuda import tables
 from harness.cuda.frameworks import Framework, frameworks
 from harness.cuda.tables import series, within
 from harness.cuda.versions import known_pair
-from harness.doctor.findings import Check, ok, problem, warning
+from harness.doctor.findings import HealthCheck, ok, problem, warning
 from harness.errors import BuildError
 from harness.frameworks import GPU_SUPPORT
 from harness.image.model import Build
@@ -55,7 +55,7 @@ class Survey(Record):
     compiler_failure: str | None = None
 
 
-def examine_image(pipeline: Pipeline, build: Build) -> list[Check]:
+def examine_image(pipeline: Pipeline, build: Build) -> list[HealthCheck]:
     """Check each framework in the image or, if none uses CUDA, its CUDA libraries alone."""
     lock = build.lock
     from_conda = {_CONDA_NAMES[p.name]: p.version for p in lock.conda if p.name in _CONDA_NAMES}
@@ -77,7 +77,7 @@ def examine_image(pipeline: Pipeline, build: Build) -> list[Check]:
 
 def _check_cuda(
     pipeline: Pipeline, build: Build, framework: Framework | None, stack: CudaStack
-) -> Iterator[Check]:
+) -> Iterator[HealthCheck]:
     xla = None
     if framework and framework.uses_xla:
         xla = Xla(framework, stack, build.lock.env.get("XLA_FLAGS", ""))
@@ -135,7 +135,7 @@ def libraries_opened(framework: Framework | None, stack: CudaStack) -> list[str]
     return [*names.values(), *cudnn]
 
 
-def check_import(framework: Framework, survey: Survey) -> Check:
+def check_import(framework: Framework, survey: Survey) -> HealthCheck:
     """Check that the framework imports, or lacks only the driver."""
     failure = survey.import_failure
     if failure is None:
@@ -153,7 +153,7 @@ def check_import(framework: Framework, survey: Survey) -> Check:
     )
 
 
-def check_libraries(survey: Survey, stack: CudaStack) -> Iterator[Check]:
+def check_libraries(survey: Survey, stack: CudaStack) -> Iterator[HealthCheck]:
     """Check that each library loads. The driver is the host's to bring, so it may be missing."""
     sound = []
     for name, failure in survey.libraries.items():
@@ -171,7 +171,7 @@ def check_libraries(survey: Survey, stack: CudaStack) -> Iterator[Check]:
         yield ok("libraries", f"All load: {', '.join(sound)}")
 
 
-def check_versions(survey: Survey, stack: CudaStack) -> Iterator[Check]:
+def check_versions(survey: Survey, stack: CudaStack) -> Iterator[HealthCheck]:
     """Check that the CUDA and cuDNN that get loaded are the locked ones."""
     cuda = str(series(Version(stack.cuda)))
     all_loaded = not survey.import_failure and not any(survey.libraries.values())
@@ -190,7 +190,7 @@ def check_versions(survey: Survey, stack: CudaStack) -> Iterator[Check]:
             yield warning(name, detail, "A GPU cell's result lists the files that were loaded.")
 
 
-def _check_theano(survey: Survey) -> Iterator[Check]:
+def _check_theano(survey: Survey) -> Iterator[HealthCheck]:
     if survey.pygpu_failure:
         yield problem(
             "pygpu",
@@ -228,7 +228,7 @@ class Xla:
             roots.append("/opt/env")
         return roots
 
-    def check_libdevice(self, survey: Survey) -> Check:
+    def check_libdevice(self, survey: Survey) -> HealthCheck:
         """Check that XLA finds libdevice."""
         if survey.libdevice:
             return ok("libdevice", survey.libdevice[0])
@@ -239,7 +239,7 @@ class Xla:
             self._remedy("libdevice"),
         )
 
-    def check_ptxas(self, survey: Survey) -> Check:
+    def check_ptxas(self, survey: Survey) -> HealthCheck:
         """Check that the ptxas which XLA would choose is new enough."""
         chosen = self._chosen(survey)
         if chosen is None or chosen.version is None:

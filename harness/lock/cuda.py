@@ -19,7 +19,7 @@ from remotezip import RemoteZip, RemoteZipError
 
 from harness.cuda import tables, versions
 from harness.cuda.frameworks import OPENED_BY_XLA, PARTS, Framework, component, frameworks
-from harness.cuda.tables import FIRST_FROM_WHEELS, Pair
+from harness.cuda.tables import FIRST_FROM_WHEELS, CudaPair
 from harness.cuda.versions import BundledCuda, CudaReleases, Need, UnsupportedCuda
 from harness.errors import LockError, index_error
 from harness.lock.index import PackageIndex
@@ -120,7 +120,7 @@ class _CudaLocker:
     def _from_conda(self) -> BundledCuda | None:
         return versions.from_conda({package.name: package.version for package in self.conda})
 
-    def _built_for(self, framework: Framework) -> Pair:
+    def _built_for(self, framework: Framework) -> CudaPair:
         pair = versions.known_pair(framework) or versions.declared_pair(
             self._wheel(framework).requirements()
         )
@@ -140,7 +140,7 @@ class _CudaLocker:
                 return versions.from_framework(framework, self._inside_wheel(framework))
         return self._from_conda
 
-    def _inside_wheel(self, framework: Framework) -> Pair:
+    def _inside_wheel(self, framework: Framework) -> CudaPair:
         pair = versions.known_pair(framework)
         if pair is None:
             version_py = self._wheel(framework).text(rf"{framework.kind}/version\.py")
@@ -153,14 +153,14 @@ class _CudaLocker:
             )
         return pair
 
-    def _choose(self) -> Pair:
+    def _choose(self) -> CudaPair:
         catalogue = CudaReleases(self._releases)
         cuda = versions.choose_cuda(self.environment.cuda, self.needs, catalogue)
-        return Pair(
+        return CudaPair(
             cuda, versions.choose_cudnn(self.environment.cudnn, cuda, self.needs, catalogue)
         )
 
-    def _install(self, pair: Pair) -> CudaStack:
+    def _install(self, pair: CudaPair) -> CudaStack:
         """Lock a whole CUDA and cuDNN, for packages that bring none."""
         versions.check_platform(pair.cuda, self.environment.platform)
         old = pair.cuda < FIRST_FROM_WHEELS
@@ -174,7 +174,7 @@ class _CudaLocker:
         conda = self._solve(versions.conda_specs(pair), pair)
         return self._stack(pair, "conda" if old else "wheels", conda, ours)
 
-    def _complete(self, pair: Pair) -> CudaStack:
+    def _complete(self, pair: CudaPair) -> CudaStack:
         """Lock what XLA needs, where the packages bring a CUDA that lacks it."""
         cuda = tables.series(pair.cuda)
         wanted = versions.compiler(cuda)
@@ -189,7 +189,7 @@ class _CudaLocker:
     def _resolve(self, requirements: list[str]) -> list[Distribution]:
         return list(self.resolve_wheels(requirements)) if requirements else []
 
-    def _solve(self, specs: list[str], pair: Pair) -> list[CondaPackage]:
+    def _solve(self, specs: list[str], pair: CudaPair) -> list[CondaPackage]:
         """Solve conda specs, adding pygpu for Theano."""
         names = {*self.installed, *(package.name for package in self.conda)}
         if "pygpu" not in names and any(each.kind == "theano" for each in self.present):
@@ -224,7 +224,7 @@ class _CudaLocker:
 
     def _stack(
         self,
-        pair: Pair,
+        pair: CudaPair,
         provider: Literal["conda", "wheels", "framework"],
         conda: Sequence[CondaPackage],
         ours: Sequence[Distribution],

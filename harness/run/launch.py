@@ -16,7 +16,7 @@ GRACE_SECONDS = 1200
 
 
 @dataclass(frozen=True)
-class Layout:
+class JobPaths:
     """Where a job's folders are, as the job sees them. The defaults are a container's."""
 
     environment: str = "/opt/env"
@@ -42,7 +42,7 @@ class Layout:
 def launcher_files(
     job: Job,
     helpers: Helpers,
-    layout: Layout,
+    layout: JobPaths,
     network: HostNetwork,
     *,
     writable: Sequence[str],

@@ -35,7 +35,7 @@ class Hold:
     attempt: Attempt
 
 
-class Stacks(Protocol):
+class StackTester(Protocol):
     """Resolves and tests stacks. Asking about the same one again costs no run."""
 
     def attempt(self, start: Stack, moves: Stack) -> Attempt:
@@ -48,7 +48,7 @@ class Stacks(Protocol):
         """Return the package's releases in that span, oldest first, ending with `up_to`."""
 
 
-def newest_passing(stacks: Stacks, start: Stack) -> tuple[Stack, list[Hold]]:
+def newest_passing(stacks: StackTester, start: Stack) -> tuple[Stack, list[Hold]]:
     """Return the newest stack that passes, and the packages that could not move on from it.
 
     `start` is taken to pass.
@@ -88,7 +88,7 @@ def _behind(stack: Stack, targets: Stack) -> dict[str, str]:
     }
 
 
-def _move_together(stacks: Stacks, stack: Stack, moves: Stack) -> Stack:
+def _move_together(stacks: StackTester, stack: Stack, moves: Stack) -> Stack:
     """Make as many of the moves as pass, trying all of them at once first."""
     if not moves:
         return stack
@@ -110,7 +110,7 @@ def _move_together(stacks: Stacks, stack: Stack, moves: Stack) -> Stack:
     return stack
 
 
-def _move_by_halves(stacks: Stacks, stack: Stack, moves: Stack) -> Stack:
+def _move_by_halves(stacks: StackTester, stack: Stack, moves: Stack) -> Stack:
     moves = _behind(stack, moves)
     if not moves:
         return stack
@@ -131,7 +131,7 @@ def _least_suspicious_first(moves: Stack, attempt: Attempt) -> list[str]:
 
 
 def _move_alone(
-    stacks: Stacks, stack: Stack, name: str, target: str, was_bad: str | None
+    stacks: StackTester, stack: Stack, name: str, target: str, was_bad: str | None
 ) -> tuple[Stack, Hold | None]:
     """Move one package to its last release that passes, and say what stops it there.
 

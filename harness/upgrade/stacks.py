@@ -92,7 +92,7 @@ def _is_range(requirement: Requirement) -> bool:
 
 
 class PipelineStacks:
-    """The `Stacks` of one environment, locked and run by the pipeline."""
+    """The `StackTester` of one environment, locked and run by the pipeline."""
 
     def __init__(
         self,

@@ -13,9 +13,9 @@ from harness.text import counted, printable, shortened
 from harness.verdict.model import (
     PASSED,
     Cause,
-    Comparison,
     Finding,
     MetricResult,
+    OutputComparison,
     Verdict,
     format_number,
     inconclusive,
@@ -40,7 +40,7 @@ def judge(
     expected: Expectation,
     runs: Runs,
     baseline_runs: Runs = (),
-    comparisons: Mapping[str, Comparison] | None = None,
+    comparisons: Mapping[str, OutputComparison] | None = None,
 ) -> Verdict:
     """Return a cell's verdict. `runs[i]` and `baseline_runs[i]` are a pair.
 
@@ -210,7 +210,7 @@ def _with_outputs(
     findings: Sequence[Finding],
     runs: Runs,
     baseline_runs: Runs,
-    comparisons: Mapping[str, Comparison],
+    comparisons: Mapping[str, OutputComparison],
 ) -> list[Finding]:
     """Add to each run's finding how its outputs compare. A cell with no baseline is its own."""
     if not runs or not (baseline_runs or runs)[0].exited_cleanly:
@@ -226,7 +226,7 @@ def _with_outputs(
     return merged
 
 
-def _check_steadiness(baseline_runs: Runs, comparisons: Mapping[str, Comparison]) -> Finding:
+def _check_steadiness(baseline_runs: Runs, comparisons: Mapping[str, OutputComparison]) -> Finding:
     """Check that the baseline's outputs can be read, and are the same in each of its runs."""
     for run in baseline_runs:
         finding = _check_outputs(run, comparisons) if run.exited_cleanly else PASSED
@@ -239,8 +239,8 @@ def _check_steadiness(baseline_runs: Runs, comparisons: Mapping[str, Comparison]
     return PASSED
 
 
-def _check_outputs(run: Observation, comparisons: Mapping[str, Comparison]) -> Finding:
-    comparison = comparisons.get(run.id, Comparison(problem="its outputs were not compared"))
+def _check_outputs(run: Observation, comparisons: Mapping[str, OutputComparison]) -> Finding:
+    comparison = comparisons.get(run.id, OutputComparison(problem="its outputs were not compared"))
     if comparison.problem:
         return untestable(_one_line(comparison.problem))
     differing = [each for each in comparison.outputs if each.differs]

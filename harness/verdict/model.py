@@ -46,7 +46,7 @@ class OutputDifference(Record):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class OutputComparison:
     """One run's outputs against the baseline's, in the order in which they were saved."""
 
     outputs: tuple[OutputDifference, ...] = ()

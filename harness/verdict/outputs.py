@@ -9,7 +9,7 @@ from harness.matrix.model import CompareRule, Scenario, Tolerance
 from harness.run.job import STDOUT, STDOUT_FILE
 from harness.run.observation import Observation, storable_name
 from harness.verdict import documents
-from harness.verdict.model import Comparison, OutputDifference
+from harness.verdict.model import OutputComparison, OutputDifference
 from harness.verdict.tally import Tally, Undecided, Unreadable, changed, extra, missing
 
 Comparer = Callable[[str, Path, Path, Tolerance], Iterator[OutputDifference]]
@@ -29,7 +29,7 @@ _SNIFFED_BYTES = 8192
 
 def compare_runs(
     scenario: Scenario, runs: Sequence[Observation], baseline_runs: Sequence[Observation]
-) -> dict[str, Comparison]:
+) -> dict[str, OutputComparison]:
     """Compare each run that ended well with the baseline's first, and return that by run id.
 
     The baseline's own runs are compared too, which shows whether it agrees with itself. A cell
@@ -48,14 +48,16 @@ def compare_runs(
 @lru_cache(maxsize=64)  # Stored runs never change, and every cell asks about the baseline's.
 def _compare(
     rules: tuple[CompareRule, ...], ours: Path, theirs: Path, saved_order: tuple[str, ...]
-) -> Comparison:
+) -> OutputComparison:
     """Compare two runs' folders."""
     if not ours.is_dir() or not theirs.is_dir():
-        return Comparison(problem="the stored outputs are gone; run it again without `--resume`")
+        return OutputComparison(
+            problem="the stored outputs are gone; run it again without `--resume`"
+        )
     for rule in rules:
         if not _matching(theirs, rule):
             problem = f"`{rule.output}` matches nothing that the baseline saved in $HARNESS_OUTPUT"
-            return Comparison(problem=f"{problem}; save it there, or correct `compare`")
+            return OutputComparison(problem=f"{problem}; save it there, or correct `compare`")
     our_files, their_files = _outputs(ours, rules), _outputs(theirs, rules)
     position = {name: at for at, name in enumerate(saved_order)}
     differences: list[OutputDifference] = []
@@ -70,18 +72,18 @@ def _compare(
             differences += _compare_file(name, our_files[name][0], path, tolerance)
         except Unreadable as error:
             if ours == theirs or isinstance(error, Undecided):
-                return Comparison(problem=f"{name} {error}")
+                return OutputComparison(problem=f"{name} {error}")
             # The baseline's file could be read, or comparing it with itself is an error anyway.
             differences.append(changed(name, tolerance, f"it {error}"))
         except OSError as error:
-            return Comparison(problem=f"{name} could not be read: {error.strerror}")
+            return OutputComparison(problem=f"{name} could not be read: {error.strerror}")
     differences += [
         extra(name, our_files[name][1]) for name in our_files if name not in their_files
     ]
     if not any(each.size or each.differs for each in differences):
         names = ", ".join(f"`{rule.output}`" for rule in rules)
-        return Comparison(problem=f"the baseline left no value to compare in {names}")
-    return Comparison(tuple(differences))
+        return OutputComparison(problem=f"the baseline left no value to compare in {names}")
+    return OutputComparison(tuple(differences))
 
 
 def _outputs(folder: Path, rules: Sequence[CompareRule]) -> dict[str, tuple[Path, Tolerance]]:

@@ -30,7 +30,7 @@ def test_drivers_and_ptx_never_fall_as_cuda_rises():
 )
 def test_any_release_of_a_tensorflow_series_has_its_row(release, cuda, cudnn):
     framework = Framework("tensorflow", "tensorflow", Version(release))
-    assert known_pair(framework) == tables.Pair(Version(cuda), Version(cudnn))
+    assert known_pair(framework) == tables.CudaPair(Version(cuda), Version(cudnn))
 
 
 def test_the_tables_do_not_guess_at_a_later_tensorflow():

@@ -43,7 +43,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Refusal:
+class RefusedEntry:
     """An entry that cannot be honoured. It is no error if the matrix replaces or omits `name`."""
 
     name: str
@@ -70,7 +70,7 @@ class Contents:
     """Series to take if `pythons` allow them."""
     variables: tuple[tuple[str, str], ...] = ()
     warnings: tuple[str, ...] = ()
-    refusals: tuple[Refusal, ...] = ()
+    refusals: tuple[RefusedEntry, ...] = ()
 
 
 def merge(parts: Sequence[Contents]) -> Contents:
@@ -95,7 +95,7 @@ def refuse(
     if name:
         remedy += f" To take a public release instead, name it under `{key}`."
     cause = f"In this {kind}, {entry} {why}."
-    return Contents(refusals=(Refusal(name, Problem(entry.where, cause, remedy.strip())),))
+    return Contents(refusals=(RefusedEntry(name, Problem(entry.where, cause, remedy.strip())),))
 
 
 def refuse_place(name: YamlScalar, kind: str) -> Contents:

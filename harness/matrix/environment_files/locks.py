@@ -57,7 +57,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Locked:
+class LockedPackage:
     """One package of a lock file."""
 
     name: str
@@ -69,14 +69,14 @@ class Locked:
     """Whether it comes from a path or an address."""
 
 
-Installed = Callable[[Target], Iterable[Locked]]
+Installed = Callable[[Target], Iterable[LockedPackage]]
 
 
 def _pins(file: TomlFile, kind: str, python: str, installed: Installed) -> Contents:
     """Return a pin for each package, with a marker unless every Linux target installs it."""
     parts = [python_bound(file.entry(python, "python"))]
     pythons = series_allowed_by(python)
-    targets: dict[Locked, list[Target]] = defaultdict(list)
+    targets: dict[LockedPackage, list[Target]] = defaultdict(list)
     for machine in _MACHINES:
         for series in pythons:
             for package in dict.fromkeys(installed(Target(series, machine))):
@@ -170,7 +170,7 @@ def read_uv_lock(file: TomlFile, selection: Selection, pyproject: Pyproject | No
     chosen = [f"extra-{prefix}-{name}" for name in selection.extras]
     chosen += [f"group-{prefix}-{name}" for name in selection.groups]
 
-    def installed(target: Target) -> Iterator[Locked]:
+    def installed(target: Target) -> Iterator[LockedPackage]:
         pending = [*_uv_edges(root, ("", *selection.extras))]
         pending += [edge for name in selection.groups for edge in groups.get(name, ())]
         seen: set[tuple[int, str]] = set()
@@ -207,19 +207,19 @@ def _uv_edges(entry: Table, extras: Iterable[str]) -> Iterator[Table]:
         yield from optional.get(extra, ()) if extra else entry.get("dependencies", ())
 
 
-def _uv_package(entry: Table, default_index: str) -> Locked:
+def _uv_package(entry: Table, default_index: str) -> LockedPackage:
     name, version, source = entry["name"], entry.get("version", ""), entry["source"]
     if "git" in source:  # as in URL?subdirectory=FOLDER&tag=TAG#COMMIT
         url = urlsplit(source["git"])
         folder = parse_qs(url.query).get("subdirectory", [""])[0]
         repository = url._replace(query="", fragment="").geturl()
-        return Locked(name, version, git=git_url(repository, url.fragment, folder))
+        return LockedPackage(name, version, git=git_url(repository, url.fragment, folder))
     index = source.get("registry", "")
     if "://" not in index:
-        return Locked(name, version, is_elsewhere=True)
+        return LockedPackage(name, version, is_elsewhere=True)
     files = [*entry.get("wheels", ()), entry.get("sdist", {})]
     hashes = _sha256s(file.get("hash", "") for file in files)
-    return Locked(name, version, hashes, "" if index == default_index else index)
+    return LockedPackage(name, version, hashes, "" if index == default_index else index)
 
 
 # Poetry.
@@ -233,7 +233,7 @@ def read_poetry_lock(file: TomlFile, selection: Selection, pyproject: Pyproject 
     groups = {canonicalize_name(group) for entry in entries for group in entry["groups"]}
     selection.check(list(groups), list(map(canonicalize_name, file.table("extras"))))
 
-    def installed(target: Target) -> Iterator[Locked]:
+    def installed(target: Target) -> Iterator[LockedPackage]:
         for entry in entries:
             markers = entry.get("markers", "")
             for group in entry["groups"]:
@@ -266,7 +266,7 @@ def _read_old_poetry_lock(
         names = {canonicalize_name(entry["name"]) for entry in main}
         roots = [(name, "*", "", ()) for name in sorted(names - needed)]
 
-    def installed(target: Target) -> Iterator[Locked]:
+    def installed(target: Target) -> Iterator[LockedPackage]:
         pending: list[tuple[_Edge, tuple[str, ...]]] = [(edge, ()) for edge in roots]
         seen = set()
         series = parse_constraint(f"{target.series}.*")
@@ -305,17 +305,19 @@ def _poetry_edges(entry: Table, extras: Collection[str]) -> Iterator[_Edge]:
                 yield edge.name, str(edge.constraint), str(edge.marker), tuple(edge.extras)
 
 
-def _poetry_package(entry: Table, file: TomlFile) -> Locked:
+def _poetry_package(entry: Table, file: TomlFile) -> LockedPackage:
     name, version, source = entry["name"], entry["version"], entry.get("source", {})
     if source.get("type") == "git":
         commit = source.get("resolved_reference") or source["reference"]
-        return Locked(
+        return LockedPackage(
             name, version, git=git_url(source["url"], commit, source.get("subdirectory", ""))
         )
     if source.get("type") in ("directory", "file", "url"):
-        return Locked(name, version, is_elsewhere=True)
+        return LockedPackage(name, version, is_elsewhere=True)
     files = entry.get("files") or file.table("metadata", "files").get(name, ())
-    return Locked(name, version, _sha256s(each["hash"] for each in files), source.get("url", ""))
+    return LockedPackage(
+        name, version, _sha256s(each["hash"] for each in files), source.get("url", "")
+    )
 
 
 # The standard format.
@@ -335,7 +337,7 @@ def read_pylock(file: TomlFile, selection: Selection, pyproject: Pyproject | Non
     default = _default_index((package.index or "" for package in lock.packages), named)
     chosen = {"extras": frozenset(selection.extras), "dependency_groups": frozenset(groups)}
 
-    def installed(target: Target) -> Iterator[Locked]:
+    def installed(target: Target) -> Iterator[LockedPackage]:
         variables: dict[str, str | frozenset[str]] = {
             **marker_variables(f"{target.series}.99", target.machine),
             **chosen,
@@ -347,7 +349,7 @@ def read_pylock(file: TomlFile, selection: Selection, pyproject: Pyproject | Non
             version = package.version
             if package.vcs and package.vcs.type == "git" and package.vcs.url:
                 vcs = package.vcs
-                yield Locked(
+                yield LockedPackage(
                     package.name,
                     "",
                     git=git_url(str(vcs.url), vcs.commit_id, vcs.subdirectory or ""),
@@ -355,8 +357,8 @@ def read_pylock(file: TomlFile, selection: Selection, pyproject: Pyproject | Non
             elif files and version:
                 hashes = tuple(each.hashes["sha256"] for each in files if "sha256" in each.hashes)
                 index = "" if package.index in (None, default) else str(package.index)
-                yield Locked(package.name, str(version), hashes, index)
+                yield LockedPackage(package.name, str(version), hashes, index)
             elif not package.directory or package.directory.path not in (".", "./", ""):
-                yield Locked(package.name, "", is_elsewhere=True)
+                yield LockedPackage(package.name, "", is_elsewhere=True)
 
     return _pins(file, "pylock.toml", str(lock.requires_python or ""), installed)

@@ -13,12 +13,12 @@ from harness.network import HostNetwork
 from harness.run.attachments import data_files, scenario_files
 from harness.run.command import Helpers
 from harness.run.job import MAX_OUTPUT_BYTES, MAX_RECORD_BYTES, Job
-from harness.run.launch import GRACE_SECONDS, Layout, launcher_files
+from harness.run.launch import GRACE_SECONDS, JobPaths, launcher_files
 from harness.runtime.docker.container import UPLOADS, ContainerSpec, GpuRequest, run_once
 from harness.runtime.docker.engine import Engine
 from harness.runtime.docker.gpus import gpu_variables
 
-LAYOUT = Layout(uploads=UPLOADS)
+LAYOUT = JobPaths(uploads=UPLOADS)
 LAUNCHER = LAYOUT.launcher
 HELPERS = LAYOUT.helpers
 RECORDS = LAYOUT.records

@@ -17,13 +17,13 @@ from harness.network import HostNetwork
 from harness.run.attachments import data_files, scenario_files
 from harness.run.command import Helpers, helpers_for
 from harness.run.job import Job
-from harness.run.launch import Layout, launcher_files
+from harness.run.launch import JobPaths, launcher_files
 from harness.runtime.local import host
 from harness.runtime.local.bubblewrap import SYSTEM_PATH, Bubblewrap, View
 from harness.runtime.local.processes import Running, write_files
 from harness.runtime.store import Installed, with_tools
 
-_USUAL = Layout()
+_USUAL = JobPaths()
 _WRITABLE = ("work", "input", "output", "records", "home", "temporary")
 _VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 _SMALL_FILE_BYTES = 1 << 20
@@ -41,7 +41,7 @@ class Launch:
     command: list[str]
     env: dict[str, str]
     folder: Path
-    layout: Layout
+    layout: JobPaths
 
 
 def set_up(
@@ -60,10 +60,10 @@ def set_up(
     for path in on_host.values():
         path.mkdir()
     if bubblewrap is None:
-        layout = Layout(installed.prefix, **{name: str(path) for name, path in on_host.items()})
+        layout = JobPaths(installed.prefix, **{name: str(path) for name, path in on_host.items()})
     elif store.is_relative_to(_USUAL.work):
         # The store is mounted at its own path, and must not show in the working folder.
-        layout = Layout(work="/sandbox/work")
+        layout = JobPaths(work="/sandbox/work")
     else:
         layout = _USUAL
 
@@ -128,7 +128,7 @@ def _place(scenario: Scenario) -> tuple[dict[str, Path], dict[str, Path]]:
     return shared, copied
 
 
-def _variables(job: Job, installed: Installed, layout: Layout) -> dict[str, str]:
+def _variables(job: Job, installed: Installed, layout: JobPaths) -> dict[str, str]:
     """Return what an image would set. None of the user's own variables reaches a job."""
     env = {"PATH": f"{layout.environment}/bin:{SYSTEM_PATH}", "LANG": "C.UTF-8"}
     for name, value in installed.variables.items():
@@ -159,7 +159,7 @@ class LocalProcess:
     """The `Process` of a job. `was_altered` says whether its environment changed as it ran."""
 
     running: Running
-    layout: Layout
+    layout: JobPaths
     was_altered: Callable[[], bool]
 
     def stream(self) -> Iterator[tuple[bytes, bytes]]:
@@ -175,7 +175,7 @@ class LocalProcess:
 
 
 def with_usual_paths(
-    chunks: Iterable[tuple[bytes, bytes]], layout: Layout, check: Callable[[bytes], bytes]
+    chunks: Iterable[tuple[bytes, bytes]], layout: JobPaths, check: Callable[[bytes], bytes]
 ) -> Iterator[tuple[bytes, bytes]]:
     """Put a container's paths in the log and the report, so that runs can be compared.
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+from docker.auth import INDEX_NAME
 
 from harness.errors import BuildError, EngineError, HostError
 from harness.events import ignore
@@ -232,7 +233,7 @@ def test_podmans_images_read_as_dockers_do(server):
     server.replies["/images/child/json"] = {
         "Id": "sha256:child",
         "Parent": "parent",
-        "RepoTags": ["localhost/a:1", "docker.io/library/b:1", "localhost:5000/c:1"],
+        "RepoTags": ["localhost/a:1", f"{INDEX_NAME}/library/b:1", "localhost:5000/c:1"],
         "RepoDigests": ["localhost/a@sha256:0"],
         "Size": 1,
         "Os": "linux",

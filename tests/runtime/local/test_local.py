@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.cuda.gpus import Gpu
-from harness.run.launch import Layout
+from harness.run.launch import JobPaths
 from harness.runtime.local import host
 from harness.runtime.local.job import gpus_named, with_usual_paths
 from tests.support.processes import eventually, is_running
@@ -71,7 +71,9 @@ def test_a_scenario_counts_gpus_among_its_own():
 def test_paths_are_translated_however_the_output_is_split(size):
     log, channel = b"in /t/7/work/a.py\nend /t/7/work", b'{"at": "/t/7/work"}\ntar /t/7/work\n'
     chunks = [(log[at : at + size], channel[at : at + size]) for at in range(0, 40, size)]
-    printed, reported = zip(*with_usual_paths(chunks, Layout(work="/t/7/work"), bytes), strict=True)
+    printed, reported = zip(
+        *with_usual_paths(chunks, JobPaths(work="/t/7/work"), bytes), strict=True
+    )
     assert b"".join(printed) == b"in /work/a.py\nend /work"
     assert b"".join(reported) == b'{"at": "/work"}\ntar /t/7/work\n'
 

@@ -37,7 +37,7 @@ class ShellOutput(list):
     n = property("\n".join)
 
 
-class Notebook(object):
+class NotebookState(object):
     """The cells' shared state. Translated magics call it as `_notebook`."""
 
     def __init__(self):
@@ -207,7 +207,7 @@ def print_traceback():
 
 
 def main():
-    notebook = Notebook()
+    notebook = NotebookState()
     # The cells get a `__main__` of their own, where pickle finds their classes. Python 2 would
     # empty this module if nothing held it.
     notebook.runner, sys.modules["__main__"] = sys.modules["__main__"], notebook.module
