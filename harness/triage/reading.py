@@ -112,6 +112,8 @@ def _stack(proposed: Keys, findings: Findings, releases: Releases, as_of: date) 
         release = releases.of(name).get(Version(said).base_version) if said else None
         if release:
             repair = f"{name} {said} is no release, so the nearest, {release.version}, stands in."
+            if name == stack.subject:
+                stack = replace(stack, stands_in_for=f"{name} {said}")
         else:
             repair = f"The report names no release of {name}, so that of {as_of} stands in."
         version = exactly(release.version) if release else ANY
@@ -143,4 +145,4 @@ def _with_release(
     """Return the stack with this release, on a date by which it was out."""
     released = releases.of(name).matching(f"=={version}").first_date or stack.as_of
     moved = stack.about(name).with_version(name, exactly(version))
-    return replace(moved, as_of=max(released, as_of or released), repairs=())
+    return replace(moved, as_of=max(released, as_of or released), repairs=(), stands_in_for=None)

@@ -179,7 +179,10 @@ class Reproducer:
         probe, shown = self._runner.run(check, probe.stack, repeat=RERUNS), self._findings.output
         is_wrong = bool(shown.actual) and not only_in(shown.actual, probe.output)
         is_right = bool(shown.expected) and not only_in(shown.expected, probe.output)
-        if not probe.is_clean or (is_right and shown.actual and not is_wrong):
+        prints_more = bool(only_in(probe.output, shown.expected))
+        # With no wrong output to go by, any line beside the expected ones may be the bug.
+        is_healthy = is_right and not is_wrong and (shown.actual or not prints_more)
+        if not probe.is_clean or is_healthy:
             return None
         return OutputBug(check, probe, is_confirmed=is_wrong and not is_right, shown=shown)
 
@@ -217,13 +220,15 @@ class Reproducer:
             sentence = "The reported versions could not be installed."
             question = "Please send the output of `python -VV` and `pip freeze` where it fails."
             return Stop("incomplete", sentence, question, reason=probe.reason)
+        script = self._findings.script
+        has_raised = probe.failure is not None and probe.failure.kind == "exception"
+        if script and NEVER_CALLED in script.problems and not has_raised:
+            sentence = "The script defines functions or classes, and never calls them."
+            return Stop("incomplete", sentence, "Please add the call that fails.", ran=ran)
         if not probe.is_clean:
             sentence = f"On {probe.label()} the script stops before it shows the bug."
             question = _question_about(probe)
             return Stop("incomplete", sentence, question, ran=ran, reason=probe.reason)
-        if self._findings.script and NEVER_CALLED in self._findings.script.problems:
-            sentence = "The script defines functions or classes, and never calls them."
-            return Stop("incomplete", sentence, "Please add the call that fails.", ran=ran)
 
         clean = [each for _, each in attempts if each.is_clean]
         tried = ", ".join(dict.fromkeys(each.label() for each in clean))
@@ -231,6 +236,9 @@ class Reproducer:
         if self._findings.gpu and not any(each.stack.has_cuda for each in clean):
             question = "Does it show on a CPU too? If not, this needs a machine with a GPU."
             return Stop("incomplete", f"{sentence} No GPU was used.", question, ran=ran)
+        if build := probe.stack.stands_in_for:
+            question = "Does a release show it too? If not, which commit did you build?"
+            return Stop("incomplete", f"{sentence} {build} was not tested.", question, ran=ran)
         subject = probe.stack.subject
         if probe.stack.packages.get(subject) == ANY:
             question = f"Which version of {subject} has the bug? Please send `pip freeze`."

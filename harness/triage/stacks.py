@@ -32,6 +32,8 @@ class Stack:
     """Any other keys: `cuda`, `cudnn`, `env` and `omit`."""
     repairs: tuple[str, ...] = field(default=(), compare=False)
     """One sentence for each way in which it differs from what the report says."""
+    stands_in_for: str | None = field(default=None, compare=False)
+    """The reported build, such as `scipy 1.9.0.dev0`, if a release has taken its place."""
 
     @property
     def subject(self) -> str:

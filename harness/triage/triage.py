@@ -171,6 +171,10 @@ def _blame(runner: StackRunner, bug: Bug, good: Probe, bad: Probe) -> Pair:
     ran = (bug.check, bug.bad)
     if answer.outcome != "exact" or any(each.kind == "setting" for each in answer.culprits):
         raise Stop("incomplete", ends, _ASK_FOR_GOOD, ran=ran, reason=answer.sentence)
+    if any(each.name in (*good.stack.conda, *bad.stack.conda) for each in answer.culprits):
+        # The search sees conda-forge's build as no release at all, and would blame its absence.
+        why = "One end is conda-forge's. Give two releases that have wheels as --good and --bad."
+        raise Stop("incomplete", ends, _ASK_FOR_GOOD, ran=ran, reason=why)
     # The search takes any clean run for good, even one that is wrong in a new way.
     walk = Walk(runner, bug, lambda _: ())
     good_mark, last_good = walk.test(_final_stacks(answer, bad, "good"))

@@ -48,6 +48,11 @@ class Index(FakeIndex):
         )
         self._releases[name][-1] = Release(Version(version), (file,))
 
+    def withdraw_wheel(self, name, version):
+        """Leave a release with only its source."""
+        [file] = self.releases(name).get(version).files
+        file.filename = f"{name}-{version}.tar.gz"
+
 
 class World:
     """`calc` has a release each month of 2024. `work(version)` is what `calc.work()` does there."""
@@ -56,7 +61,7 @@ class World:
 
     def __init__(self, root):
         self.root, self.index, self.work = root, Index(), None
-        self.installed, self.seconds = {}, 1.0
+        self.installed, self.seconds, self.from_conda = {}, 1.0, None
         self.runtime = FakeRuntime(self._run_alone)
         self._turn = threading.Lock()
         for month, version in enumerate(RELEASES, 1):
@@ -78,9 +83,9 @@ class World:
             return self._run(job)
 
     def _run(self, job):
-        self.installed = {**job.image.inventory.conda, **job.image.packages}
+        self.installed = job.image.packages
         calc, printed = ModuleType("calc"), io.StringIO()
-        calc.__version__ = self.installed.get("calc")
+        calc.__version__ = self.installed.get("calc", self.from_conda)
         calc.work = lambda: self.work(calc.__version__)
         sys.modules["calc"] = calc
         try:

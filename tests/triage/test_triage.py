@@ -325,8 +325,9 @@ def test_a_clean_later_release_does_not_clear_a_stack_that_could_not_run(world):
     assert world.triage(report()).outcome == "incomplete"
 
 
-def test_a_function_that_is_never_called_clears_nothing(world):
-    result = world.triage(report("import calc\ndef check():\n    calc.work()"))
+@pytest.mark.parametrize("name", ["check", "test_it"])
+def test_a_function_that_is_never_called_clears_nothing(world, name):
+    result = world.triage(report(f"import calc\ndef {name}():\n    calc.work()"))
     assert (result.outcome, result.missing) == ("incomplete", ("Please add the call that fails.",))
 
 
@@ -442,6 +443,29 @@ def test_a_nightly_build_is_searched_among_nightlies(world):
     world.work = lambda _: raises_from("2.17.0.dev20240604")(world.installed["tf-nightly"])
     result = world.triage(report(versions="tf-nightly 2.17.0.dev20240606"))
     assert blamed(result)[:3] == ("tf-nightly", "2.17.0.dev20240603", "2.17.0.dev20240604")
+
+
+def test_conda_forges_build_reproduces_the_bug_and_is_not_blamed_for_its_origin(world):
+    world.index.withdraw_wheel("calc", "1.4.0")
+    world.runtime.unbuildable = lambda packages: packages.get("calc") == "1.4.0"
+    world.work, world.from_conda = raises_from("1.3.0"), "1.4.0"
+    result = world.triage(report())
+    assert (result.outcome, result.culprits) == ("incomplete", ())
+    assert result.sentence.startswith("calc 1.4.0 differs from calc 1.2.1")
+    assert "calc 1.4.0 has no wheel, and is conda-forge's." in result.repairs
+
+
+def test_a_clean_release_does_not_clear_a_development_build(world):
+    world.work = lambda version: None
+    result = world.triage(report(versions="calc version: 1.5.0.dev0"))
+    assert result.outcome == "incomplete"
+    assert "calc 1.5.0.dev0 was not tested" in result.sentence
+
+
+def test_the_release_that_brought_the_expected_output_is_not_blamed(world):
+    world.work = lambda version: (1, 2) if version < "1.2.0" else [1, 2]
+    result = world.triage(report(rest="### Expected result\n```\n[1, 2]\n```"))
+    assert result.outcome == "not-reproduced"
 
 
 def test_another_release_replaces_conda_forges_build():
