@@ -8,7 +8,7 @@ def test_every_framework_with_gpu_support_has_a_probe():
     assert set(probe.FRAMEWORKS) == set(frameworks.GPU_SUPPORT)
     for name in probe.FRAMEWORKS:
         assert callable(getattr(probe, f"{name}_gpus"))
-        assert callable(getattr(probe, f"{name}_square"))
+        assert callable(getattr(probe, f"{name}_compute"))
 
 
 def test_a_build_belongs_to_its_package_and_a_fork_does_not():
@@ -19,7 +19,7 @@ def test_a_build_belongs_to_its_package_and_a_fork_does_not():
 
 def test_builds_and_forks_conflict_over_their_module():
     conflicts = frameworks.conflicts()
-    assert set(conflicts) == {"tensorflow", "theano", "cv2", "onnxruntime"}
+    assert set(conflicts) == {"tensorflow", "keras", "theano", "cv2", "onnxruntime"}
     assert conflicts["cv2"] == ["opencv-contrib-python", "opencv-python", "opencv-python-headless"]
 
 

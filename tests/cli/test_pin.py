@@ -163,7 +163,7 @@ def test_a_failure_in_another_build_of_the_environment_stops_a_pin(project, engi
         other = build_image(engine, BuildRequest(f"FROM {image}\n{instruction}", tag=tag))
         run = runs / legacy.run_fingerprint(scenario, other, "cpu") / "1"
         run.mkdir(parents=True)
-        failure = {"version": 1, "ending": "signal", "signal": "SIGSEGV"}
+        failure = {"version": 1, "ending": "exit", "exit_code": 0, "metrics": {"size": 9}}
         (run / "observation.json").write_text(json.dumps(failure))
 
     fail_in("ENV ANOTHER=environment")
