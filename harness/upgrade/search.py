@@ -54,10 +54,11 @@ def newest_passing(stacks: StackTester, start: Stack) -> tuple[Stack, list[Hold]
     `start` is taken to pass.
     """
     stack, targets = start, dict(stacks.newest({}))
+    untried: Stack = targets
     visited: list[Stack] = []
     holds: list[Hold] = []
     while True:
-        stack = _move_together(stacks, stack, _behind(stack, targets))
+        stack = _move_together(stacks, stack, _behind(stack, untried))
         before_singles = stack
         was_bad = {hold.name: hold.bad for hold in holds}
         holds = []
@@ -68,12 +69,12 @@ def newest_passing(stacks: StackTester, start: Stack) -> tuple[Stack, list[Hold]
 
         # A newest release may have capped other packages, which are free once it is held back.
         freed = stacks.newest({hold.name: stack[hold.name] for hold in holds if hold.name in stack})
-        raised = _behind({**stack, **targets}, freed)
-        targets |= raised
+        untried = _behind({**stack, **targets}, freed)
+        targets |= untried
 
         # Once anything has moved, what held the others back may be gone. Two packages that
         # each force the other down could go round for ever, hence `visited`.
-        is_settled = not raised and (stack == before_singles or stack in visited)
+        is_settled = not untried and (stack == before_singles or stack in visited)
         if is_settled:
             return stack, [hold for hold in holds if hold.name in _behind(stack, targets)]
         visited.append(stack)
