@@ -19,7 +19,7 @@ def shell_after(outcome, folder, monkeypatch):
     """Open a shell for `load`, whose input ends in `outcome`. Return the error and the shells."""
     fake_matrix(folder, MATRIX)
     runtime = FakeRuntime(lambda job: outcome)
-    monkeypatch.setattr("harness.pipeline.pipeline.default_runtime", lambda *_: runtime)
+    monkeypatch.setattr("harness.pipeline.pipeline.default_runtime", lambda *_, **__: runtime)
     monkeypatch.setattr("harness.pipeline.pipeline.Locker", lambda *_: FakeLocker())
     with pytest.raises((Exit, DependencyFailed)) as raised:
         run.shell("only", "load", folder / "matrix.yaml")
