@@ -203,10 +203,7 @@ class CandidateRunner:
 
 def _saved(trial: Trial) -> SavedTrial:
     """Return the journal's entry for a trial. Raises `HostError` if the host spoiled a run."""
-    for run in (*trial.observations, *trial.baseline_observations):
-        if run.host_fault:
-            cause = f"A step got no fair run: {run.fault}."
-            raise HostError(cause, "Once that is fixed, the same command resumes the search.")
+    trial.raise_if_host_spoilt("A step", "Once that is fixed, the same command resumes the search.")
     return SavedTrial(
         runs=tuple(run.id for run in trial.observations),
         baseline_runs=tuple(run.id for run in trial.baseline_observations),

@@ -114,6 +114,12 @@ class Trial:
     error_log: str | None = None
     """A tool's own output, where an error kept the scenario from running."""
 
+    def raise_if_host_spoilt(self, subject: str, remedy: str) -> None:
+        """Raise `HostError` if the host spoilt one of its runs, or one of its baseline's."""
+        for run in (*self.observations, *self.baseline_observations):
+            if run.host_fault:
+                raise HostError(f"{subject} got no fair run: {run.fault}.", remedy)
+
 
 def judge_runs(
     scenario: Scenario,

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from harness.bisect.bisect import SearchRequest, bisect
 from harness.bisect.result import Answer
 from harness.bisect.timelines import Environments
-from harness.errors import BuildError, HostError, LockError, UsageError
+from harness.errors import BuildError, LockError, UsageError
 from harness.events import Event
 from harness.failure import LOG_LINE, Failure, SourceFilter
 from harness.files import write_text
@@ -151,10 +151,7 @@ class StackRunner:
             trial = self._pipeline.evaluate(experiment)
         except (LockError, BuildError, Skipped, DependencyFailed) as error:
             return Probe(stack, "error", error.cause)
-        for run in (*trial.observations, *trial.baseline_observations):
-            if run.host_fault:
-                cause = f"A stack got no fair run: {run.fault}."
-                raise HostError(cause, "Once that is fixed, the same command resumes.")
+        trial.raise_if_host_spoilt("A stack", "Once that is fixed, the same command resumes.")
         runs, shown = trial.observations, trial.shown_run
         return Probe(
             stack,

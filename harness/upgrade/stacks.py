@@ -6,7 +6,7 @@ from dataclasses import replace
 from packaging.version import Version
 
 from harness.difference import EnvironmentParts, differences
-from harness.errors import BuildError, HarnessError, HostError, LockError
+from harness.errors import BuildError, HarnessError, LockError
 from harness.events import Event
 from harness.lock.conda import exact_spec
 from harness.lock.index import ReleaseHistory
@@ -237,9 +237,7 @@ class PipelineStacks:
             experiment = self._on_stack(experiment, lock)
         trial = self._pipeline.evaluate(experiment)
         self.runs += len(trial.observations)
-        for run in trial.observations:
-            if run.host_fault:
-                raise HostError(f"A stack got no fair run: {run.fault}.", "Run it again.")
+        trial.raise_if_host_spoilt("A stack", "Run it again.")
         return trial
 
     def _on_stack(self, experiment: Experiment, lock: Lock) -> Experiment:

@@ -270,6 +270,19 @@ def test_an_input_from_the_same_environment_is_made_on_the_new_stack(run_on):
     assert [(held.bad, held.scenario) for held in found.held_back] == [("1.5.0", "save")]
 
 
+def test_a_baseline_run_that_the_host_spoilt_holds_nothing_back(run):
+    seen = []
+
+    def behaviour(packages):
+        seen.append(packages["lib"])
+        # Today's stack passes once by itself, and is then run in pairs with the new one.
+        is_paired = packages["lib"] == "1.0.0" and seen.count("1.0.0") > 1
+        return Outcome(status=None) if is_paired else Outcome(metrics={"ms": 1})
+
+    with pytest.raises(HostError, match="no fair run"):
+        run(behaviour, scenario="baseline: e, metrics: {ms: {max_ratio: 2}}")
+
+
 @pytest.mark.engine
 def test_the_command_upgrades_a_requirements_file(harness_cli, tmp_path):
     files = {
