@@ -75,6 +75,7 @@ class PackagingTools:
         self.paths = sandbox.paths
         self._sandbox = sandbox
         self._network = network
+        self.default_index = network.python_index or PYPI_SIMPLE_ENDPOINT
         self._build_tools = f"{self.paths.scratch}/build-tools"
         self._calls = 0  # of build backends, each of which gets folders of its own
         self._built = ""
@@ -112,8 +113,8 @@ class PackagingTools:
             command = ("env", f"PYTHONPATH={guard}", *command)
         if not indexes:
             return self.run(*command)
-        default = self._network.python_index or PYPI_SIMPLE_ENDPOINT
-        routes = self.put("indexes.json", json.dumps([default, list(map(asdict, indexes))]))
+        listing = json.dumps([self.default_index, list(map(asdict, indexes))])
+        routes = self.put("indexes.json", listing)
         return self.run(self.paths.tool_python, self.script("route_indexes.py"), routes, *command)
 
     def install_build_tools(

@@ -23,11 +23,19 @@ from harness.lock.sandbox import PackagingTools
 
 _SEPARATOR = "# --- pylock ---"
 # uv runs twice, because only pins.txt has the dependency graph and only pylock.toml has the files.
-# The second run is held to the first's versions, and is served from the cache.
+# The second run is held to the first's versions, and asks the index only if that forbids caching.
 _COMPILE_TWICE = f"""
 inputs=$1 work=$2 refresh=$3 && shift 3 &&
 mkdir -p "$work" && cd "$work" && rm -f pylock.toml && cp "$inputs"/* . &&
-"$@" $refresh -o pins.txt && echo '{_SEPARATOR}' && "$@" -c pins.txt -o pylock.toml
+"$@" $refresh -o pins.txt && echo '{_SEPARATOR}' &&
+set -- "$@" -c pins.txt -o pylock.toml && ("$@" --offline 2>/dev/null || "$@")
+"""
+# PyPI lets its pages be kept for ten minutes. Many mirrors say nothing, and uv then keeps none.
+_KEEP_PAGES = """
+[[tool.uv.index]]
+url = {url}
+default = true
+cache-control = {{ api = "max-age=600", files = "max-age=600" }}
 """
 _UNKNOWN_EXTRA = re.compile(r"package `(\S+?)==(\S+)` does not have an extra named `(\S+)`")
 # A line of pins.txt, such as: idna==3.3  # via requests, yarl
@@ -40,11 +48,16 @@ def resolve_with_uv(
     """Return the packages that meet the request on the interpreter at the path `python`."""
     if not request.requirements:
         return ResolvedPackages(())
-    inputs = tools.put_folder("compile", _input_files(request))
-    work = f"{tools.paths.scratch}/compile"
+    # A cached page may lack the latest releases, which matters only if today's count.
+    may_use_cache = request.as_of is not None and request.as_of < today()
     uv = [tools.paths.uv, *_arguments(request), "--python", python]
-    # uv trusts a cached page for ten minutes, which matters only if today's releases count.
-    refresh = "" if request.as_of and request.as_of < today() else "--refresh"
+    settings = ""
+    if may_use_cache and not request.indexes:
+        settings = _KEEP_PAGES.format(url=json.dumps(tools.default_index))
+        uv = ["env", "-u", "UV_INDEX_URL", *uv]  # It would win over those settings.
+    inputs = tools.put_folder("compile", _input_files(request, settings))
+    work = f"{tools.paths.scratch}/compile"
+    refresh = "" if may_use_cache else "--refresh"
     command = ["sh", "-c", _COMPILE_TWICE, "sh", inputs, work, refresh, *uv]
     done = tools.run_routed(request.indexes, *command)
     output = done.stderr.decode()
@@ -76,11 +89,11 @@ def _arguments(request: ResolveRequest) -> list[str]:
     return arguments
 
 
-def _input_files(request: ResolveRequest) -> dict[str, bytes]:
+def _input_files(request: ResolveRequest, settings: str) -> dict[str, bytes]:
     dependencies = json.dumps(list(map(str, request.requirements)))
     pyproject = f'[project]\nname = "the-environment"\nversion = "0"\ndependencies = {dependencies}'
     texts = {
-        "pyproject.toml": pyproject,
+        "pyproject.toml": pyproject + settings,
         "constraints.txt": "\n".join(map(str, request.constraints)),
         "overrides.txt": "\n".join(map(str, request.overrides)),
         "omit.txt": "\n".join(request.omit),

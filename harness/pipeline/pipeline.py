@@ -263,7 +263,7 @@ class Pipeline:
         environment = self.snapshots.of_environment(environment)
         with self.scheduler.shared():
             image = self.runtime.prepare(recipe_for(environment, lock), throwaway=throwaway)
-        if image.fresh:
+        if image.fresh and not throwaway:  # a search has its own line for each step
             summary = f"built {image.tag} in {time.monotonic() - began:.0f} s"
             self.listener(Event("note", environment.name, summary))
         return checked_build(environment, lock, image)

@@ -11,8 +11,9 @@ import pytest
 
 from harness import load_matrix
 from harness.errors import BuildError
+from harness.lock.lockfile import today
 from harness.lock.model import CudaStack
-from harness.matrix.model import Cell
+from harness.matrix.model import Cell, Requirement
 from harness.pipeline import Options, Pipeline
 from tests.support.local_index import LocalIndex
 from tests.support.projects import start_harness, wait_until, write
@@ -141,6 +142,21 @@ def test_a_wheel_with_another_hash_is_refused(docker, matrix):
 
 def test_a_source_release_is_never_built_beside_the_resolvers_cache(docker, matrix):
     assert docker.lock(matrix.environments["stranger"]).versions["lib"] == "1.0"
+
+
+def test_a_past_date_reuses_a_mirrors_pages_and_today_asks_again(matrix, index, monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", index.url)
+    index.publish("daily", "1.0")
+    packages = (Requirement("daily"),)
+    past = replace(matrix.environments["v1"], packages=packages, indexes=())
+    with on_the_host(matrix) as pipeline:
+        first = pipeline.lock(past)
+        asked = index.requests
+        assert pipeline.lock(past) == first
+        assert index.requests == asked
+
+        index.publish("daily", "2.0", day=str(today()))
+        assert pipeline.lock(replace(past, as_of=today())).versions == {"daily": "2.0"}
 
 
 def test_environments_made_at_once_share_their_common_wheel(matrix):

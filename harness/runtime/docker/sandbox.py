@@ -36,11 +36,16 @@ class ContainerSandbox:
     def __init__(self, container: Container, env: Mapping[str, str]) -> None:
         self._container = container
         self._env = env
+        self._unsent: Files = {}
 
     def put(self, content: Files) -> None:
-        self._container.upload(content)
+        # An upload costs the same whatever its size, so they go together with the next command.
+        self._unsent = {**self._unsent, **content}
 
     def execute(self, command: Sequence[str]) -> Completed:
+        if self._unsent:
+            self._container.upload(self._unsent)
+            self._unsent = {}
         # `with-host` applies the host's mirrors, and the logins that `_env` carries.
         done = self._container.execute(["with-host", *command], self._env)
         if done.exit_code in _KILLED:

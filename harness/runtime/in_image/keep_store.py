@@ -9,7 +9,6 @@ It exits with 3 if an installer failed, and otherwise fails only for a fault of 
     tmp/                   folders in the making, which are renamed into place once whole
 """
 
-import asyncio
 import fcntl
 import fnmatch
 import hashlib
@@ -45,14 +44,17 @@ class Failed(Exception):
 # Folders that are whole, and unchanged since they were made
 
 
-def walk(folder, prefix=""):
+def walk(folder):
     """Yield the relative path and directory entry of each file and symbolic link."""
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False):
-                yield from walk(entry.path, prefix + entry.name + "/")
-            elif prefix or entry.name != RECORD:
-                yield prefix + entry.name, entry
+    pending = [(folder, "")]
+    while pending:
+        path, prefix = pending.pop()
+        with os.scandir(path) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append((entry.path, prefix + entry.name + "/"))
+                elif prefix or entry.name != RECORD:
+                    yield prefix + entry.name, entry
 
 
 def survey(folder):
@@ -152,7 +154,10 @@ def copy_prefix(package, folder):
 
 
 def install_conda(package, folder):
-    import rattler  # only a runtime without images needs it
+    # Only a runtime without images needs these, and they are slow to load.
+    import asyncio
+
+    import rattler
 
     url = package["mirror"] or rattler.Channel("conda-forge").base_url
     records = []
@@ -259,38 +264,37 @@ def make_read_only(folder, kind):
 
 def files_of(packages):
     """Return where each file of an environment comes from. As with pip, a later package wins."""
-    files = {}
+    files, from_conda = {}, {}
     for package in packages:
         folder = PACKAGES / package["key"]
         theirs = {name: entry.path for name, entry in walk(folder)}
-        if package["kind"] in ("wheel", "built"):
-            for name in replaced_conda_files(files, theirs):
-                files.pop(name, None)
+        if package["kind"] in ("conda", "prefix"):
+            from_conda = conda_modules(folder)
+        elif from_conda:  # pip would first uninstall conda's package of the same name
+            for distribution in distributions_in(theirs):
+                for name in from_conda.pop(distribution, ()):
+                    files.pop(name, None)
         files.update(theirs)
-    unwanted = re.compile("|".join(map(fnmatch.translate, REQUEST["omit"])) or "(?!)")
+    if not REQUEST["omit"]:
+        return files
+    unwanted = re.compile("|".join(map(fnmatch.translate, REQUEST["omit"])))
     return {n: path for n, path in files.items() if not any(map(unwanted.match, n.split("/")))}
 
 
 def distributions_in(names):
-    found = (re.search(r"site-packages/([^/-]+)(-[^/]*)?\.(dist|egg)-info", name) for name in names)
+    pattern = re.compile(r"site-packages/([^/-]+)(-[^/]*)?\.(dist|egg)-info")
+    found = (pattern.search(name) for name in names if "-info" in name)
     return {re.sub(r"[_.]+", "_", match[1]).lower() for match in found if match}
 
 
-CONDA_DISTRIBUTIONS = {}
-
-
-def replaced_conda_files(files, wheel_files):
-    """Return the files of conda's Python packages that pip would uninstall for this wheel."""
-    names, replaced = distributions_in(wheel_files), []
-    for record in (path for name, path in files.items() if name.startswith("conda-meta/")):
-        if record.endswith(".json") and record not in CONDA_DISTRIBUTIONS:
-            listed = json.loads(Path(record).read_text())["files"]
-            modules = [name for name in listed if "site-packages/" in name]
-            CONDA_DISTRIBUTIONS[record] = distributions_in(modules), modules
-        provided, modules = CONDA_DISTRIBUTIONS.get(record, (set(), []))
-        if provided & names:
-            replaced += modules
-    return replaced
+def conda_modules(prefix):
+    """Return the files that conda put in site-packages, by the distribution that they belong to."""
+    found = {}
+    for record in prefix.glob("conda-meta/*.json"):
+        listed = json.loads(record.read_text())["files"]
+        modules = [name for name in listed if "site-packages/" in name]
+        found.update(dict.fromkeys(distributions_in(modules), modules))
+    return found
 
 
 def link_files(files, folder):
