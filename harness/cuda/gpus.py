@@ -233,12 +233,20 @@ def caveat(cuda: str, gpu: Gpu, driver: str | None) -> str | None:
             f"Driver {driver} runs CUDA {cuda} by minor-version compatibility only, which "
             f"fails where the driver has to compile PTX. Driver {toolkit.driver} covers that."
         )
-    if gpu.capability and Version(gpu.capability).major > toolkit.capabilities.highest.major:
+    if is_newer_than_cuda(gpu, cuda):
         return (
             f"{gpu} is newer than CUDA {cuda}: the driver has to compile every kernel, which "
             "can take half an hour in each run. Raise the scenario's `timeout`."
         )
     return None
+
+
+def is_newer_than_cuda(gpu: Gpu, cuda: str) -> bool:
+    """Return whether this CUDA has no machine code that the GPU can run."""
+    toolkit = tables.toolkit(Version(cuda))
+    if toolkit is None or toolkit.series != tables.series(Version(cuda)) or not gpu.capability:
+        return False
+    return Version(gpu.capability).major > toolkit.capabilities.highest.major
 
 
 def _old_driver(cuda: str, toolkit: tables.Toolkit, driver: str, uses_ptxas: bool) -> str | None:

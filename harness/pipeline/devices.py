@@ -2,12 +2,21 @@
 
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 
-from harness.cuda.gpus import Gpu, GpuHost, caveat, incompatibility, unsupported_gpu
+from harness.cuda.gpus import (
+    Gpu,
+    GpuHost,
+    caveat,
+    incompatibility,
+    is_newer_than_cuda,
+    unsupported_gpu,
+)
 from harness.errors import HostError
 from harness.events import Event, Listener
 from harness.lock.model import Lock
-from harness.pipeline.experiment import Experiment, Skipped
+from harness.pipeline.experiment import Experiment, Skipped, Trial
+from harness.run.ending import PROBE_FAILED
 
 
 class UnsupportedGpu(Skipped, HostError):
@@ -74,9 +83,7 @@ class Devices:
         reasons = [
             unsupported_gpu(stack.cuda, stack.cudnn, lock.versions, gpu) for gpu in self.host.gpus
         ]
-        # Nothing on the host can mend this. But `--device gpu` demands every expected verdict.
-        may_skip = experiment.device_choice == "auto" or experiment.expected == "any"
-        if may_skip and reasons and all(reasons):
+        if experiment.may_skip and reasons and all(reasons):
             raise UnsupportedGpu(str(reasons[0]))
         for gpu in self.compatible_gpus(lock, count=1):
             doubt = caveat(lock.cuda.cuda, gpu, self.host.driver)
@@ -86,6 +93,23 @@ class Devices:
             if warning not in self._warned:
                 self._warned.add(warning)
                 self._listener(warning)
+
+    def skipped_if_too_new(self, trial: Trial) -> Trial:
+        """Return the trial as `skipped` if its probe failed on GPUs that are newer than its CUDA.
+
+        No table knows which old releases work there, and nothing on the host can mend one that
+        does not. A cell that expects a verdict stays an `error`.
+        """
+        stack, runs = trial.build.lock.cuda if trial.build else None, trial.observations
+        if not stack or not runs or trial.result.expected != "any":
+            return trial
+        if not all((run.fault or "").startswith(PROBE_FAILED) for run in runs):
+            return trial
+        if not all(is_newer_than_cuda(gpu, stack.cuda) for gpu in self.host.gpus):
+            return trial
+        reason = f"every GPU here is newer than CUDA {stack.cuda}, and {runs[-1].fault}"
+        skipped = trial.result.model_copy(update={"status": "skipped", "reason": reason})
+        return replace(trial, result=skipped)
 
     def _candidates(self, count: int) -> list[Gpu]:
         # CUDA shows a process one MIG instance at most.

@@ -91,6 +91,11 @@ class Experiment:
         return self.scenario.expected(self.environment.name)
 
     @property
+    def may_skip(self) -> bool:
+        """Whether it is skipped where no GPU fits. `--device gpu` demands expected verdicts."""
+        return self.device_choice == "auto" or self.expected == "any"
+
+    @property
     def dependencies(self) -> list["Experiment"]:
         """The experiments that have to pass before this one can run."""
         return [each for each in (self.baseline, self.input) if isinstance(each, Experiment)]

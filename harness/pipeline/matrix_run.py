@@ -190,7 +190,9 @@ def _evaluate(pipeline: Pipeline, experiment: Experiment, faults: Mapping[str, H
     if fault := faults.get(experiment.environment.name):
         return untested_trial(experiment, fault)
     outcome = _attempt(pipeline.evaluate, experiment)
-    return untested_trial(experiment, outcome) if isinstance(outcome, HarnessError) else outcome
+    if isinstance(outcome, HarnessError):
+        return untested_trial(experiment, outcome)
+    return pipeline.devices.skipped_if_too_new(outcome)
 
 
 def _attempt(step: Callable[[A], T], argument: A) -> T | HarnessError:

@@ -20,7 +20,7 @@ from harness.lock.model import CondaPackage, Lock
 from harness.lock.sandbox import Sandbox
 from harness.matrix.model import Cell, Environment, Matrix, Scenario
 from harness.network import HostNetwork
-from harness.pipeline.devices import Devices
+from harness.pipeline.devices import Devices, UnsupportedGpu
 from harness.pipeline.experiment import (
     DependencyFailed,
     DeviceChoice,
@@ -132,7 +132,9 @@ class Pipeline:
         self.devices.check_fit(experiment, lock)
         build = self.built(experiment)
 
-        baseline = self._passing(experiment.baseline, "baseline") if experiment.baseline else None
+        baseline = None
+        if experiment.baseline:
+            baseline = self._passing(experiment.baseline, "baseline", experiment)
         input_run = self._input_run(experiment)
         runs, baseline_runs = self._sampler.sample(experiment, build, baseline, input_run)
 
@@ -378,10 +380,10 @@ class Pipeline:
 
     def _input_run(self, experiment: Experiment) -> Observation | None:
         if isinstance(experiment.input, Experiment):
-            return self._passing(experiment.input, "input").shown_run
+            return self._passing(experiment.input, "input", experiment).shown_run
         return experiment.input
 
-    def _passing(self, dependency: Experiment, role: str) -> Trial:
+    def _passing(self, dependency: Experiment, role: str, dependent: Experiment) -> Trial:
         """Return the dependency's latest trial, which is made if there is none. It must pass."""
         trial = self._latest_trials.get(dependency.key)
         if trial is None:
@@ -398,6 +400,8 @@ class Pipeline:
         if result.status == "pass" or (role == "baseline" and is_unsteady):
             return trial
         cause = f"its {role}, {dependency.cell}, did not pass ({result.status}): {result.reason}"
+        if dependent.may_skip and self.devices.skipped_if_too_new(trial).result.status == "skipped":
+            raise UnsupportedGpu(cause)
         raise HostError(cause) if result.host_fault else DependencyFailed(cause)
 
     @cached_property

@@ -21,6 +21,7 @@ from harness.run.observation import Ending
 from harness.stored import Record
 from harness.text import printable, shortened
 
+PROBE_FAILED = "the framework could not use the GPU"
 _SHELL_COULD_NOT_RUN = (126, 127)
 _NEVER_AWAITED = re.compile(
     r"^(?:/work/|sys:|<)\S* RuntimeWarning: (coroutine '\S+' was never awaited)", re.MULTILINE
@@ -79,7 +80,7 @@ def host_fault(reason: str) -> End:
 def end_of(report: LauncherReport, *, through_shell: bool, emulated: bool) -> End:
     """Tell the ending from the launcher's report, and whether a limit of the sandbox caused it."""
     if not report.probe_passed:
-        return fault(f"the framework could not use the GPU: {report.probe_last_line}")
+        return fault(f"{PROBE_FAILED}: {report.probe_last_line}")
     if report.status is None:
         return fault(f"the scenario did not start: {report.not_started}")
     if report.refused:

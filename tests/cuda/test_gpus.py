@@ -12,7 +12,14 @@ from harness.errors import EngineError, UsageError
 from harness.runtime.docker import gpus as docker_gpus
 from harness.runtime.docker.container import Completed, GpuRequest
 from harness.runtime.docker.gpus import find_gpus, gpu_variables, request_for
-from tests.support.fake_runtime import FakeRuntime, fake_gpus, lib_matrix, verdicts
+from tests.support.fake_runtime import (
+    FakeRuntime,
+    Outcome,
+    fake_gpus,
+    fake_matrix,
+    lib_matrix,
+    verdicts,
+)
 
 LISTING = """granted=all
 0, GPU-aaaa, NVIDIA GeForce RTX 3090, 550.54.15, 24576, 8.6
@@ -266,6 +273,32 @@ def test_what_does_not_fit_is_never_built(tmp_path, capability, driver, device, 
     assert cell.status == status
     assert "CUDA 12.2" in cell.reason
     assert not runtime.prepared
+
+
+@pytest.mark.parametrize(
+    ("capability", "expect", "status"),
+    [("10.0", "any", "skipped"), ("10.0", "pass", "error"), ("9.0", "any", "error")],
+)
+def test_a_failed_probe_skips_only_on_a_gpu_newer_than_cuda(tmp_path, capability, expect, status):
+    failed = Outcome(report={"probe_passed": False, "probe_output": "CUDA_ERROR_INVALID_PTX"})
+    runtime = FakeRuntime(lambda job: failed, gpus=fake_gpus("GPU", capability=capability))
+    matrix = lib_matrix(tmp_path, "cuda: '12.2'", s=f"expect: {{'*': {expect}}}")
+    cell = verdicts(matrix, runtime, device="gpu")["s", "old"]
+    assert cell.status == status
+    assert "CUDA_ERROR_INVALID_PTX" in cell.reason
+
+
+@pytest.mark.parametrize(("device", "status"), [("auto", "skipped"), ("gpu", "error")])
+def test_a_cell_whose_baseline_fits_no_gpu_is_treated_like_it(tmp_path, device, status):
+    text = """
+        environments: {old: {cuda: '11.8'}, new: {cuda: '12.2'}}
+        scenarios:
+          s: {command: python -V, baseline: new, metrics: {wall_seconds: {max_ratio: 2}}}
+    """
+    runtime = FakeRuntime(gpus=fake_gpus("K80", capability="3.7"))
+    cell = verdicts(fake_matrix(tmp_path, text), runtime, device=device)["s", "old"]
+    assert cell.status == status
+    assert "CUDA 12.2 starts at 5.0" in cell.reason
 
 
 @pytest.mark.parametrize(("timeout", "seconds"), [("5s", 900), ("45m", 2700)])
