@@ -17,8 +17,11 @@ from harness.errors import LockError
 from harness.frameworks import GPU_SUPPORT, BuildConfiguration
 from harness.matrix.model import DEFAULT_PLATFORM, Environment
 
-PYGPU = "pygpu=0.7"
-"""The conda spec of the library through which Theano reaches a GPU."""
+PYGPU = ("pygpu=0.7", "mako=1.1")
+"""The conda specs of the library through which Theano reaches a GPU.
+
+It imports Mako, whose later conda builds claim to suit Python 3.6, and fail there on import.
+"""
 
 _TITLES = [support.title for support in GPU_SUPPORT.values()]
 KNOWN_FRAMEWORKS = f"{', '.join(_TITLES[:-1])} or {_TITLES[-1]}"

@@ -195,7 +195,7 @@ def _check_theano(survey: Survey) -> Iterator[HealthCheck]:
         yield problem(
             "pygpu",
             f"Theano would stay on the CPU, as pygpu does not import: {survey.pygpu_failure}",
-            "conda-forge's pygpu needs a NumPy as new as its own build; name a later one.",
+            "If that is about NumPy, name one as new as pygpu's build. Else `lock --upgrade`.",
         )
     else:
         yield ok("pygpu", "It imports.")

@@ -193,7 +193,7 @@ class _CudaLocker:
         """Solve conda specs, adding pygpu for Theano."""
         names = {*self.installed, *(package.name for package in self.conda)}
         if "pygpu" not in names and any(each.kind == "theano" for each in self.present):
-            specs = [*specs, versions.PYGPU]
+            specs = [*specs, *versions.PYGPU]
         try:
             solved = self.solve_conda(specs) if specs else ()
         except LockError as error:

@@ -96,7 +96,6 @@ RUN site=/opt/env/lib/python3.6/site-packages \
  && printf '%s\n' \
       'linux-64/cudatoolkit-9.2.148-h33e3169_13.conda 62378d0a3c993048188dea6f2180ea42c78970a540c02852c3e38b131150df1f' \
       'linux-64/cudnn-7.6.5.32-h5754881_1.tar.bz2 d575c787fb2dd95f0c939016838f798f70556a1dae0000fe424ff4e25979f5eb' \
-      'linux-64/importlib-metadata-4.8.1-py36h5fab9bb_0.tar.bz2 b31bfd443a232d8db4e8050b129650c97c8dcc50564bbf3145a15b12f06060da' \
       'linux-64/libblas-3.11.0-11_h4a7cf45_openblas.conda d942e0c820d60a613a6f786d074f0820fb6343e3f1ccfb110b1d98b44fb75968' \
       'linux-64/libcblas-3.11.0-11_h0358290_openblas.conda f7d1bbdea61cf94ba219d17b2cb571a29830f8025385af799bff5a7ad1ef45e6' \
       'linux-64/libgfortran-16.2.0-h69a702a_7.conda 9682ae4dd11487e10b904b3cb3ab6379cad25233d45fdfdf90d54349df244494' \
@@ -104,12 +103,10 @@ RUN site=/opt/env/lib/python3.6/site-packages \
       'linux-64/libgpuarray-0.7.6-h7f98852_1003.tar.bz2 ff5204660a8e26e59c3d29bb3a4a98d8e86e633023fafe692abb8738a45948d0' \
       'linux-64/liblapack-3.11.0-11_h47877c9_openblas.conda 1ad3f43c9319ef398a8ef45989f4903a06e3965b51e77fc669a4c894168a8411' \
       'linux-64/libopenblas-0.3.34-pthreads_hf13c14d_2.conda 69a722751e14eab2eb3bfdcb9acb1187afbd962b0c49b48d829341e0f6787f60' \
-      'noarch/mako-1.3.5-pyhd8ed1ab_0.conda f0b982e18e31ad373dd8f22ef5ffa0ae112fc13c573a5eb614814b4081c3ddcb' \
+      'noarch/mako-1.1.6-pyhd8ed1ab_0.tar.bz2 c49d941cf49872c5cc3482f32eddd9d44d5df0330ef16d94ec205a093bd084d8' \
       'linux-64/markupsafe-2.0.1-py36h8f6f2f9_0.tar.bz2 38ff0d45568443a1384b67a08a95a1e239186a621f5722b826322ad2adb9c9e2' \
       'linux-64/pygpu-0.7.6-py36h92226af_1002.tar.bz2 21b6748890a04835e123da99ac576a8ffc878e45c996508f71458964a7e49532' \
       'linux-64/python_abi-3.6-2_cp36m.tar.bz2 0572137e715cfc699fc5a771ae81ae797b271a3fc4ca02fdcaff634fe2a03789' \
-      'noarch/typing_extensions-4.1.1-pyha770c72_0.tar.bz2 f3699013510bcfdad7538251aebe4db243af3db0c8ce13619fbaa060bf8bc93e' \
-      'noarch/zipp-3.6.0-pyhd8ed1ab_0.tar.bz2 73b8a770369cd5e769882dd4e26b01056549159e7173d245c815365bcfbf2e02' \
  | with-host /usr/bin/python3 /opt/harness/install_conda.py \
  && printf '%s\n' \
       'nvidia-cuda-nvcc-cu11==11.8.89 --hash=sha256:3e25894debe6ce87e6dbb99b2311fba6f56c1b647daae2c4e5de537dc5d88876 --hash=sha256:f8e1e995166c884f2f5bf94975d7abb89175363b8712f7f81cd38d0df1b2cd85' \

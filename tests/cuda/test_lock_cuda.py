@@ -191,7 +191,8 @@ def test_tensorflow_beside_torch_gets_only_what_torch_does_not_bring(declared):
 
 def test_theano_gets_pygpu_and_headers_but_keeps_its_numpy():
     stack, _ = locked({"theano": "1.0.5", "numpy": "1.16.6"}, apt=("g++",))
-    assert held(stack.conda) == {"cudatoolkit": "9.2", "cudnn": "7.6.5", "pygpu": "0.7"}
+    for_theano = {"pygpu": "0.7", "mako": "1.1"}
+    assert held(stack.conda) == {"cudatoolkit": "9.2", "cudnn": "7.6.5", **for_theano}
     assert "nvidia-cuda-runtime-cu11" in held(stack.lent)
 
 
