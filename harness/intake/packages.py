@@ -5,7 +5,7 @@ A *family* is a package with its other builds. A *claim* is one version given fo
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, IntEnum
 
@@ -126,10 +126,15 @@ class VersionMention:
 # Names
 
 
+HasRelease = Callable[[str, str], bool]
+"""Says whether a package is known to have a release or a series of that version."""
+
+
 class Vocabulary:
     """The names of the well-known packages, and of those that one report uses."""
 
-    def __init__(self, packages: Iterable[str] = ()) -> None:
+    def __init__(self, packages: Iterable[str] = (), has_release: HasRelease | None = None) -> None:
+        self._has_release = has_release
         self._subjects = {name: name for name in (*packages, *catalogue())}
         for package in catalogue().values():
             self._learn(package.name, (*package.aliases, *package.modules))
@@ -140,6 +145,12 @@ class Vocabulary:
 
     def subject(self, spelling: str) -> str | None:
         return self._subjects.get(_key(spelling))
+
+    def has_release(self, subject: str, version: str) -> bool:
+        """Return whether the index was asked, and has this version of the subject."""
+        if subject in PLATFORM or self._has_release is None:
+            return False
+        return self._has_release(subject, version)
 
     def find(self, text: str) -> Iterator[NameMention]:
         """Yield each name in `text`, as long as it can be: "TensorFlow Model Optimization"."""

@@ -1,6 +1,6 @@
 """Reading a whole report into `Findings`, with the GPU, system, Keras backend and date.
 
-Reading is pure and guesses nothing. Every finding has the number of its line.
+Reading guesses nothing. Every finding has the number of its line.
 """
 
 import re
@@ -14,7 +14,7 @@ from harness.frameworks import KERAS_BACKENDS, catalogue, family
 from harness.intake.blocks import lay_out
 from harness.intake.markdown import PostKind, ReportLine, split_lines
 from harness.intake.output import ShownOutput, read_output
-from harness.intake.packages import CUDA, CUDNN, PLATFORM, PYTHON, Claim, Vocabulary
+from harness.intake.packages import CUDA, CUDNN, PLATFORM, PYTHON, Claim, HasRelease, Vocabulary
 from harness.intake.script import ReportScript, given_script, read_script
 from harness.intake.source import Report
 from harness.intake.stacks import Stacks, read_stacks
@@ -47,7 +47,7 @@ _SYSTEM = re.compile(
     re.IGNORECASE,
 )
 
-Complaint = Literal["time", "memory", "warning", "crash", "hang"]
+Complaint = Literal["time", "memory", "warning", "crash", "hang", "output"]
 _COMPLAINTS: dict[Complaint, re.Pattern[str]] = {
     "memory": re.compile(r"memory (?:leak|usage|use|consumption)|more memory|leaks? memory", re.I),
     "time": re.compile(
@@ -62,6 +62,7 @@ _COMPLAINTS: dict[Complaint, re.Pattern[str]] = {
         r"|\b(?:a|to) hang\b",
         re.IGNORECASE,
     ),
+    "output": re.compile(r"\b(?:wrong|incorrect)\W(?:\w+ )?(?:result|value|output|answer)", re.I),
 }
 
 _EARLIEST = date(2010, 1, 1)
@@ -123,7 +124,7 @@ class Findings:
     """A nightly build that the report names, such as `keras-nightly`."""
     output: ShownOutput
     complaint: Complaint | None
-    """What the first post's sentences complain of, if that is not the output."""
+    """What the first post's sentences complain of."""
 
     @property
     def packages(self) -> Mapping[str, Claim]:
@@ -134,14 +135,19 @@ class Findings:
         return claim.version if claim else None
 
 
-def read_report(report: Report, today: date, code: str | None = None) -> Findings:
-    """Return what the report says. Dates after `today` are ignored, and `code` beats its script."""
+def read_report(
+    report: Report, today: date, code: str | None = None, has_release: HasRelease | None = None
+) -> Findings:
+    """Return what the report says. Dates after `today` are ignored, and `code` beats its script.
+
+    `has_release` helps to tell whose a version is, where no name stands beside it.
+    """
     lines = split_lines(report)
     layout = lay_out(lines)
     fields = list(fields_in(layout.text))
     script = read_script(layout.blocks) if code is None else given_script(code)
     imported = script.packages if script else []
-    vocabulary = Vocabulary([*imported, *pinned_names(lines)])
+    vocabulary = Vocabulary([*imported, *pinned_names(lines)], has_release)
     stacks = read_stacks(layout, fields, imported, vocabulary)
     opened = ReportDate(report.opened, "the day the issue was opened") if report.opened else None
     return Findings(

@@ -130,6 +130,9 @@ class ReleaseLookup:
         release = self.of(name).get(version)
         return ReleaseHistory([release] if release else [])
 
+    def has(self, name: str, version: str) -> bool:
+        return bool(self.matching(name, version))
+
     def lacks(self, name: str, version: str) -> bool:
         """Return whether the index answered, and has no such release."""
         return not self.matching(name, version) and self.is_online

@@ -245,7 +245,10 @@ def _possible_owners(
     named = [(subjects[other], other.version) for other in by_distance]
     bare = [mention.subject for mention in vocabulary.find(text[: typed.start])]
     recent = [(subject, known.get(subject)) for subject in reversed(bare)]
-    return [*named, *(pair for pair in recent if pair[0] not in PLATFORM), *known.items()]
+    owners = [*named, *(pair for pair in recent if pair[0] not in PLATFORM), *known.items()]
+    released = {name for name, _ in owners if vocabulary.has_release(name, typed.version)}
+    # If none has it, it may be a development build of any.
+    return [pair for pair in owners if not released or pair[0] in (*released, *PLATFORM)]
 
 
 def _owner(

@@ -46,6 +46,10 @@ ASKS_FOR_VERSIONS = re.compile(r"__version__|\.version\b|VERSION|show_versions|c
 _IMPORT = re.compile(
     r"(?:^|;)[ \t]*+(?:from +([A-Za-z_][\w.]*) +import\b|import +([A-Za-z_][\w., ]*))", re.MULTILINE
 )
+_KNOWN_MODULES = (
+    *("h5py", "jax", "keras", "numba", "numpy", "pandas", "polars", "pyarrow", "scipy", "sklearn"),
+    *("sympy", "tensorflow", "torch", "xarray"),
+)
 # The imports that snippets take for granted, by the name that they bind.
 _CUSTOMARY_IMPORTS = {
     "np": "import numpy as np",
@@ -54,19 +58,27 @@ _CUSTOMARY_IMPORTS = {
     "jnp": "import jax.numpy as jnp",
     "xr": "import xarray as xr",
     "nx": "import networkx as nx",
+    "pa": "import pyarrow as pa",
+    "sns": "import seaborn as sns",
+    "xgb": "import xgboost as xgb",
+    "lgb": "import lightgbm as lgb",
+    "njit": "from numba import njit",
     "StringIO": "from io import StringIO",
     "BytesIO": "from io import BytesIO",
     "plt": "import matplotlib.pyplot as plt",
     "tfmot": "import tensorflow_model_optimization as tfmot",
-    **{
-        name: f"import {name}"
-        for name in ("jax", "keras", "numpy", "pandas", "scipy", "tensorflow", "torch")
-    },
+    **{name: f"import {name}" for name in _KNOWN_MODULES},
     **{
         name: f"import {name}" for name in ("gc", "json", "math", "os", "pickle", "sys", "tempfile")
     },
 }
-_TORCH_IMPORTS = {"nn": "from torch import nn", "F": "import torch.nn.functional as F"}
+# Names that several packages use, by a pattern that tells from the code which one is meant.
+_AMBIGUOUS_IMPORTS = {
+    "torch": {"nn": "from torch import nn", "F": "import torch.nn.functional as F"},
+    r"\bpl\.(?:DataFrame|LazyFrame|Series|col|lit|read_|scan_)": {"pl": "import polars as pl"},
+    r"\bpl\.(?:Lightning|Trainer)": {"pl": "import pytorch_lightning as pl"},
+    "nopython": {"jit": "from numba import jit"},
+}
 _BEFORE_IMPORTS = re.compile(r"from __future__ import \w|os\.environ\[.*[\"']$")
 # With the modules that only older Pythons have.
 _STANDARD_MODULES = sys.stdlib_module_names | {
@@ -201,7 +213,10 @@ def _script(blocks: Sequence[CodeBlock]) -> ReportScript:
     except RecursionError:
         problem = "the code is too deeply nested to check for undefined names"
         return ReportScript(code, numbers, (), (problem,), is_from_a_reply)
-    customary = _CUSTOMARY_IMPORTS | (_TORCH_IMPORTS if "torch" in code else {})
+    customary = dict(_CUSTOMARY_IMPORTS)
+    for sign, imports in _AMBIGUOUS_IMPORTS.items():
+        if re.search(sign, code):
+            customary |= imports
     added = tuple(sorted(customary[name] for name in undefined if name in customary))
     problems = tuple(_problems(code, tree, [name for name in undefined if name not in customary]))
     lines = [line for block in blocks for line in block.lines]

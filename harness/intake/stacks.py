@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -33,6 +33,7 @@ _MAX_OWNERS = 8
 _MAX_SENTENCES = 1000
 _MAX_RANKED_LINES = 200
 _INSTALLED_MODULE = re.compile(r"-packages[/\\](\w+)")
+_COMMENT = re.compile(r"^#.*|\s# .*")
 _FORM_LABEL = re.compile(r"version\b[^:]{0,60}:|installed from|have you|have I\b", re.IGNORECASE)
 
 
@@ -61,16 +62,24 @@ def read_stacks(
     prose = [line for line in layout.text if not listing_row(line)]
     prose = [line for line in prose if line.number not in read or tells_outcome(line)]
     ranking = PackageRanking(layout, prose, imported, vocabulary)
-    claims = _believable([*stated, *_sentence_claims(prose, stated, ranking, vocabulary)], layout)
+    comments = list(_comments(layout))
+    said = _sentence_claims([*prose, *filter(tells_outcome, comments)], stated, ranking, vocabulary)
+    claims = _believable([*stated, *said], layout)
     claims = with_headings(claims, layout.lines)
     suspects = ranking.rank(claims)
     failing, working = _decide(claims)
-    comments = [x for block in layout.blocks for x in block.lines if x.text.startswith("#")]
     own = [x for x in layout.text if x.by_reporter and not x.fence] + comments
     found = [bound for line in own[:_MAX_SENTENCES] for bound in bounds_in(line, vocabulary)]
     bounds = _useful_bounds([x for x in found if family(x.subject) in suspects], failing, working)
     working = _from_one_post(working, suspects)
     return Stacks(failing, working, claims, suspects, ranking.discussed, bounds)
+
+
+def _comments(layout: Layout) -> Iterator[ReportLine]:
+    """Yield the comments in the code, where people also write "fails on 1.5.0"."""
+    for line in (line for block in layout.blocks for line in block.lines):
+        if comment := _COMMENT.search(line.text):
+            yield replace(line, text=comment[0].strip())
 
 
 def _useful_bounds(

@@ -68,8 +68,8 @@ class Addition:
 
 def new_from_report(report: Report, request: NewRequest) -> "Summary":
     """Read a report, propose environments and a script, and add them to the project."""
-    findings = read_report(report, request.today)
     history = ReleaseLookup(None if request.dry_run else PackageIndex().releases)
+    findings = read_report(report, request.today, has_release=history.has)
     proposal = propose(findings, history, request.today, request.as_of)
     if history.has_failed:
         proposal.notes.guess("The package index did not answer, so no version was checked.")

@@ -166,5 +166,5 @@ class OutputBug(Bug):
 
 
 def _whole(probe: Probe) -> str:
-    """Return the output as one line."""
-    return " | ".join(map(essence, probe.output))
+    """Return the output as one line, which equals none of its own even if there is just one."""
+    return " | ".join(["all lines", *map(essence, probe.output)])

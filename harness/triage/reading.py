@@ -57,16 +57,16 @@ class Reading:
 
 def read(request: TriageRequest, releases: Releases) -> Reading:
     """Read the report. Raises `Stop` if it has no code."""
-    findings = read_report(request.report, request.today, request.script)
+    history = ReleaseLookup(releases.of, must_answer=True)
+    findings = read_report(request.report, request.today, request.script, history.has)
     if request.symptom:
         findings = replace(findings, symptom=ReportedSymptom(request.symptom, 0), complaint=None)
     elif findings.symptom and _is_expected(findings.symptom, findings):
         # The bug may be that this is no longer raised, so a run without it proves nothing.
         findings = replace(findings, symptom=replace(findings.symptom, is_only_named=True))
-    history = ReleaseLookup(releases.of, must_answer=True)
     bad, good, as_of = propose_stacks(findings, history, request.today, request.as_of)
-    failing = [_stack(keys, findings, releases, as_of or request.today) for keys in bad]
-    working = [_stack(keys, findings, releases, as_of or request.today) for keys in good]
+    failing = [_stack(keys, findings, releases, as_of) for keys in bad]
+    working = [_stack(keys, findings, releases, as_of or failing[0].as_of) for keys in good]
     if request.bad:
         name, version = _release("--bad", request.bad, failing[0], releases)
         failing = [_with_release(each, name, version, releases, as_of) for each in failing]
@@ -88,7 +88,7 @@ def _is_expected(symptom: ReportedSymptom, findings: Findings) -> bool:
     return any(re.search(symptom.pattern, line) for line in findings.output.expected)
 
 
-def _stack(proposed: Keys, findings: Findings, releases: Releases, as_of: date) -> Stack:
+def _stack(proposed: Keys, findings: Findings, releases: Releases, as_of: date | None) -> Stack:
     """Return a proposed environment, with the likeliest value in place of each placeholder."""
     keys = dict(proposed)
     packages, overrides = (keys.pop(key, {}) for key in ("packages", "overrides"))
@@ -98,7 +98,7 @@ def _stack(proposed: Keys, findings: Findings, releases: Releases, as_of: date) 
     assert isinstance(overrides, dict)
     stack = Stack(
         {name: str(version) for name, version in packages.items() if releases.of(name)},
-        as_of,
+        as_of or releases.today,
         python=None if python == GAP else str(python),
         overrides={name: str(version) for name, version in overrides.items()},
         settings=keys,
@@ -108,14 +108,14 @@ def _stack(proposed: Keys, findings: Findings, releases: Releases, as_of: date) 
         if version != GAP:
             continue
         said = reported.get(family(name))
-        # A development build leads up to the release of its number.
-        release = releases.of(name).get(Version(said).base_version) if said else None
+        release = releases.nearest(name, said) if said else None
         if release:
-            repair = f"{name} {said} is no release, so the nearest, {release.version}, stands in."
+            repair = f"The index has no {name} {said}, so {release.version} stands in."
             if name == stack.subject:
-                stack = replace(stack, stands_in_for=f"{name} {said}")
+                day = as_of or releases.soon_after(release)
+                stack = replace(stack, stands_in_for=f"{name} {said}", as_of=day)
         else:
-            repair = f"The report names no release of {name}, so that of {as_of} stands in."
+            repair = f"The report names no release of {name}, so that of {stack.as_of} stands in."
         version = exactly(release.version) if release else ANY
         stack = replace(stack, packages={**stack.packages, name: version}).repaired(repair)
     return stack

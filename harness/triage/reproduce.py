@@ -21,7 +21,8 @@ from harness.triage.runner import Probe, StackRunner
 from harness.triage.stacks import Releases, Stack, exactly
 
 _MAX_REPAIRS = 8
-_MAX_VARIATIONS = 5
+_MAX_VARIATIONS = 7
+_SERIES_BEHIND = (2, 8)
 _RUNS_FOR_A_FLAKY_BUG = 4
 _ALIKE = 0.8
 _QUOTED_NAME = re.compile(r"""['"`]([\w.]+)['"`]""")
@@ -65,14 +66,20 @@ class Reproducer:
                     raise self._refusal(attempts)
                 if probe.lock is None:
                     break
-            if possible:
-                return possible
+            # A report of an error is not about the output of a clean run, if any stack raises one.
+            raised = [bug for bug in possible if bug.bad.failure]
+            if raised or (possible and self._findings.complaint != "crash"):
+                return raised or possible
+        return possible[:1] or [self._flaky_bug(attempts)]
+
+    def _flaky_bug(self, attempts: Sequence[tuple[Check, Probe]]) -> Bug:
+        """Return the bug if more runs of the first clean attempt show it. Else raise `Stop`."""
         for check, probe in attempts:
             if probe.is_clean and check.rules.symptom:
                 again = self._runner.run(check, probe.stack, repeat=_RUNS_FOR_A_FLAKY_BUG)
                 if again.symptom:
                     runs = 2 * _RUNS_FOR_A_FLAKY_BUG
-                    return [SymptomBug(check, again, is_confirmed=True, runs=runs)]
+                    return SymptomBug(check, again, is_confirmed=True, runs=runs)
                 break
         raise self._refusal(attempts)
 
@@ -113,6 +120,7 @@ class Reproducer:
             for older in self._releases.older(stack.subject, newest)[:2]:
                 repair = f"Took {stack.subject} {older.version}, as the newer shows no bug."
                 yield stack.with_version(stack.subject, exactly(older.version)).repaired(repair)
+        yield from self._with_older_dependents(probe)
         for name in stack.packages:
             soon = stack.as_of + _NEIGHBOURS_LAG
             later = self._releases.newer(name, probe.version(name) or "0")
@@ -122,6 +130,17 @@ class Reproducer:
                 repair = f"Took {name} {release.version}: that of the report's date is not enough."
                 moved = stack.with_version(name, exactly(release.version))
                 yield moved.repaired(repair)
+
+    def _with_older_dependents(self, probe: Probe) -> Iterator[Stack]:
+        """Yield older releases of what builds on the subject: people upgrade just one package."""
+        stack = probe.stack
+        for package in probe.lock.packages if probe.lock else ():
+            if stack.packages.get(package.name) == ANY and stack.subject in package.requires:
+                older = self._releases.older(package.name, package.version)
+                for release in (older[back - 1] for back in _SERIES_BEHIND if back <= len(older)):
+                    repair = f"Took {package.name} {release.version}: the report names no release."
+                    moved = stack.with_version(package.name, exactly(release.version))
+                    yield moved.repaired(repair)
 
     # Repairs
 
@@ -237,7 +256,7 @@ class Reproducer:
             question = "Does it show on a CPU too? If not, this needs a machine with a GPU."
             return Stop("incomplete", f"{sentence} No GPU was used.", question, ran=ran)
         if build := probe.stack.stands_in_for:
-            question = "Does a release show it too? If not, which commit did you build?"
+            question = "Does a published release show it too? If not, which commit did you build?"
             return Stop("incomplete", f"{sentence} {build} was not tested.", question, ran=ran)
         subject = probe.stack.subject
         if probe.stack.packages.get(subject) == ANY:

@@ -100,6 +100,15 @@ class Releases:
         last_of_series = {each.version.release[:2]: each for each in earlier}
         return list(last_of_series.values())[::-1]
 
+    def nearest(self, name: str, version: str) -> Release | None:
+        """Return the release that a development build led up to, or that follows a deleted one."""
+        later = (each for each in self._offered(name) if each.version > Version(version))
+        return self.of(name).get(Version(version).base_version) or next(later, None)
+
+    def soon_after(self, release: Release) -> date:
+        """Return a day on which the release was new, and its dependencies had caught up."""
+        return min((release.upload_date or self.today) + _SOON_AFTER, self.today)
+
     def held_still(self, stack: Stack, lock: Lock, name: str, release: Release) -> Iterator[Stack]:
         """Yield the stack with only this package changed, if the release suits its Python."""
         python = series(lock.python)
@@ -108,9 +117,8 @@ class Releases:
 
     def of_its_day(self, stack: Stack, lock: Lock, name: str, release: Release) -> Iterator[Stack]:
         """Yield the release with the dependencies of its own day, on another Python if need be."""
-        released = release.upload_date or stack.as_of
         is_newest = release.version == self._offered(name)[-1].version
-        as_of = self.today if is_newest else min(released + _SOON_AFTER, self.today)
+        as_of = self.today if is_newest else self.soon_after(release)
         if release.version < Version(lock.versions.get(name, "0")):
             as_of = min(as_of, stack.as_of)
         packages = dict.fromkeys((*stack.packages, *stack.overrides), ANY)

@@ -73,7 +73,7 @@ def _find_ends(
     """Return the first of these bugs that some stack lacks, with that stack as its `good`."""
     refusals = []
     for bug in bugs:
-        bug = replace(bug, said_to_work=_counterpart(bug.bad.stack, reading.working))
+        bug = replace(bug, said_to_work=_counterpart(bug.bad.stack, reading))
         try:
             return bug.knowing(_go_back(runner, releases, bug))
         except Stop as stop:
@@ -88,13 +88,17 @@ def _find_ends(
     raise first
 
 
-def _counterpart(bad: Stack, working: Sequence[Stack]) -> Stack | None:
+def _counterpart(bad: Stack, reading: Reading) -> Stack | None:
     """Return the working stack for the bad one's device, with all that the script needed there."""
-    for stack in working:
+    unnamed = {name for name, version in reading.failing[-1].packages.items() if version == ANY}
+    for stack in reading.working:
         if stack.has_cuda == bad.has_cuda:
             has = {family(name) for name in (*stack.packages, *stack.overrides)}
             needed = {name: ANY for name in bad.packages if family(name) not in has}
-            return replace(stack, packages={**stack.packages, **needed})
+            # Where the report names no version, the one that it took to see the bug stays.
+            still_open = {name for name in unnamed if stack.packages.get(name) == ANY}
+            kept = {name: bad.packages[name] for name in still_open & bad.packages.keys()}
+            return replace(stack, packages={**stack.packages, **needed, **kept})
     return None
 
 

@@ -559,3 +559,47 @@ def test_a_real_report_from_the_command_line(tmp_path):
     [culprit] = json.loads(done.stdout)["culprits"]
     assert (culprit["good"], culprit["bad"]) == ("1.11.0", "1.12.0")
     assert "six 1.12.0" in (tmp_path / "results/triage/comment.md").read_text()
+
+
+def test_a_version_with_no_name_goes_to_the_package_that_has_it(world):
+    world.index.publish("aaa", "7.0.0", "2023-01-01")
+    world.work = raises_from("1.2.0", "1.3.0")
+    code = f"if 0:\n    import aaa\n{CALL}  # fails on 1.2.1, works on 1.0.0"
+    result = world.triage(report(code, versions=""))
+    assert blamed(result) == ("calc", "1.1.0", "1.2.0", "1.3.0")
+
+
+def test_a_line_that_turns_to_garbage_is_a_change(world):
+    garbage = itertools.count()
+    world.work = lambda version: "nan" if version < "1.3.0" else next(garbage)
+    result = world.triage(report("import calc\nprint('nan')\nprint(calc.work())", "It is odd."))
+    assert blamed(result)[:3] == ("calc", "1.2.1", "1.3.0")
+
+
+def test_a_crash_in_place_of_a_wrong_result_gets_no_culprit(world):
+    world.work = raises_from("1.3.0", error=AttributeError("that helper is gone"))
+    result = world.triage(report(rest="It gives incorrect results."))
+    assert (result.outcome, result.culprits) == ("incomplete", ())
+
+
+def test_a_deleted_release_is_named_and_the_next_stands_in_on_its_own_day(world):
+    world.work = lambda version: None
+    result = world.triage(f"# Broken\n\n```python\n{CALL}\n```\n{TRACEBACK}\ncalc version: 1.1.5")
+    assert result.outcome == "incomplete"
+    assert "The index has no calc 1.1.5, so 1.2.0 stands in." in result.repairs
+    assert "as_of: 2024-03-15" in result.matrix
+
+
+def test_an_error_may_need_an_older_release_of_what_builds_on_the_suspect(world):
+    for month in range(1, 5):
+        world.index.publish("plugin", f"0.{month}.0", f"2024-{month:02}-01", needs=["calc"])
+
+    def work(version):
+        if world.installed["plugin"] < "0.3.0":
+            raises_from("1.3.0")(version)
+
+    world.work = work
+    code = f"{CALL}\nif 0:\n    import plugin"
+    result = world.triage(report(code, "It raises an error. It works with calc 1.1.0."))
+    assert blamed(result)[:3] == ("calc", "1.2.1", "1.3.0")
+    assert "Took plugin 0.2.0: the report names no release." in result.repairs
