@@ -13,7 +13,7 @@ from harness.intake.rules import HANG_SECONDS, Check
 from harness.triage.runner import Probe, StackRunner
 from harness.triage.stacks import Stack
 
-RERUNS = 2
+RERUNS = 3
 """How many runs must print a line before it counts as the stack's output."""
 
 _THIRD_OUTPUT = "it prints neither the right output nor the wrong one"
@@ -159,6 +159,8 @@ class OutputBug(Bug):
         if not wrong and not right:  # The lines may still differ in order or in number.
             ours, theirs = [_whole(self.bad)], [_whole(other)]
             return only_in(ours, theirs), only_in(theirs, ours)
+        if not right and len(other.output) >= len(self.bad.output):
+            right = [_whole(other)]  # The right line repeats another, as in `nan` and `nan`.
         quoted_wrong, quoted_right = (in_both(x, self.shown.quoted) for x in (wrong, right))
         if quoted_wrong or quoted_right:
             return quoted_wrong or wrong, quoted_right or right

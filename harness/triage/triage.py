@@ -185,7 +185,8 @@ def _blame(runner: StackRunner, bug: Bug, good: Probe, bad: Probe) -> Pair:
     bad_mark, first_bad = walk.test(_final_stacks(answer, bad, "bad"))
     if (good_mark, bad_mark) != ("good", "bad"):
         odd = last_good if good_mark != "good" else first_bad
-        doubt = f"The search ended at {odd.label()}, where a new run disagrees: {odd.reason}"
+        seen = odd.reason or "it runs to its end"
+        doubt = f"The search ended at {odd.label()}, where a new run disagrees: {seen}"
         raise Stop("incomplete", ends, _ASK_FOR_OUTPUT, ran=ran, reason=doubt)
     return Pair(answer, last_good, first_bad)
 

@@ -603,3 +603,9 @@ def test_an_error_may_need_an_older_release_of_what_builds_on_the_suspect(world)
     result = world.triage(report(code, "It raises an error. It works with calc 1.1.0."))
     assert blamed(result)[:3] == ("calc", "1.2.1", "1.3.0")
     assert "Took plugin 0.2.0: the report names no release." in result.repairs
+
+
+def test_another_wrong_value_is_no_fix_where_the_right_line_repeats_another(world):
+    world.work = lambda version: 0 if version < "1.3.0" else 1 if version < "1.5.0" else 2
+    result = world.triage(report("import calc\nprint(0)\nprint(calc.work())", "It is odd."))
+    assert blamed(result) == ("calc", "1.2.1", "1.3.0", None)
