@@ -149,6 +149,9 @@ class Investigation:
             self.history = self.history.with_ends([(span.name, span.good), (span.name, span.bad)])
         self.start, line = _release_line(ends.environment, span, self.history, self._runner)
         found = self._search_releases(line, is_fix=span.is_fix)
+        if isinstance(found, NothingToSearch) and (fresh := self._fresh_bad_end(ends, span, line)):
+            self.start, line = fresh, _steps_from(fresh, span, self.history)
+            found = self._search_releases(line, is_fix=span.is_fix)
         # A later round's culprit lies beyond the first, whose pin avoids them all.
         if not isinstance(found, NothingToSearch) and not self.pins:
             newest_good = max(found, key=lambda blame: Version(blame.changes[0].good or ""))
@@ -157,6 +160,23 @@ class Investigation:
                 self.pins = [(step, (pin,)) for step in line if line[step][span] == pin.good]
             self.has_only_yanked_pins = not self.pins
         return found
+
+    def _fresh_bad_end(
+        self, ends: Versions, span: Change, line: Mapping[Candidate, Values]
+    ) -> Locked | None:
+        """Resolve the bad end afresh, if it could not be tested among packages held still."""
+        held = self._runner.try_locked(bad_end := list(line)[-1])
+        if not held or self._oracle.mark(bad_end) != "skip":
+            return None
+        free = _with_release(ends.environment, None, span, span.bad or "", self.history)
+        fresh = self._runner.try_locked(free)
+        if not fresh or fresh.contents == held.contents:
+            return None
+        self.notes.append(
+            f"{bad_end.label} could not be tested with the other packages as they are locked, "
+            "so every step has them as they resolve for that release."
+        )
+        return fresh
 
     def _dates(self, ends: Dates) -> Found:
         def on(day: date) -> Candidate:
@@ -441,10 +461,15 @@ def _release_line(
                 break
         else:
             start = runner.locked(oldest_first[0])  # raises, with the resolver's reason
+    return start, _steps_from(start, span, history)
+
+
+def _steps_from(start: Locked, span: Change, history: History) -> dict[Candidate, Values]:
+    """Return the steps from good to bad, each as near to `start` as its release allows."""
     still = held_still(start)
-    return start, {
+    return {
         _with_release(still, start.lock, span, values[span] or "", history): values
-        for values in steps
+        for values in history.steps([span])
     }
 
 

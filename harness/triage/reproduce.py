@@ -31,7 +31,7 @@ _NEIGHBOURS_LAG = timedelta(days=120)
 _MISSING_MODULE = re.compile(
     r"No module named '?([A-Za-z]\w*)'?$|Missing optional dependency '([\w-]+)'", re.MULTILINE
 )
-_UNDEFINED_NAME = re.compile(r"name '(\w+)' is not defined")
+_UNDEFINED_NAME = re.compile(r"name '(\w+)'(?: is not defined|: [Cc]annot determine Numba type)")
 # These say that the script is not whole, unless the report shows them too.
 _INCOMPLETE_SCRIPT = {
     *("FileNotFoundError", "IOError", "IndentationError", "ModuleNotFoundError", "NameError"),
@@ -171,7 +171,8 @@ class Reproducer:
 
     def _with_import(self, check: Check, stack: Stack, failure: Failure) -> Check:
         """Import an undefined name from the report's package, which a reporter may presume."""
-        undefined = _UNDEFINED_NAME.search(failure.message) if failure.type == "NameError" else None
+        # A compiler such as Numba's wraps the NameError in an error of its own.
+        undefined = _UNDEFINED_NAME.search(failure.message)
         if not undefined or not stack.packages:
             return check
         package = family(stack.subject)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from harness.bisect.oracle import Mark
 from harness.bisect.repository import locate
 from harness.bisect.result import Answer, listed
 from harness.errors import UsageError
@@ -114,19 +115,23 @@ def _go_back(runner: StackRunner, releases: Releases, bug: Bug) -> Probe:
         yield from releases.held_still(stack, lock, name, release)
 
     walk = Walk(runner, bug, stacks_for)
-    is_claim_open = False
+    claim: Mark | None = None  # on an earlier stack that is said to work
     if working := bug.said_to_work:
         mark, probe = walk.test([working, *releases.on_any_python(working)])
         # A later release that works has the fix, and says nothing of where the bug came from.
         is_later = _version(probe, name) > _version(bug.bad, name)
         if mark == "good" and not is_later:
             return probe
-        is_claim_open = mark == "skip" and not is_later
+        claim = None if is_later else mark
     older = releases.older(name, version) if version else []
     if good := walk.first_good(older):
         return good
+    raise _without_a_good_end(bug, walk, claim, has_older=bool(older))
 
-    ran = (bug.check, bug.bad)
+
+def _without_a_good_end(bug: Bug, walk: Walk, claim: Mark | None, *, has_older: bool) -> Stop:
+    """Say what it means that no stack was good. `claim` is the mark of one that is said to be."""
+    name, ran = bug.bad.stack.subject, (bug.check, bug.bad)
     oldest = min([bug.bad, *walk.bad], key=lambda probe: _version(probe, name))
     span = f"from {oldest.label(name)} to {bug.bad.label()}"
     # Older releases that do not install may be good. One that cannot run the script is not.
@@ -135,21 +140,25 @@ def _go_back(runner: StackRunner, releases: Releases, bug: Bug) -> Probe:
     tested = {_version(each, name) for each in walk.bad}
     tested = {each for each in tested if each < _version(bug.bad, name)}
     is_too_few = len(tested) < (_ENOUGH_OLDER_RELEASES if is_cut_short else 1)
-    if not version or is_claim_open or (older and is_too_few):
+    if not bug.bad.version(name) or claim == "skip" or (has_older and is_too_few):
         why = "\n".join(f"{each.label(name)}: {each.reason}" for each in walk.skipped)
         sentence = f"The script runs on {bug.bad.label()}, but no good release was found."
         questions = [_ASK_FOR_GOOD] if bug.is_confirmed else [_ASK_FOR_GOOD, _ASK_FOR_OUTPUT]
-        raise Stop("incomplete", sentence, *questions, ran=ran, reason=why)
+        return Stop("incomplete", sentence, *questions, ran=ran, reason=why)
     if isinstance(bug, HangBug):
         sentence = f"The script does not end in time {span}. It may hang, or just be long."
-        raise Stop("incomplete", sentence, _ASK_FOR_GOOD, ran=ran)
+        return Stop("incomplete", sentence, _ASK_FOR_GOOD, ran=ran)
     if not bug.is_confirmed:
         sentence = f"The script behaves alike {span}, and nothing tells whether that is the bug."
-        raise Stop("incomplete", sentence, _ASK_FOR_OUTPUT, _ASK_FOR_GOOD, ran=ran)
+        return Stop("incomplete", sentence, _ASK_FOR_OUTPUT, _ASK_FOR_GOOD, ran=ran)
+    if claim == "bad":
+        # The reporter saw a difference that these runs do not, so they may fail for another cause.
+        sentence = f"The script fails alike {span}, though the report says that one of them works."
+        return Stop("incomplete", sentence, _ASK_FOR_GOOD, ran=ran)
     sentence = f"This is no regression: the bug shows in every release that was tested, {span}."
     if walk.skipped:
         sentence += f" Could not be tested: {listed([each.label() for each in walk.skipped])}."
-    raise Stop("not-a-regression", sentence, ran=ran)
+    return Stop("not-a-regression", sentence, ran=ran)
 
 
 def _version(probe: Probe, name: str) -> Version:

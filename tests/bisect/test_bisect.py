@@ -75,6 +75,17 @@ def test_the_rest_holds_still_and_what_must_move_is_named(world):
     assert [(c.name, c.good, c.bad) for c in answer.culprits[0].moved] == [("needed", "1", "2")]
 
 
+def test_a_bad_end_that_needs_newer_neighbours_than_it_declares_gets_them(world):
+    for version in "1234":
+        world.publish("lib", version, f"2024-0{version}-10")
+        world.publish("companion", version, f"2024-0{version}-10")
+    world.script = bug_if(lambda has: has["lib"] >= "3", lambda has: has["companion"] < has["lib"])
+    locked_early = "{app: {as_of: 2024-01-20, packages: {lib: '*', companion: '*'}}}"
+    answer = world.bisect(locked_early, "lib==1", "lib==4", "symptom: the loss is")
+    assert blamed(answer) == ("exact", [("lib", "2", "3")])
+    assert any("as they resolve for that release" in note for note in answer.notes)
+
+
 def test_prereleases_are_named_but_run_only_on_request(lib):
     lib.publish("lib", "6rc1")
     assert lib.bisect(ONE, "lib==1", "lib==9").culprits[0].left_out == ("6rc1 (pre-release)",)

@@ -43,6 +43,12 @@ TRACE = (
             "InternalError: Graph execution error:",
         ),
         (
+            TRACE + "TypingError: Failed in nopython mode pipeline (step: nopython frontend)\n"
+            "Cannot unify two arrays",
+            "Cannot unify two arrays",
+            "TypingError: Failed in nopython mode pipeline (step: nopython frontend)",
+        ),
+        (
             TRACE + "ValueError: Exception encountered when calling Dense.call().\n\n"
             "\x1b[1mRank must be known\x1b[0m",
             "\x1b[1mRank must be known\x1b[0m",

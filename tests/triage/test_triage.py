@@ -609,3 +609,10 @@ def test_another_wrong_value_is_no_fix_where_the_right_line_repeats_another(worl
     world.work = lambda version: 0 if version < "1.3.0" else 1 if version < "1.5.0" else 2
     result = world.triage(report("import calc\nprint(0)\nprint(calc.work())", "It is odd."))
     assert blamed(result) == ("calc", "1.2.1", "1.3.0", None)
+
+
+def test_a_failure_where_the_report_says_it_works_may_not_be_the_bug(world):
+    world.work = raises_from("0")
+    result = world.triage(report(), good="1.2.0")
+    assert (result.outcome, result.exit_code) == ("incomplete", 3)
+    assert "the report says that one of them works" in result.sentence
