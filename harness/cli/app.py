@@ -7,6 +7,7 @@ import os
 import signal
 import stat
 import sys
+import traceback
 from typing import Annotated, Any
 
 import typer
@@ -127,3 +128,7 @@ def main() -> None:
     except HarnessError as error:
         complain(f"error: {error}")
         sys.exit(error.exit_code)
+    except Exception:
+        # Python would exit with 1, which here is a verdict.
+        complain(f"{traceback.format_exc()}error: This is a bug in the harness. Please report it.")
+        sys.exit(HarnessError.exit_code)

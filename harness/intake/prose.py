@@ -85,7 +85,7 @@ _UNTRIED = re.compile(
 _MOVE = re.compile(
     r"\b(?:(?P<back>downgrad|revert|roll(?:ed|ing)? ?back|(?:go|going|went|switch\w*) back"
     r"|pinn?(?:ed|ing)?\b)|upgrad|updat|mov(?:e|ing)|migrat|switch|bump|port(?:ed|ing)"
-    r"|(?:going|went)(?= from))",
+    r"|(?:going|went|changed?|differs?|different)(?= from))",
     re.IGNORECASE,
 )
 _COMPARED = re.compile(

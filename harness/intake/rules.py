@@ -6,13 +6,13 @@
 import ast
 import re
 import textwrap
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from harness.intake.parse import Findings
 from harness.intake.script import ASKS_FOR_VERSIONS, ReportScript
 from harness.intake.yaml_edit import Keys
+from harness.syntax import parse_python
 
 MAX_RATIO = "1.5"
 HANG_SECONDS = 60
@@ -191,8 +191,7 @@ def _printing_expressions(check: Check) -> Check:
 def _statements(code: str) -> list[ast.stmt]:
     """Return the top-level statements, or none if this Python cannot parse the code."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(code).body
+        return parse_python(code).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []
 

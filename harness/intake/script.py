@@ -25,6 +25,7 @@ from harness.intake.blocks import (
 )
 from harness.intake.markdown import PLAIN_PUNCTUATION
 from harness.intake.packages import distribution_of, is_package_name
+from harness.syntax import parse_python
 from harness.text import UNDECODABLE
 
 NEVER_CALLED = "the code defines functions or classes, and never calls them"
@@ -207,8 +208,8 @@ def _script(blocks: Sequence[CodeBlock]) -> ReportScript:
         problem = f"the code has a syntax error at line {number} of the report: {message}"
         return ReportScript(code, numbers, (), (problem,), is_from_a_reply)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(code)
+        tree = parse_python(code)
+        with warnings.catch_warnings(action="ignore"):  # pyflakes parses quoted annotations
             undefined = _UndefinedNames(tree).names()
     except RecursionError:
         problem = "the code is too deeply nested to check for undefined names"

@@ -5,7 +5,6 @@ import codecs
 import os
 import re
 import stat
-import warnings
 import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -15,6 +14,7 @@ from harness.matrix.model import Attachment, Scenario
 from harness.notebook import is_notebook
 from harness.run.notebook import is_notebook_file, render_program, runnable_code
 from harness.stored import digest
+from harness.syntax import parse_python
 from harness.tree import UnusableFile, attached_under, content_digest
 
 _SCRIPT_BYTES = 16 << 20
@@ -169,8 +169,7 @@ def _format_problem(source: bytes, suffix: str) -> tuple[str, str] | None:
 def _code_problem(source: bytes) -> tuple[str, str] | None:
     """If no Python could run it, or it would do nothing, say why, and give the remedy."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            statements = ast.parse(source).body
+        statements = parse_python(source).body
     except SyntaxError as error:
         if _SHELL.match(source):
             return "is a shell script, not a Python script", _USE_COMMAND

@@ -7,7 +7,6 @@ that the scenario wrote. Where there are neither, the runner's summary line in t
 import ast
 import json
 import re
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Any, TypeGuard
 from xml.etree import ElementTree
 
 from harness.failure import TestResult, TestStatus
+from harness.syntax import parse_python
 from harness.text import counted, shortened, without_colour
 
 MAX_JUNIT_BYTES = 64 << 20
@@ -205,8 +205,8 @@ def _junit_message(outcome: ElementTree.Element) -> str:
 def only_defines_tests(script: Path) -> bool:
     """Return whether a Python file has tests, and running it as a script would run none."""
     try:
-        with script.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            module = ast.parse(file.read(_MAX_SCRIPT_BYTES))
+        with script.open("rb") as file:
+            module = parse_python(file.read(_MAX_SCRIPT_BYTES))
     except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
         return False
     tests = {node.name for node in module.body if _is_test(node)}

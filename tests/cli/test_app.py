@@ -23,3 +23,11 @@ def test_help_lists_every_command_whole():
 
 def test_version():
     assert CliRunner().invoke(app, ["--version"]).output == f"harness {version('repro-harness')}\n"
+
+
+def test_a_bug_of_the_harness_does_not_exit_as_a_verdict_does():
+    script = "import harness.cli.app as cli; cli.app = lambda **_: 1 / 0; cli.main()"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 3
+    assert "ZeroDivisionError" in done.stderr
+    assert "This is a bug in the harness" in done.stderr

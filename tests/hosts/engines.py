@@ -82,6 +82,18 @@ def docker_with_containerd_store():
             yield host
 
 
+def build_with_buildkit(host, folder, tag):
+    """Build a rendered Dockerfile with `docker buildx`, on the base that the harness prepared."""
+    programs = INSTALLED / "docker/usr"
+    settings = {"cliPluginsExtraDirs": [str(programs / "libexec/docker/cli-plugins")]}
+    (host.folder / "config.json").write_text(json.dumps(settings))
+    command = [programs / "bin/docker", "--config", host.folder, "buildx", "build", folder]
+    command += ["--build-arg=BASE=harness-base:local", "--network=host", "--progress=plain"]
+    variables = {**os.environ, **host.variables}
+    done = subprocess.run([*command, "-t", tag], env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
 class Podman(Host):
     @property
     def command(self):

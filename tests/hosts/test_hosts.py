@@ -22,6 +22,7 @@ from harness.events import ignore
 from harness.image.dockerfile import LABEL
 from harness.network import HostNetwork
 from harness.runtime.docker.base import Bases
+from harness.runtime.docker.builder import inspect_image
 from harness.runtime.docker.classic_builder import BuildRequest, build_image
 from harness.runtime.docker.engine import Engine
 from tests.hosts import engines
@@ -125,6 +126,15 @@ def test_a_base_for_another_platform_is_built_on_and_shares_its_layers(engine, t
     assert engine.find_image(image).platform == platform
     assert build_image(engine, request) == image
     engine.remove_image(image)
+
+
+def test_buildkit_builds_the_rendered_dockerfile(host, pinned, engine):
+    if isinstance(host, engines.Podman):
+        pytest.skip("Podman has a builder of its own")
+    tag = "by-buildkit:latest"
+    engines.build_with_buildkit(host, pinned.folder / "images/tiny", tag)
+    assert inspect_image(engine, tag).packages == {"six": "1.16.0"}
+    engine.remove_image(tag)
 
 
 # Pins

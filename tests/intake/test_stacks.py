@@ -63,3 +63,13 @@ def test_cures_from_different_posts_are_not_blended():
 def test_the_package_in_the_title_is_the_chief_suspect():
     text = "jax is slow\n\nabsl-py==1.4.0\ntensorflow==2.12.0\njax==0.4.8\ntorch==2.0.0"
     assert read(text).stacks.suspects[0] == "jax"
+
+
+def test_of_two_versions_side_by_side_the_newer_fails():
+    text = "# Another form\n\nOutput with scipy 1.9.1:\n\nOutput with scipy 1.10.0:\n"
+    assert failing(text) == {"scipy": "1.10.0"}
+
+
+def test_a_change_from_one_version_to_another_names_both():
+    text = "# The SciPy filter changed from 1.9.1 to 1.10.0\n```\nimport scipy\nscipy.f()\n```"
+    assert (working(text), failing(text)) == ({"scipy": "1.9.1"}, {"scipy": "1.10.0"})
