@@ -54,8 +54,7 @@ def triage(pipeline: Pipeline, request: TriageRequest, state: Path) -> Triage:
             failing = reading.failing[-1:] if pipeline.options.device == "cpu" else reading.failing
             bugs = reproducer.reproduce(reading.checks, failing)
             bug = _find_ends(runner, releases, bugs, reading)
-            assert bug.good
-            pair = _blame(runner, bug, bug.good, bug.bad)
+            pair = _blame(runner, bug, *_ends_with_wheels(runner, releases, bug))
             fix = _find_fix(runner, releases, bug, pair)
             result = _blamed(bug, pair, fix)
             if request.repo:
@@ -103,18 +102,23 @@ def _counterpart(bad: Stack, reading: Reading) -> Stack | None:
     return None
 
 
-def _go_back(runner: StackRunner, releases: Releases, bug: Bug) -> Probe:
-    """Try the stack that is said to work, and then ever older releases."""
+def _walk_back(runner: StackRunner, releases: Releases, bug: Bug) -> Walk:
+    """Return a walk through the releases before the bad one."""
     stack, lock = bug.bad.stack, bug.bad.lock
-    name, version = stack.subject, bug.bad.version(stack.subject)
     assert lock
 
     def stacks_for(release: Release) -> Iterator[Stack]:
         # With the dependencies of its day, a good release also clears them, or shows one guilty.
-        yield from releases.of_its_day(stack, lock, name, release)
-        yield from releases.held_still(stack, lock, name, release)
+        yield from releases.of_its_day(stack, lock, stack.subject, release)
+        yield from releases.held_still(stack, lock, stack.subject, release)
 
-    walk = Walk(runner, bug, stacks_for)
+    return Walk(runner, bug, stacks_for)
+
+
+def _go_back(runner: StackRunner, releases: Releases, bug: Bug) -> Probe:
+    """Try the stack that is said to work, and then ever older releases."""
+    name = bug.bad.stack.subject
+    version, walk = bug.bad.version(name), _walk_back(runner, releases, bug)
     claim: Mark | None = None  # on an earlier stack that is said to work
     if working := bug.said_to_work:
         mark, probe = walk.test([working, *releases.on_any_python(working)])
@@ -161,6 +165,23 @@ def _without_a_good_end(bug: Bug, walk: Walk, claim: Mark | None, *, has_older: 
     return Stop("not-a-regression", sentence, ran=ran)
 
 
+def _ends_with_wheels(runner: StackRunner, releases: Releases, bug: Bug) -> tuple[Probe, Probe]:
+    """Return the good end and the bad, moved inward from conda-forge's builds where that works."""
+    good, bad, name = bug.good, bug.bad, bug.bad.stack.subject
+    assert good
+    walk = _walk_back(runner, releases, bug)
+    while good.stack.conda != bad.stack.conda:
+        between = releases.newer(name, str(_version(good, name)))
+        between = [x for x in between if x.has_wheels and x.version < _version(bad, name)]
+        if not between:
+            break
+        mark, probe = walk.test(walk.stacks_for(between[0 if good.stack.conda else -1]))
+        if mark == "skip" or probe.stack.conda:
+            break
+        good, bad = (probe, bad) if mark == "good" else (good, probe)
+    return good, bad
+
+
 def _version(probe: Probe, name: str) -> Version:
     return Version(probe.version(name) or "0")
 
@@ -179,15 +200,14 @@ class Pair:
 
 def _blame(runner: StackRunner, bug: Bug, good: Probe, bad: Probe) -> Pair:
     """Search between the ends. Raises `Stop` unless the answer is exact, and holds on new runs."""
-    answer = runner.search(bug.check, good.stack, bad.stack)
     ends = f"{bad.label()} differs from {good.label(bad.stack.subject)}, but no culprit is certain."
     ran = (bug.check, bug.bad)
+    if good.stack.conda != bad.stack.conda:
+        why = "One has no wheel, and conda-forge's build differs in more than the release."
+        raise Stop("incomplete", ends, _ASK_FOR_GOOD, ran=(bug.check, bad), reason=why)
+    answer = runner.search(bug.check, good.stack, bad.stack)
     if answer.outcome != "exact" or any(each.kind == "setting" for each in answer.culprits):
         raise Stop("incomplete", ends, _ASK_FOR_GOOD, ran=ran, reason=answer.sentence)
-    if any(each.name in (*good.stack.conda, *bad.stack.conda) for each in answer.culprits):
-        # The search sees conda-forge's build as no release at all, and would blame its absence.
-        why = "One end is conda-forge's. Give two releases that have wheels as --good and --bad."
-        raise Stop("incomplete", ends, _ASK_FOR_GOOD, ran=ran, reason=why)
     # The search takes any clean run for good, even one that is wrong in a new way.
     walk = Walk(runner, bug, lambda _: ())
     good_mark, last_good = walk.test(_final_stacks(answer, bad, "good"))

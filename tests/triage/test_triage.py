@@ -450,9 +450,13 @@ def test_conda_forges_build_reproduces_the_bug_and_is_not_blamed_for_its_origin(
     world.runtime.unbuildable = lambda packages: packages.get("calc") == "1.4.0"
     world.work, world.from_conda = raises_from("1.3.0"), "1.4.0"
     result = world.triage(report())
-    assert (result.outcome, result.culprits) == ("incomplete", ())
-    assert result.sentence.startswith("calc 1.4.0 differs from calc 1.2.1")
+    assert blamed(result)[:3] == ("calc", "1.2.1", "1.3.0")
     assert "calc 1.4.0 has no wheel, and is conda-forge's." in result.repairs
+
+    world.work = raises_from("1.4.0")
+    result = world.triage(report())
+    assert (result.outcome, result.culprits) == ("incomplete", ())
+    assert result.sentence.startswith("calc 1.4.0 differs from calc 1.3.0")
 
 
 def test_a_clean_release_does_not_clear_a_development_build(world):
