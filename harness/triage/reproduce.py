@@ -18,7 +18,7 @@ from harness.intake.symptom import generalise
 from harness.triage.bugs import RERUNS, Bug, CostBug, HangBug, OutputBug, SymptomBug
 from harness.triage.result import Stop
 from harness.triage.runner import Probe, StackRunner
-from harness.triage.stacks import Releases, Stack, exactly
+from harness.triage.stacks import Releases, Stack
 
 _MAX_REPAIRS = 8
 _MAX_VARIATIONS = 7
@@ -113,13 +113,11 @@ class Reproducer:
             is_named = release and claim.status is ReportedStatus.BAD
             if release and is_named and (name, str(release.version)) not in tried:
                 tried.add((name, str(release.version)))
-                repair = f"Took {name} {release.version}, which the report names too."
-                yield stack.with_version(name, exactly(release.version)).repaired(repair)
+                yield stack.trying(name, release, "the report names it too")
         if stack.packages.get(stack.subject) == ANY:  # The reporter may not have had the newest.
             newest = probe.version(stack.subject) or "0"
             for older in self._releases.older(stack.subject, newest)[:2]:
-                repair = f"Took {stack.subject} {older.version}, as the newer shows no bug."
-                yield stack.with_version(stack.subject, exactly(older.version)).repaired(repair)
+                yield stack.trying(stack.subject, older, "the newer shows no bug")
         yield from self._with_older_dependents(probe)
         for name in stack.packages:
             soon = stack.as_of + _NEIGHBOURS_LAG
@@ -127,9 +125,7 @@ class Reproducer:
             later = [each for each in later if not each.is_later_than(soon)]
             # A development build is ahead of the next patch release, too.
             for release in [*later[:1], *[x for x in later[1:] if not x.version.micro][:1]]:
-                repair = f"Took {name} {release.version}: that of the report's date is not enough."
-                moved = stack.with_version(name, exactly(release.version))
-                yield moved.repaired(repair)
+                yield stack.trying(name, release, "that of the report's date is not enough")
 
     def _with_older_dependents(self, probe: Probe) -> Iterator[Stack]:
         """Yield older releases of what builds on the subject: people upgrade just one package."""
@@ -138,9 +134,7 @@ class Reproducer:
             if stack.packages.get(package.name) == ANY and stack.subject in package.requires:
                 older = self._releases.older(package.name, package.version)
                 for release in (older[back - 1] for back in _SERIES_BEHIND if back <= len(older)):
-                    repair = f"Took {package.name} {release.version}: the report names no release."
-                    moved = stack.with_version(package.name, exactly(release.version))
-                    yield moved.repaired(repair)
+                    yield stack.trying(package.name, release, "the report names no release")
 
     # Repairs
 

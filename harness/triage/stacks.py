@@ -34,6 +34,8 @@ class Stack:
     """One sentence for each way in which it differs from what the report says."""
     stands_in_for: str | None = field(default=None, compare=False)
     """The reported build, such as `scipy 1.9.0.dev0`, if a release has taken its place."""
+    needed: tuple[str, ...] = field(default=(), compare=False)
+    """The other packages than the subject that had to be moved before the bug showed."""
 
     @property
     def subject(self) -> str:
@@ -67,6 +69,12 @@ class Stack:
         if name in self.conda:  # It comes from the index now, and is still the subject.
             packages = {name: version, **packages}
         return replace(self, packages={**packages, name: version}, overrides=overrides, conda=conda)
+
+    def trying(self, name: str, release: Release, why: str) -> "Stack":
+        """Return the stack with a release in place of the reported one, as a listed repair."""
+        moved = self.with_version(name, exactly(release.version))
+        needed = self.needed if name == self.subject else (*self.needed, name)
+        return replace(moved, needed=needed).repaired(f"Took {name} {release.version}: {why}.")
 
     def about(self, name: str) -> "Stack":
         """Return the stack with another package as its subject."""

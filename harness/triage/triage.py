@@ -32,6 +32,7 @@ from harness.triage.stacks import Releases, Stack, exactly
 # If the oldest releases do not install, `not-a-regression` takes this many that have the bug.
 _ENOUGH_OLDER_RELEASES = 3
 _ASK_FOR_GOOD = "Which versions worked? Please send `python -VV` and `pip freeze` from there."
+_GONE_TODAY = "The bug does not show with today's releases of the other packages."
 _ASK_FOR_OUTPUT = "What does the script print for you, and what should it print?"
 
 
@@ -73,7 +74,7 @@ def _find_ends(
     """Return the first of these bugs that some stack lacks, with that stack as its `good`."""
     refusals = []
     for bug in bugs:
-        bug = replace(bug, said_to_work=_counterpart(bug.bad.stack, reading))
+        bug = replace(bug, said_to_work=_counterpart(bug.bad.stack, reading.working))
         try:
             return bug.knowing(_go_back(runner, releases, bug))
         except Stop as stop:
@@ -88,16 +89,13 @@ def _find_ends(
     raise first
 
 
-def _counterpart(bad: Stack, reading: Reading) -> Stack | None:
+def _counterpart(bad: Stack, working: Sequence[Stack]) -> Stack | None:
     """Return the working stack for the bad one's device, with all that the script needed there."""
-    unnamed = {name for name, version in reading.failing[-1].packages.items() if version == ANY}
-    for stack in reading.working:
+    for stack in working:
         if stack.has_cuda == bad.has_cuda:
             has = {family(name) for name in (*stack.packages, *stack.overrides)}
             needed = {name: ANY for name in bad.packages if family(name) not in has}
-            # Where the report names no version, the one that it took to see the bug stays.
-            still_open = {name for name in unnamed if stack.packages.get(name) == ANY}
-            kept = {name: bad.packages[name] for name in still_open & bad.packages.keys()}
+            kept = {x: bad.packages[x] for x in bad.needed if stack.packages.get(x) == ANY}
             return replace(stack, packages={**stack.packages, **needed, **kept})
     return None
 
@@ -109,8 +107,10 @@ def _walk_back(runner: StackRunner, releases: Releases, bug: Bug) -> Walk:
 
     def stacks_for(release: Release) -> Iterator[Stack]:
         # With the dependencies of its day, a good release also clears them, or shows one guilty.
-        yield from releases.of_its_day(stack, lock, stack.subject, release)
-        yield from releases.held_still(stack, lock, stack.subject, release)
+        # But without a neighbour that the bug needs, any release would be good.
+        ways = [releases.of_its_day, releases.held_still]
+        for way in reversed(ways) if stack.needed else ways:
+            yield from way(stack, lock, stack.subject, release)
 
     return Walk(runner, bug, stacks_for)
 
@@ -276,7 +276,8 @@ def _find_fix(runner: StackRunner, releases: Releases, bug: Bug, pair: Pair) -> 
     walk = Walk(runner, bug, stacks_for)
     mark, newest = walk.test(stacks_for(newer[-1]))
     if mark == "bad":
-        return Fix(still_broken=newest)
+        is_gone_today = walk.test(releases.of_its_day(stack, lock, name, newer[-1]))[0] == "good"
+        return Fix(still_broken=newest, note=_GONE_TODAY if is_gone_today else "")
     good = walk.first_good(newer) or (newest if mark == "good" else None)
     last_bad = max([pair.bad, *walk.bad], key=lambda probe: _version(probe, name))
     if good is None:

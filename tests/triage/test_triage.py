@@ -620,3 +620,17 @@ def test_a_failure_where_the_report_says_it_works_may_not_be_the_bug(world):
     result = world.triage(report(), good="1.2.0")
     assert (result.outcome, result.exit_code) == ("incomplete", 3)
     assert "the report says that one of them works" in result.sentence
+
+
+def test_the_neighbour_that_it_took_to_see_the_bug_is_not_blamed_for_it(world):
+    for version, day in (("1.0.0", "2023-01-01"), ("2.0.0", "2024-07-01"), ("3.0.0", "2024-12-01")):
+        world.index.publish("plugin", version, day)
+
+    def work(version):
+        if world.installed["plugin"] == "2.0.0":
+            raises_from("1.3.0")(version)
+
+    world.work = work
+    result = world.triage(report(f"{CALL}\nif 0:\n    import plugin"))
+    assert blamed(result) == ("calc", "1.2.1", "1.3.0", None)
+    assert "today's releases of the other packages" in result.notes[-1]
