@@ -95,7 +95,9 @@ _COMPARED = re.compile(
 _OWN_SETUP = re.compile(r"\b(?:I|[Ww]e)(?:'m|'re| am| are| use| have| run)\b")
 _BOUND = re.compile(r" ?([<>]=?) ?v?(\d{1,4}(?:\.\d{1,4}){1,3})\b(?!,[<>])")
 _ARROW = "->|=>|\u2192"
-_FROM_A_TEMPLATE = re.compile(r"\b(?:expected|describe|if|reproduce|bug)\b", re.IGNORECASE)
+_FROM_A_TEMPLATE = re.compile(
+    r"\b(?:expected|describe|description|if|reproduce|bug|error message)\b", re.IGNORECASE
+)
 _OPPOSITE = {
     ReportedStatus.GOOD: ReportedStatus.BAD,
     ReportedStatus.BAD: ReportedStatus.GOOD,

@@ -110,7 +110,7 @@ class Reproducer:
         for claim in self._findings.stacks.claims:
             name = names.get(family(claim.subject), "")
             release = self._releases.of(name).get(claim.version) if name else None
-            is_named = release and claim.status is ReportedStatus.BAD
+            is_named = release and claim.status is not ReportedStatus.GOOD
             if release and is_named and (name, str(release.version)) not in tried:
                 tried.add((name, str(release.version)))
                 yield stack.trying(name, release, "the report names it too")

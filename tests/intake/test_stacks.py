@@ -73,3 +73,8 @@ def test_of_two_versions_side_by_side_the_newer_fails():
 def test_a_change_from_one_version_to_another_names_both():
     text = "# The SciPy filter changed from 1.9.1 to 1.10.0\n```\nimport scipy\nscipy.f()\n```"
     assert (working(text), failing(text)) == ({"scipy": "1.9.1"}, {"scipy": "1.10.0"})
+
+
+def test_a_forms_heading_does_not_say_that_a_version_fails():
+    text = "# Odd\n\nIn SciPy 1.10.0 it is odd.\n\n### Error message\n```\n# scipy 1.9\n```"
+    assert failing(text) == {"scipy": "1.10.0"}
