@@ -325,8 +325,9 @@ def _change_sentence(answer: Answer) -> str:
     culprits = answer.culprits
     after = listed([each.spell(each.bad) for each in culprits])
     before = listed([each.spell(each.good) for each in culprits])
+    verb = "changes" if len(culprits) == 1 else "together change"
     return (
-        f"{after} changes what the script does, from what it does with {before}. "
+        f"{after} {verb} what the script does, from what it does with {before}. "
         "The report does not show which is right."
     )
 
