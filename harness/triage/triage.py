@@ -31,6 +31,8 @@ from harness.triage.stacks import Releases, Stack, exactly
 
 # If the oldest releases do not install, `not-a-regression` takes this many that have the bug.
 _ENOUGH_OLDER_RELEASES = 3
+# Go back far enough, and any output differs. That is not what the reporter has just noticed.
+_RECENT_SERIES, _RECENT_NIGHTS = 4, 32
 _ASK_FOR_GOOD = "Which versions worked? Please send `python -VV` and `pip freeze` from there."
 _GONE_TODAY = "The bug does not show with today's releases of the other packages."
 _ASK_FOR_OUTPUT = "What does the script print for you, and what should it print?"
@@ -128,6 +130,8 @@ def _go_back(runner: StackRunner, releases: Releases, bug: Bug) -> Probe:
             return probe
         claim = None if is_later else mark
     older = releases.older(name, version) if version else []
+    if isinstance(bug, OutputBug) and not bug.is_confirmed and not bug.shown.expected:
+        older = older[: _RECENT_NIGHTS if Version(version or "0").is_devrelease else _RECENT_SERIES]
     if good := walk.first_good(older):
         return good
     raise _without_a_good_end(bug, walk, claim, has_older=bool(older))

@@ -634,3 +634,9 @@ def test_the_neighbour_that_it_took_to_see_the_bug_is_not_blamed_for_it(world):
     result = world.triage(report(f"{CALL}\nif 0:\n    import plugin"))
     assert blamed(result) == ("calc", "1.2.1", "1.3.0", None)
     assert "today's releases of the other packages" in result.notes[-1]
+
+
+def test_a_difference_from_long_ago_is_not_what_the_reporter_noticed(world):
+    world.work = lambda version: 7 if version < "1.1.0" else 8
+    result = world.triage(report(rest="It looks odd.", versions="calc version: 1.6.0"))
+    assert (result.outcome, result.culprits) == ("incomplete", ())
