@@ -1,4 +1,4 @@
-"""Finding a good end for a search, by going through a package's releases in growing steps."""
+"""Finding the ends for a search, by going through a package's releases in growing steps."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -55,6 +55,21 @@ class Walk:
             if skips > _MAX_SKIPS:
                 break
         return None
+
+    def close_in(self, between: Sequence[Release], good: Probe, bad: Probe) -> tuple[Probe, Probe]:
+        """Halve the releases that lead from `good` to `bad`, and return the closest such two."""
+        left, skips = list(between), 0
+        while left and skips <= _MAX_SKIPS:
+            middle = len(left) // 2
+            mark, probe = self.test(self.stacks_for(left[middle]))
+            if mark == "good":
+                good, left = probe, left[middle + 1 :]
+            elif mark == "bad":
+                bad, left = probe, left[:middle]
+            else:
+                del left[middle]
+                skips += 1
+        return good, bad
 
     def _good_between(self, releases: Sequence[Release], bad: int, skipped: int) -> Probe | None:
         while skipped - bad > 1:

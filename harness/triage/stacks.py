@@ -108,6 +108,11 @@ class Releases:
         last_of_series = {each.version.release[:2]: each for each in earlier}
         return list(last_of_series.values())[::-1]
 
+    def between(self, name: str, start: Version, end: Version) -> list[Release]:
+        """Return the releases with wheels that lie between two, in order from `start`."""
+        found = self._offered(name).between(min(start, end), max(start, end))
+        return [each for each in (found if start < end else found[::-1]) if each.has_wheels]
+
     def nearest(self, name: str, version: str) -> Release | None:
         """Return the release that a development build led up to, or that follows a deleted one."""
         later = (each for each in self._offered(name) if each.version > Version(version))

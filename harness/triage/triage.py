@@ -57,7 +57,9 @@ def triage(pipeline: Pipeline, request: TriageRequest, state: Path) -> Triage:
             failing = reading.failing[-1:] if pipeline.options.device == "cpu" else reading.failing
             bugs = reproducer.reproduce(reading.checks, failing)
             bug = _find_ends(runner, releases, bugs, reading)
-            pair = _blame(runner, bug, *_ends_with_wheels(runner, releases, bug))
+            assert bug.good
+            walk, subject = _walk_back(runner, releases, bug), bug.bad.stack.subject
+            pair = _blame_closing_in(walk, releases, subject, bug.good, bug.bad)
             fix = _find_fix(runner, releases, bug, pair)
             result = _blamed(bug, pair, fix)
             if request.repo:
@@ -169,23 +171,6 @@ def _without_a_good_end(bug: Bug, walk: Walk, claim: Mark | None, *, has_older: 
     return Stop("not-a-regression", sentence, ran=ran)
 
 
-def _ends_with_wheels(runner: StackRunner, releases: Releases, bug: Bug) -> tuple[Probe, Probe]:
-    """Return the good end and the bad, moved inward from conda-forge's builds where that works."""
-    good, bad, name = bug.good, bug.bad, bug.bad.stack.subject
-    assert good
-    walk = _walk_back(runner, releases, bug)
-    while good.stack.conda != bad.stack.conda:
-        between = releases.newer(name, str(_version(good, name)))
-        between = [x for x in between if x.has_wheels and x.version < _version(bad, name)]
-        if not between:
-            break
-        mark, probe = walk.test(walk.stacks_for(between[0 if good.stack.conda else -1]))
-        if mark == "skip" or probe.stack.conda:
-            break
-        good, bad = (probe, bad) if mark == "good" else (good, probe)
-    return good, bad
-
-
 def _version(probe: Probe, name: str) -> Version:
     return Version(probe.version(name) or "0")
 
@@ -200,6 +185,22 @@ class Pair:
     answer: Answer
     good: Probe
     bad: Probe
+
+
+def _blame_closing_in(walk: Walk, releases: Releases, name: str, good: Probe, bad: Probe) -> Pair:
+    """Search between the ends, and if that fails, between closer releases of the package.
+
+    A search holds all else still, which releases that lie far apart may not bear. The walk gives
+    each the Python and the dependencies of its day.
+    """
+    try:
+        return _blame(walk.runner, walk.bug, good, bad)
+    except Stop:
+        between = releases.between(name, _version(good, name), _version(bad, name))
+        closer = walk.close_in(between, good, bad)
+        if closer == (good, bad):
+            raise
+        return _blame(walk.runner, walk.bug, *closer)
 
 
 def _blame(runner: StackRunner, bug: Bug, good: Probe, bad: Probe) -> Pair:
@@ -288,7 +289,7 @@ def _find_fix(runner: StackRunner, releases: Releases, bug: Bug, pair: Pair) -> 
         note = f"The newest release, {newest.label(name)}, could not be judged: {newest.reason}"
         return Fix(still_broken=last_bad, note=note)
     try:
-        fixed = _blame(runner, bug, good, last_bad)
+        fixed = _blame_closing_in(walk, releases, name, good, last_bad)
     except Stop:
         fixed = None
     if fixed and all(each.is_fix for each in fixed.answer.culprits):

@@ -640,3 +640,19 @@ def test_a_difference_from_long_ago_is_not_what_the_reporter_noticed(world):
     world.work = lambda version: 7 if version < "1.1.0" else 8
     result = world.triage(report(rest="It looks odd.", versions="calc version: 1.6.0"))
     assert (result.outcome, result.culprits) == ("incomplete", ())
+
+
+def test_releases_that_only_run_with_their_own_days_dependency_are_still_told_apart(world):
+    for month, release in enumerate(world.index.releases("calc"), 1):
+        world.index.publish("dep", str(release.version), f"2024-{month:02}-01")
+        world.index.needs["calc", str(release.version)] = [Requirement("dep")]
+
+    def work(version):
+        if version not in ("1.0.0", world.installed["dep"]):
+            raise ImportError("calc needs another dep")
+        raises_from("1.3.0")(version)
+
+    world.work = work
+    text = report(versions="calc version: 1.5.0")
+    result = world.triage(text, good="1.0.0", as_of=date(2024, 8, 15))
+    assert ("calc", "1.2.1", "1.3.0") in [(x.name, x.good, x.bad) for x in result.culprits]
