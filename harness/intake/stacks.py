@@ -196,11 +196,12 @@ def _failing(claims: Sequence[Claim]) -> Claim | None:
     if not unrefuted and not any(x.source < VersionSource.PROSE for x in candidates):
         return None
     best = (unrefuted or candidates)[0]
+    if best.subject not in PLATFORM and best.status is ReportedStatus.USED:
+        # Of versions that a post only sets side by side, the newest has the regression.
+        place = (best.subject, best.source, best.line.post)
+        rivals = [x for x in unrefuted if (x.subject, x.source, x.line.post) == place]
+        best = max([best, *rivals], key=lambda claim: numbers(claim.version)[:3])
     if best.source is VersionSource.PROSE:
-        # Of versions that sentences only set side by side, the newest has the regression.
-        rivals = [x for x in unrefuted if (x.source, x.line.post) == (best.source, best.line.post)]
-        if best.subject not in PLATFORM:
-            best = max([best, *rivals], key=lambda claim: numbers(claim.version)[:3])
         best = next((x for x in bad if x.line.post_kind == best.line.post_kind), best)
     refinements = [x for x in candidates if covers(best.version, x.version) and not x.line.post]
     best = max([best, *refinements], key=lambda claim: len(numbers(claim.version)))

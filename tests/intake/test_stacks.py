@@ -78,3 +78,9 @@ def test_a_change_from_one_version_to_another_names_both():
 def test_a_forms_heading_does_not_say_that_a_version_fails():
     text = "# Odd\n\nIn SciPy 1.10.0 it is odd.\n\n### Error message\n```\n# scipy 1.9\n```"
     assert failing(text) == {"scipy": "1.10.0"}
+
+
+def test_of_two_logs_side_by_side_the_newer_fails():
+    assert failing("# Odd\n```\nscipy: 1.9.1\n0.1 s\n\nscipy: 1.10.0\n6.0 s\n```") == {
+        "scipy": "1.10.0"
+    }
