@@ -31,6 +31,8 @@ _NEIGHBOURS_LAG = timedelta(days=120)
 _MISSING_MODULE = re.compile(
     r"No module named '?([A-Za-z]\w*)'?$|Missing optional dependency '([\w-]+)'", re.MULTILINE
 )
+# A library that warns of this takes another path than it did for a reporter who has the package.
+_NOT_INSTALLED = re.compile(r"([A-Za-z][\w-]*)['`]? is not installed")
 _UNDEFINED_NAME = re.compile(r"name '(\w+)'(?: is not defined|: [Cc]annot determine Numba type)")
 # These say that the script is not whole, unless the report shows them too.
 _INCOMPLETE_SCRIPT = {
@@ -118,6 +120,9 @@ class Reproducer:
             newest = probe.version(stack.subject) or "0"
             for older in self._releases.older(stack.subject, newest)[:2]:
                 yield stack.trying(stack.subject, older, "the newer shows no bug")
+        for name in _NOT_INSTALLED.findall("\n".join(probe.output)):
+            if (fuller := self._with_module(stack, name)) != stack:
+                yield fuller
         yield from self._with_older_dependents(probe)
         for name in stack.packages:
             soon = stack.as_of + _NEIGHBOURS_LAG
@@ -156,8 +161,11 @@ class Reproducer:
     def _with_package(self, stack: Stack, failure: Failure) -> Stack:
         """Add the package that the run lacked."""
         missing = _MISSING_MODULE.search(failure.message)
-        module = missing[1] or missing[2] if missing else ""
-        name = distribution_of(module) if module and not is_reporters_own(module) else ""
+        return self._with_module(stack, missing[1] or missing[2]) if missing else stack
+
+    def _with_module(self, stack: Stack, module: str) -> Stack:
+        """Add the package that provides a module, if the index has one."""
+        name = "" if is_reporters_own(module) else distribution_of(module)
         if name in stack.packages or not is_package_name(name) or not self._releases.of(name):
             return stack
         fuller = replace(stack, packages={**stack.packages, name: ANY})

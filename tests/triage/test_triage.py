@@ -656,3 +656,15 @@ def test_releases_that_only_run_with_their_own_days_dependency_are_still_told_ap
     text = report(versions="calc version: 1.5.0")
     result = world.triage(text, good="1.0.0", as_of=date(2024, 8, 15))
     assert ("calc", "1.2.1", "1.3.0") in [(x.name, x.good, x.bad) for x in result.culprits]
+
+
+def test_an_optional_package_that_a_run_misses_may_be_what_the_reporter_had(world):
+    world.index.publish("calc-fast", "1.0.0", "2023-01-01")
+
+    def work(version):
+        if "calc-fast" in world.installed:
+            raises_from("1.4.0")(version)
+        sys.stdout.write("Planning is off because calc-fast is not installed.\n")
+
+    world.work = work
+    assert blamed(world.triage(report()))[:3] == ("calc", "1.3.0", "1.4.0")
