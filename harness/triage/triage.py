@@ -2,40 +2,29 @@
 
 import difflib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from packaging.version import Version
-
-from harness.bisect.oracle import Mark
 from harness.bisect.repository import locate
 from harness.bisect.result import Answer, listed
 from harness.errors import UsageError
-from harness.frameworks import family
 from harness.intake.packages import series
-from harness.intake.propose import ANY
 from harness.intake.rules import WARNINGS_VARIABLE, Check
 from harness.intake.yaml_edit import Keys
 from harness.lock.index import Release
 from harness.pipeline import Pipeline
 from harness.run.store import state_folder
 from harness.stored import digest
-from harness.triage.bugs import Bug, HangBug, OutputBug
-from harness.triage.ends import Walk
-from harness.triage.reading import Reading, TriageRequest, read
+from harness.triage.bugs import Bug, OutputBug
+from harness.triage.ends import ASK_FOR_GOOD, ASK_FOR_OUTPUT, Walk, find_ends, version_in, walk_back
+from harness.triage.reading import TriageRequest, read
 from harness.triage.reproduce import Reproducer
 from harness.triage.result import PackageVersion, Stop, Triage
 from harness.triage.runner import Probe, StackRunner, matrix_text, open_runner, script_text
 from harness.triage.stacks import Releases, Stack, exactly
 
-# If the oldest releases do not install, `not-a-regression` takes this many that have the bug.
-_ENOUGH_OLDER_RELEASES = 3
-# Go back far enough, and any output differs. That is not what the reporter has just noticed.
-_RECENT_SERIES, _RECENT_NIGHTS = 4, 32
-_ASK_FOR_GOOD = "Which versions worked? Please send `python -VV` and `pip freeze` from there."
 _GONE_TODAY = "The bug does not show with today's releases of the other packages."
-_ASK_FOR_OUTPUT = "What does the script print for you, and what should it print?"
 
 
 def state_of(root: Path, request: TriageRequest) -> Path:
@@ -56,9 +45,9 @@ def triage(pipeline: Pipeline, request: TriageRequest, state: Path) -> Triage:
             reproducer = Reproducer(runner, releases, reading.findings)
             failing = reading.failing[-1:] if pipeline.options.device == "cpu" else reading.failing
             bugs = reproducer.reproduce(reading.checks, failing)
-            bug = _find_ends(runner, releases, bugs, reading)
+            bug = find_ends(runner, releases, bugs, reading)
             assert bug.good
-            walk, subject = _walk_back(runner, releases, bug), bug.bad.stack.subject
+            walk, subject = walk_back(runner, releases, bug), bug.bad.stack.subject
             pair = _blame_closing_in(walk, releases, subject, bug.good, bug.bad)
             fix = _find_fix(runner, releases, bug, pair)
             result = _blamed(bug, pair, fix)
@@ -67,112 +56,6 @@ def triage(pipeline: Pipeline, request: TriageRequest, state: Path) -> Triage:
         except Stop as stop:
             result = _stopped(stop)
     return result.model_copy(update={"seconds": round(time.monotonic() - started, 1)})
-
-
-# The ends
-
-
-def _find_ends(
-    runner: StackRunner, releases: Releases, bugs: Sequence[Bug], reading: Reading
-) -> Bug:
-    """Return the first of these bugs that some stack lacks, with that stack as its `good`."""
-    refusals = []
-    for bug in bugs:
-        bug = replace(bug, said_to_work=_counterpart(bug.bad.stack, reading.working))
-        try:
-            return bug.knowing(_go_back(runner, releases, bug))
-        except Stop as stop:
-            refusals.append(stop)
-    first = refusals[0]
-    if first.outcome == "not-a-regression" and reading.has_later_exceptions:
-        sentence = (
-            "Older releases raise the transcript's first exception too, so the rest never ran."
-        )
-        question = "Which exception is the bug? Please send a script that raises only that one."
-        raise Stop("incomplete", sentence, question, ran=first.ran)
-    raise first
-
-
-def _counterpart(bad: Stack, working: Sequence[Stack]) -> Stack | None:
-    """Return the working stack for the bad one's device, with all that the script needed there."""
-    for stack in working:
-        if stack.has_cuda == bad.has_cuda:
-            has = {family(name) for name in (*stack.packages, *stack.overrides)}
-            needed = {name: ANY for name in bad.packages if family(name) not in has}
-            kept = {x: bad.packages[x] for x in bad.needed if stack.packages.get(x) == ANY}
-            return replace(stack, packages={**stack.packages, **needed, **kept})
-    return None
-
-
-def _walk_back(runner: StackRunner, releases: Releases, bug: Bug) -> Walk:
-    """Return a walk through the releases before the bad one."""
-    stack, lock = bug.bad.stack, bug.bad.lock
-    assert lock
-
-    def stacks_for(release: Release) -> Iterator[Stack]:
-        # With the dependencies of its day, a good release also clears them, or shows one guilty.
-        # But without a neighbour that the bug needs, any release would be good.
-        ways = [releases.of_its_day, releases.held_still]
-        for way in reversed(ways) if stack.needed else ways:
-            yield from way(stack, lock, stack.subject, release)
-
-    return Walk(runner, bug, stacks_for)
-
-
-def _go_back(runner: StackRunner, releases: Releases, bug: Bug) -> Probe:
-    """Try the stack that is said to work, and then ever older releases."""
-    name = bug.bad.stack.subject
-    version, walk = bug.bad.version(name), _walk_back(runner, releases, bug)
-    claim: Mark | None = None  # on an earlier stack that is said to work
-    if working := bug.said_to_work:
-        mark, probe = walk.test([working, *releases.on_any_python(working)])
-        # A later release that works has the fix, and says nothing of where the bug came from.
-        is_later = _version(probe, name) > _version(bug.bad, name)
-        if mark == "good" and not is_later:
-            return probe
-        claim = None if is_later else mark
-    older = releases.older(name, version) if version else []
-    if isinstance(bug, OutputBug) and not bug.is_confirmed and not bug.shown.expected:
-        older = older[: _RECENT_NIGHTS if Version(version or "0").is_devrelease else _RECENT_SERIES]
-    if good := walk.first_good(older):
-        return good
-    raise _without_a_good_end(bug, walk, claim, has_older=bool(older))
-
-
-def _without_a_good_end(bug: Bug, walk: Walk, claim: Mark | None, *, has_older: bool) -> Stop:
-    """Say what it means that no stack was good. `claim` is the mark of one that is said to be."""
-    name, ran = bug.bad.stack.subject, (bug.check, bug.bad)
-    oldest = min([bug.bad, *walk.bad], key=lambda probe: _version(probe, name))
-    span = f"from {oldest.label(name)} to {bug.bad.label()}"
-    # Older releases that do not install may be good. One that cannot run the script is not.
-    before = [each for each in walk.skipped if _version(each, name) < _version(oldest, name)]
-    is_cut_short = bool(before) and not any(each.lock for each in before)
-    tested = {_version(each, name) for each in walk.bad}
-    tested = {each for each in tested if each < _version(bug.bad, name)}
-    is_too_few = len(tested) < (_ENOUGH_OLDER_RELEASES if is_cut_short else 1)
-    if not bug.bad.version(name) or claim == "skip" or (has_older and is_too_few):
-        why = "\n".join(f"{each.label(name)}: {each.reason}" for each in walk.skipped)
-        sentence = f"The script runs on {bug.bad.label()}, but no good release was found."
-        questions = [_ASK_FOR_GOOD] if bug.is_confirmed else [_ASK_FOR_GOOD, _ASK_FOR_OUTPUT]
-        return Stop("incomplete", sentence, *questions, ran=ran, reason=why)
-    if isinstance(bug, HangBug):
-        sentence = f"The script does not end in time {span}. It may hang, or just be long."
-        return Stop("incomplete", sentence, _ASK_FOR_GOOD, ran=ran)
-    if not bug.is_confirmed:
-        sentence = f"The script behaves alike {span}, and nothing tells whether that is the bug."
-        return Stop("incomplete", sentence, _ASK_FOR_OUTPUT, _ASK_FOR_GOOD, ran=ran)
-    if claim == "bad":
-        # The reporter saw a difference that these runs do not, so they may fail for another cause.
-        sentence = f"The script fails alike {span}, though the report says that one of them works."
-        return Stop("incomplete", sentence, _ASK_FOR_GOOD, ran=ran)
-    sentence = f"This is no regression: the bug shows in every release that was tested, {span}."
-    if walk.skipped:
-        sentence += f" Could not be tested: {listed([each.label() for each in walk.skipped])}."
-    return Stop("not-a-regression", sentence, ran=ran)
-
-
-def _version(probe: Probe, name: str) -> Version:
-    return Version(probe.version(name) or "0")
 
 
 # The culprit
@@ -196,7 +79,7 @@ def _blame_closing_in(walk: Walk, releases: Releases, name: str, good: Probe, ba
     try:
         return _blame(walk.runner, walk.bug, good, bad)
     except Stop:
-        between = releases.between(name, _version(good, name), _version(bad, name))
+        between = releases.between(name, version_in(good, name), version_in(bad, name))
         closer = walk.close_in(between, good, bad)
         if closer == (good, bad):
             raise
@@ -209,10 +92,10 @@ def _blame(runner: StackRunner, bug: Bug, good: Probe, bad: Probe) -> Pair:
     ran = (bug.check, bug.bad)
     if good.stack.conda != bad.stack.conda:
         why = "One has no wheel, and conda-forge's build differs in more than the release."
-        raise Stop("incomplete", ends, _ASK_FOR_GOOD, ran=(bug.check, bad), reason=why)
+        raise Stop("incomplete", ends, ASK_FOR_GOOD, ran=(bug.check, bad), reason=why)
     answer = runner.search(bug.check, good.stack, bad.stack)
     if answer.outcome != "exact" or any(each.kind == "setting" for each in answer.culprits):
-        raise Stop("incomplete", ends, _ASK_FOR_GOOD, ran=ran, reason=answer.sentence)
+        raise Stop("incomplete", ends, ASK_FOR_GOOD, ran=ran, reason=answer.sentence)
     # The search takes any clean run for good, even one that is wrong in a new way.
     walk = Walk(runner, bug, lambda _: ())
     good_mark, last_good = walk.test(_final_stacks(answer, bad, "good"))
@@ -221,7 +104,7 @@ def _blame(runner: StackRunner, bug: Bug, good: Probe, bad: Probe) -> Pair:
         odd = last_good if good_mark != "good" else first_bad
         seen = odd.reason or "it runs to its end"
         doubt = f"The search ended at {odd.label()}, where a new run disagrees: {seen}"
-        raise Stop("incomplete", ends, _ASK_FOR_OUTPUT, ran=ran, reason=doubt)
+        raise Stop("incomplete", ends, ASK_FOR_OUTPUT, ran=ran, reason=doubt)
     return Pair(answer, last_good, first_bad)
 
 
@@ -284,7 +167,7 @@ def _find_fix(runner: StackRunner, releases: Releases, bug: Bug, pair: Pair) -> 
         is_gone_today = walk.test(releases.of_its_day(stack, lock, name, newer[-1]))[0] == "good"
         return Fix(still_broken=newest, note=_GONE_TODAY if is_gone_today else "")
     good = walk.first_good(newer) or (newest if mark == "good" else None)
-    last_bad = max([pair.bad, *walk.bad], key=lambda probe: _version(probe, name))
+    last_bad = max([pair.bad, *walk.bad], key=lambda probe: version_in(probe, name))
     if good is None:
         note = f"The newest release, {newest.label(name)}, could not be judged: {newest.reason}"
         return Fix(still_broken=last_bad, note=note)
