@@ -85,8 +85,12 @@ _UNTRIED = re.compile(
 _MOVE = re.compile(
     r"\b(?:(?P<back>downgrad|revert|roll(?:ed|ing)? ?back|(?:go|going|went|switch\w*) back"
     r"|pinn?(?:ed|ing)?\b)|upgrad|updat|mov(?:e|ing)|migrat|switch|bump|port(?:ed|ing)"
-    r"|(?:going|went|changed?|differs?|different)(?= from))",
+    r"|(?:going|went)(?= from))",
     re.IGNORECASE,
+)
+# A value changes "from 1.5 to 1.9" too, so these words never show that a number is a version.
+_MOVE_OR_CHANGE = re.compile(
+    rf"{_MOVE.pattern}|\b(?:changed?|differs?|different)(?= from)", re.IGNORECASE
 )
 _COMPARED = re.compile(
     r"\b(?:than|compared (?:to|with)|in comparison (?:to|with)|versus|vs\.?)(?: [\w-]+){0,3} ?v?$",
@@ -331,7 +335,7 @@ def _adjusted(lead: str, rest: str, said: ReportedStatus) -> ReportedStatus:
     """Adjust a status for "slower than X", "upgraded from X" and "went back to X"."""
     if _COMPARED.search(lead[-60:]):
         return _OPPOSITE[said]
-    moves = list(_MOVE.finditer(lead))
+    moves = list(_MOVE_OR_CHANGE.finditer(lead))
     if not moves:
         return said
     since_move = lead[moves[-1].end() :]

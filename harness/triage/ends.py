@@ -120,9 +120,9 @@ def _counterpart(bad: Stack, working: Sequence[Stack]) -> Stack | None:
     for stack in working:
         if stack.has_cuda == bad.has_cuda:
             has = {family(name) for name in (*stack.packages, *stack.overrides)}
-            needed = {name: ANY for name in bad.packages if family(name) not in has}
+            lacking = {name: ANY for name in bad.packages if family(name) not in has}
             kept = {x: bad.packages[x] for x in bad.needed if stack.packages.get(x) == ANY}
-            return replace(stack, packages={**stack.packages, **needed, **kept})
+            return replace(stack, packages={**stack.packages, **lacking, **kept})
     return None
 
 

@@ -84,3 +84,8 @@ def test_of_two_logs_side_by_side_the_newer_fails():
     assert failing("# Odd\n```\nscipy: 1.9.1\n0.1 s\n\nscipy: 1.10.0\n6.0 s\n```") == {
         "scipy": "1.10.0"
     }
+
+
+def test_a_value_that_changed_is_no_change_of_version():
+    text = "# Odd\n\nThe loss changed from 1.5 to 1.9.\n```\nimport scipy\nscipy.f()\n```"
+    assert (working(text), failing(text)) == ({}, {})
