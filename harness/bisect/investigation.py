@@ -48,13 +48,14 @@ from harness.search.candidates import (
     with_value,
 )
 from harness.search.claims import Brings, Evidence
-from harness.search.guesses import around_major_releases, imported_by, likeliest
+from harness.search.guesses import around_major_releases, imported_by, lagging, likeliest
 from harness.search.journal import Unfinished
 from harness.search.oracle import Mark, Oracle
 from harness.search.runner import Runner
 from harness.text import nearest
 
 _STEPS_AFTER_NARROWING = 4
+_MOST_TRIES_OF_A_GUESS = 3
 
 
 @dataclass(frozen=True)
@@ -263,7 +264,23 @@ class Investigation:
         for guess in dict.fromkeys([*first, *guesses]):
             stack = mixer.with_its_needs(guess)
             locked = self._runner.try_locked(stack) if guess.has_releases else None
-            yield mixer.moved_in(stack, locked) if locked else (guess,)
+            yield from self._until_it_runs(
+                mixer, mixer.moved_in(stack, locked) if locked else (guess,)
+            )
+
+    def _until_it_runs(
+        self, mixer: Mixer, moved: tuple[Change, ...]
+    ) -> Iterator[tuple[Change, ...]]:
+        """Yield the changes. While they cannot be tested, add the packages that the error names."""
+        for _ in range(_MOST_TRIES_OF_A_GUESS):
+            yield moved
+            if self._mark(mixer, moved) != "skip":
+                return
+            run = self._oracle.runs_of(mixer.mix({change: change.bad for change in moved}))[-1]
+            more = lagging([each for each in mixer.suspects if each not in moved], run)
+            if not more:
+                return
+            moved = tuple(each for each in mixer.suspects if each in (*moved, *more))
 
     def _mark(self, mixer: Mixer, moved: Sequence[Change]) -> Mark:
         """Return good, bad or skip for the good environment with the `moved` changes applied."""

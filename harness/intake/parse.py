@@ -16,13 +16,13 @@ from harness.intake.inputs import modules_in
 from harness.intake.markdown import PostKind, ReportLine, split_lines
 from harness.intake.output import ShownOutput, read_output
 from harness.intake.packages import CUDA, CUDNN, PLATFORM, PYTHON, Claim, HasRelease, Vocabulary
-from harness.intake.script import ReportScript, given_script, read_script
+from harness.intake.script import ReportScript, given_script, read_command, read_script
 from harness.intake.source import Linked, Report
 from harness.intake.stacks import Stacks, read_stacks
 from harness.intake.symptom import ReportedSymptom, read_symptom, shown_exceptions
 from harness.intake.variables import Variables, read_variables
 from harness.intake.versions import FormField, fields_in, pinned_names, without_examples
-from harness.intake.wanted import WantedError, read_wanted_error
+from harness.intake.wanted import WantedError, read_right_error, read_wanted_error
 
 _BACKENDS = "|".join((*KERAS_BACKENDS, "pytorch", "numpy", "openvino"))
 _BACKEND_SETTING = re.compile(
@@ -124,6 +124,8 @@ class Findings:
     exceptions: Sequence[ReportedSymptom]
     """Each that the output shows. A transcript may have several."""
     wanted_error: WantedError | None
+    right_error: str | None
+    """The exception that should be raised in place of the symptom."""
     variables: Variables
     date: ReportDate | None
     gpu: Fact | None
@@ -143,7 +145,8 @@ class Findings:
     def with_symptom(self, pattern: str) -> "Findings":
         """Return a copy in which the regex `pattern` replaces the report's own symptom."""
         symptom = ReportedSymptom(pattern, 0)
-        return replace(self, symptom=symptom, exceptions=(), wanted_error=None, complaint=None)
+        unwished = replace(self, wanted_error=None, right_error=None)
+        return replace(unwished, symptom=symptom, exceptions=(), complaint=None)
 
     def version(self, subject: str) -> str | None:
         claim = self.stacks.failing.get(subject)
@@ -167,6 +170,8 @@ def read_report(
     symptom, output = read_symptom(layout), read_output(layout)
     wanted = read_wanted_error(layout.text, symptom, output.expected)
     stacks = read_stacks(layout, fields, imported, vocabulary, wants_an_error=bool(wanted))
+    if script is None and symptom:
+        script = read_command(lines, stacks.failing.keys() - PLATFORM)
     opened = ReportDate(report.opened, "the day the issue was opened") if report.opened else None
     return Findings(
         origin=report.origin,
@@ -176,6 +181,7 @@ def read_report(
         symptom=None if wanted else symptom,
         exceptions=shown_exceptions(layout),
         wanted_error=wanted,
+        right_error=read_right_error(layout.text, symptom),
         variables=read_variables(layout),
         date=opened or _date(lines, today),
         gpu=_gpu(lines, stacks),

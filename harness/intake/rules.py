@@ -40,6 +40,11 @@ except (AttributeError, ImportError, NameError):
     raise
 except Exception as error:  # The bug is the crash. An exception in its place is fine.
     print(repr(error))"""
+_ALLOW_ERROR = """\
+try:
+{statement}
+except {name} as error:  # The report says that this is the right error.
+    print(repr(error))"""
 _REQUIRE_ERROR = """\
 try:
 {statement}
@@ -121,6 +126,10 @@ class Check:
     def with_import(self, statement: str) -> "Check":
         return self.edited(_with_preamble(self.code, statement), f"Added `{statement}`.")
 
+    def has_added(self, statement: str) -> bool:
+        """Return whether an import statement is ours, and not the reporter's."""
+        return f"Added `{statement}`." in self.repairs
+
 
 def propose_checks(script: ReportScript, findings: Findings) -> list[Check]:
     """Return the possible ways to detect the reported bug with this script, best first."""
@@ -133,7 +142,7 @@ def propose_checks(script: ReportScript, findings: Findings) -> list[Check]:
     checks = []
     if symptom:
         checks = _for_transcript(plain, script, findings)
-        checks = checks or [_for_symptom(plain, script, symptom.pattern)]
+        checks = checks or [_for_symptom(plain, script, symptom.pattern, findings.right_error)]
     if findings.complaint == "memory":
         checks.append(replace(plain, rules=Rules(ratios=("peak_memory_mb",))))
     elif findings.complaint == "time":
@@ -198,15 +207,21 @@ def with_models_in_folders(check: Check) -> Check:
     return check.edited(code, "The script downloads each model to a folder, and loads that.")
 
 
-def _for_symptom(check: Check, script: ReportScript, symptom: str) -> Check:
+def _for_symptom(
+    check: Check, script: ReportScript, symptom: str, right_error: str | None
+) -> Check:
     check = replace(check, rules=Rules(symptom))
     if script.is_transcript:
         check = _printing_expressions(check)
     statements = _statements(check.code)
-    if not symptom.startswith("SIG") or not statements:
-        return check
-    code = _wrapped(check.code, statements[-1:], _ALLOW_REFUSAL)
-    return check.edited(code, "The last statement may raise an exception: only a crash is the bug.")
+    if statements and symptom.startswith("SIG"):
+        code = _wrapped(check.code, statements[-1:], _ALLOW_REFUSAL)
+        repair = "The last statement may raise an exception: only a crash is the bug."
+        return check.edited(code, repair)
+    if statements and right_error:
+        code = _wrapped(check.code, statements[-1:], _ALLOW_ERROR, name=right_error)
+        return check.edited(code, f"The last statement may raise {right_error}, as it should.")
+    return check
 
 
 def _for_wanted_error(check: Check, wanted: WantedError) -> Check:

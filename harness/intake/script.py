@@ -5,11 +5,14 @@ The code is a stranger's: it is parsed and compiled, and never run.
 
 import ast
 import re
+import shlex
 import sys
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 from pyflakes.checker import Checker, ClassScope, Scope
@@ -24,7 +27,7 @@ from harness.intake.blocks import (
     syntax_problem,
     toggles_string,
 )
-from harness.intake.markdown import PLAIN_PUNCTUATION
+from harness.intake.markdown import PLAIN_PUNCTUATION, ReportLine
 from harness.intake.packages import distribution_of, is_package_name
 from harness.text import UNDECODABLE, parse_python
 
@@ -38,6 +41,7 @@ _MAX_ALTERNATIVES = 3
 _MAX_SLIPS = 3
 _MAX_OPEN_LINES = 8
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
+_RESULT_TYPE = re.compile(r"(?:array|tensor|tracer|Size|Shape)$", re.IGNORECASE)
 _TIMING_MAGIC = re.compile(r"^(\s*+)%time(?:it)? +(?:-[nr] ?\d+ +|-[oq] +)*(?!-)")
 # Words that introduce a block as a workaround or as output, and words that introduce it as the bug.
 _WORKAROUND = re.compile(
@@ -85,6 +89,16 @@ _AMBIGUOUS_IMPORTS = {
     r"\bpl\.(?:Lightning|Trainer)": {"pl": "import pytorch_lightning as pl"},
     "nopython": {"jit": "from numba import jit"},
 }
+# A program and its arguments, with no pipe or other syntax that needs a shell.
+_COMMAND = r"(?P<command>(?P<package>[a-z][\w-]{0,40}?)(?:-cli)? [a-z-][\w .,:/=@'\"-]{0,300})"
+_FENCED_COMMAND = re.compile(rf"^(?:[$!] ?)?{_COMMAND}$")
+_QUOTED_COMMAND = re.compile(rf"\b(?:[Rr]un(?:ning)?|[Ee]xecut(?:e|ing)|command) `{_COMMAND}`")
+_RUN_COMMAND = """\
+import os, runpy, sys, sysconfig
+
+sys.argv = {words!r}
+runpy.run_path(os.path.join(sysconfig.get_path("scripts"), sys.argv[0]), run_name="__main__")
+"""
 _BEFORE_IMPORTS = re.compile(r"from __future__ import \w|os\.environ\[.*[\"']$")
 # With the modules that only older Pythons have.
 _STANDARD_MODULES = sys.stdlib_module_names | {
@@ -116,7 +130,7 @@ class ReportScript:
     alternatives: tuple["ReportScript", ...] = ()
     """Other choices of blocks that may be the script, the likeliest first."""
     mended: tuple[str, ...] = ()
-    """One sentence for each slip of syntax that was mended."""
+    """One sentence for each change that made the report's text run, such as a mended slip."""
     modules: Mapping[str, str] = field(default_factory=dict)
     """The code of the reporter's own modules that lie beside it, by name."""
 
@@ -179,6 +193,18 @@ def given_script(code: str) -> ReportScript:
     """Wrap code that the user supplied in a file as a `ReportScript`, unchanged."""
     lines = code.splitlines()
     return ReportScript("".join(f"{line}\n" for line in lines), tuple(range(1, len(lines) + 1)))
+
+
+def read_command(lines: Sequence[ReportLine], packages: Collection[str]) -> ReportScript | None:
+    """Return a script that runs the report's command, if that is one of its packages' own."""
+    for line in (line for line in lines if not line.post):
+        found = (_FENCED_COMMAND if line.fence else _QUOTED_COMMAND).search(line.text)
+        if found and found["package"] in packages:
+            with suppress(ValueError):  # an unclosed quotation
+                code = _RUN_COMMAND.format(words=shlex.split(found["command"]))
+                made = f"The script runs the command at line {line.number} of the report."
+                return ReportScript(code, (line.number,) * code.count("\n"), mended=(made,))
+    return None
 
 
 def _lost_text(script: ReportScript) -> tuple[str, ...]:
@@ -246,6 +272,11 @@ def _script(blocks: Sequence[CodeBlock]) -> ReportScript:
         return ReportScript(code, numbers, (), (problem,), is_from_a_reply)
     try:
         undefined, only_defines = _analyse(code)
+        if results := _pasted_results(code, undefined):
+            mended += (f"Left out the result at line {numbers[min(results)]} of the report.",)
+            texts, kept = code.split("\n"), [x for x in range(len(numbers)) if x not in results]
+            code, numbers = "".join(f"{texts[x]}\n" for x in kept), tuple(numbers[x] for x in kept)
+            undefined, only_defines = _analyse(code)
     except RecursionError:
         problem = "the code is too deeply nested to check for undefined names"
         return ReportScript(code, numbers, (), (problem,), is_from_a_reply)
@@ -373,6 +404,18 @@ def _analyse(code: str) -> tuple[list[str], bool]:
     tree = parse_python(code)
     with warnings.catch_warnings(action="ignore"):  # pyflakes parses quoted annotations
         return _UndefinedNames(tree).names(), _only_defines(tree)
+
+
+def _pasted_results(code: str, undefined: Collection[str]) -> set[int]:
+    """Return the indexes of the lines like `Array([1, 2])` that show what the line above gave."""
+    lines: set[int] = set()
+    is_analysed = undefined and len(code) <= MAX_ANALYSED_CHARACTERS
+    for above, statement in pairwise(parse_python(code).body if is_analysed else ()):
+        match above, statement:
+            case ast.Expr(), ast.Expr(ast.Call(ast.Name(name))) if name in undefined:
+                if _RESULT_TYPE.search(name) and statement.lineno > (above.end_lineno or 0):
+                    lines.update(range(statement.lineno - 1, statement.end_lineno or 0))
+    return lines
 
 
 def _problems(code: str, undefined: list[str], only_defines: bool) -> Iterator[str]:

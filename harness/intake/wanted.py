@@ -1,5 +1,6 @@
-"""Reading a report whose bug is that an exception is not raised."""
+"""Reading a report whose bug is that an exception is not raised, or that the wrong one is."""
 
+import builtins
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -52,8 +53,8 @@ def read_wanted_error(
     text: Sequence[ReportLine], shown: ReportedSymptom | None, expected: Sequence[str]
 ) -> WantedError | None:
     """Return the expected exception, if the reported bug is that an error is not raised."""
-    lines = [line.text for line in text if line.text and not line.fence and not line.post]
-    sentences = [x for x in re.split(r"(?<=[.!?])\s", " . ".join(lines)) if not _CURE.search(x)]
+    lines = _prose(text)
+    sentences = _sentences(lines)
     wishes = [each for each in sentences if _WISH.search(each)]
     if lines and _NOT_RAISED.search(lines[0]) and _RAISED.search(lines[0]) and not shown:
         wishes.append(lines[0])
@@ -72,6 +73,27 @@ def read_wanted_error(
     if is_expected or (is_missed and not is_another):
         return WantedError(re.findall(r"(?:\\b)?(\w+)", shown.pattern)[0], shown.pattern)
     return None
+
+
+def read_right_error(text: Sequence[ReportLine], shown: ReportedSymptom | None) -> str | None:
+    """Return the built-in exception that the reporter wishes for in place of the one shown."""
+    raised = re.match(r"(?:\\b)?(\w+Error)", shown.pattern) if shown else None
+    wishes = " ".join(filter(_WISH.search, _sentences(_prose(text))))
+    for name in (a or b for a, b in _NAMED.findall(wishes)):
+        right = getattr(builtins, name, None)
+        # Catching a base class of the shown one would hide the bug.
+        if raised and right and not issubclass(getattr(builtins, raised[1], object), right):
+            return name
+    return None
+
+
+def _prose(text: Sequence[ReportLine]) -> list[str]:
+    return [line.text for line in text if line.text and not line.fence and not line.post]
+
+
+def _sentences(lines: Sequence[str]) -> list[str]:
+    """Return the sentences that speak of the bug, as opposed to a cure."""
+    return [x for x in re.split(r"(?<=[.!?])\s", " . ".join(lines)) if not _CURE.search(x)]
 
 
 def with_raising_as_success(line: ReportLine) -> ReportLine:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 
+from harness.frameworks import FRAMEWORKS, family
 from harness.lock.difference import ChangedPart, module_of, size_of
 from harness.model import Scenario
 from harness.run.attachments import scenario_files
@@ -28,7 +29,10 @@ def imported_by(scenario: Scenario) -> set[str]:
 def likeliest(
     suspects: Sequence[Change], bug: Run | None, imported: set[str], named: Collection[str]
 ) -> list[Change]:
-    """Pick the suspects likeliest to cause the bug, from clues such as its traceback."""
+    """Pick the suspects likeliest to cause the bug, from clues such as its traceback.
+
+    The `suspects` are in order of size.
+    """
     in_traceback = [name.lower() for name in bug.modules] if bug else []
     in_output = set(re.findall(r"\w+", bug.excerpt.lower())) if bug else set()
 
@@ -44,7 +48,18 @@ def likeliest(
         return sum(weight for weight, holds in signs if holds)
 
     packages = [change for change in suspects if change.kind == "package" and score(change)]
-    return sorted(packages, key=score, reverse=True)[:_MOST_GUESSES]
+    packages.sort(key=score, reverse=True)
+    # Numbers that move leave no traceback, and the largest framework does the arithmetic.
+    if bug and bug.only_outputs_differ:
+        packages[:0] = [each for each in suspects if family(each.name) in FRAMEWORKS][-1:]
+    return list(dict.fromkeys(packages))[:_MOST_GUESSES]
+
+
+def lagging(suspects: Sequence[Change], run: Run) -> list[Change]:
+    """Pick the suspects that an error names, as when a newer package imports what they lack."""
+    failure = run.observation.failure if run.observation else None
+    words = set(re.findall(r"\w+", failure.message.lower())) if failure else set()
+    return [each for each in suspects if each.kind == "package" and module_of(each.name) in words]
 
 
 def around_major_releases(versions: Sequence[str | None]) -> list[int]:

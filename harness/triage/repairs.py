@@ -328,6 +328,8 @@ def repaired(known: Knowledge, attempt: Attempt) -> Iterator[Hypothesis]:
     """Yield adjusted scripts and environments to try after an attempt missed the bug."""
     if attempt.hypothesis.tries > 1:  # Its first run has been repaired already.
         return
+    if is_a_wrong_guess(attempt):
+        return
     for cost, repair in REPAIRS:
         for proposed in repair(known, attempt):
             used = (*proposed.repaired_by, repair.__name__)
@@ -340,6 +342,15 @@ def failure_of(attempt: Attempt) -> Failure:
     """Return the failure of the attempt's script, or a blank `Failure` if it did not fail."""
     observation = attempt.run.observation
     return (observation and observation.failure) or Failure(kind="exit")
+
+
+def is_a_wrong_guess(attempt: Attempt) -> bool:
+    """Return whether the script failed because an import that triage made up names nothing."""
+    failure = failure_of(attempt)
+    is_guessed = "add_import" in attempt.hypothesis.repaired_by
+    if not is_guessed or failure.type != "ImportError" or not failure.frames:
+        return False
+    return attempt.hypothesis.check.has_added(failure.frames[-1].source)
 
 
 def leaves_versions_to_the_date(attempt: Attempt) -> bool:

@@ -37,6 +37,7 @@ from harness.triage.repairs import (
     UNDEFINED_NAME,
     Knowledge,
     failure_of,
+    is_a_wrong_guess,
     leaves_versions_to_the_date,
     repaired,
 )
@@ -145,7 +146,7 @@ class Reproducer:
 
     def _bug_in(self, attempt: Attempt) -> Bug | None:
         run, check, symptom = attempt.run, attempt.hypothesis.check, self._findings.symptom
-        if run.observation is None or lacks_a_download(run):
+        if run.observation is None or lacks_a_download(run) or is_a_wrong_guess(attempt):
             return None
         if run.observation.symptom and not (symptom and symptom.is_only_named):
             return Bug(check, run, is_confirmed=True)
@@ -317,13 +318,10 @@ def _has_all_lines(check: Check, other: Check) -> bool:
 
 def _progress(attempt: Attempt) -> tuple[bool, bool, bool, int]:
     """Return a sort key that ranks attempts by how far they got: installed, ran, finished."""
-    is_misled = (
-        "add_import" in attempt.hypothesis.repaired_by and "import name" in attempt.run.reason
-    )
     has_run = attempt.run.observation is not None
     # The first failure to install names the cause. After that, later attempts have more repairs.
     order = attempt.hypothesis.tries if has_run else -len(attempt.hypothesis.repaired_by)
-    return has_run, ended_cleanly(attempt.run), not is_misled, order
+    return has_run, ended_cleanly(attempt.run), not is_a_wrong_guess(attempt), order
 
 
 def _label(attempt: Attempt) -> str:

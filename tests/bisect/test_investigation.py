@@ -146,3 +146,21 @@ def test_a_pin_that_does_not_work_is_not_offered(drift):
     drift.script = bug_if(lambda has: has["lib"] >= "6", lambda has: has["lib"] < has["bystander"])
     answer = drift.bisect(TWO, "old", "new")
     assert (blamed(answer), answer.pin) == (("exact", [("lib", "5", "6")]), None)
+
+
+def test_a_guess_that_does_not_run_takes_along_the_package_that_its_error_names(lib):
+    bystanders = [f"other{number}" for number in range(8)]
+    for name, version in itertools.product(["base", *bystanders], ("1.0", "1.1")):
+        lib.publish(name, version, f"2024-0{1 + 7 * (version == '1.1')}-01")
+    lib.publish("app", "1", needs=["lib", "base", *bystanders])
+
+    def script(has):
+        if has["lib"] == "9" and has["base"] == "1.0":
+            raise ImportError("cannot import name 'Format' from 'base'")
+        assert has["lib"] < "6"
+
+    lib.script = script
+    ends = "{old: {as_of: 2024-01-20, packages: {app: 1}}, new: {packages: {app: 1}}}"
+    assert blamed(lib.bisect(ends, "old", "new")) == ("exact", [("lib", "5", "6")])
+    mixes = [each.packages for each in lib.runtime.linked.values()]
+    assert sum("1.1" in (each["other0"], each["other7"]) for each in mixes) == 2  # end and pin

@@ -118,3 +118,36 @@ def test_lines_that_differ_only_by_machine_are_the_same():
 @given(st.text("ab 01.x[]()*\\", min_size=1, max_size=300).filter(str.strip))
 def test_a_pattern_matches_the_line_that_it_came_from(line):
     assert re.search(line_pattern([line], []), line)
+
+
+@pytest.mark.parametrize(
+    ("wished", "caught"), [("KeyError", True), ("LookupError", False), ("ShapeError", False)]
+)
+def test_the_right_error_is_caught_only_if_that_cannot_hide_the_wrong_one(wished, caught):
+    check = check_of(f"{PRINTS}It should raise {wished}.\n\n```\nIndexError: out of range\n```\n")
+    assert check.rules.symptom == "IndexError: out of range"
+    assert (f"except {wished}" in check.code) == caught
+
+
+def test_a_result_that_is_pasted_under_its_call_is_not_run():
+    text = (
+        "# Odd\n\n```python\nimport jax\njax.numpy.ones(2)\nArray([1.,\n 1.], dtype=float32)\n```\n"
+    )
+    script = read(text).script
+    assert (script.code.strip(), script.problems) == ("import jax\njax.numpy.ones(2)", ())
+
+
+@pytest.mark.parametrize(
+    ("words", "command"),
+    [
+        ("simply run `transformers env` to get:", ["transformers", "env"]),
+        ("```\n$ transformers-cli download 'a b'\n```", ["transformers-cli", "download", "a b"]),
+        ("transformers is broken", None),
+        ("I run `make all`, and get:", None),
+        ("I run `transformers env | head`, and get:", None),
+    ],
+)
+def test_a_packages_own_command_stands_in_for_a_script(words, command):
+    error = "```\nNameError: name 'x' is not defined\n```"
+    script = read(f"# Broken\n\ntransformers 5.0.0\n\n{words}\n\n{error}\n").script
+    assert f"sys.argv = {command}" in script.code if command else script is None

@@ -229,3 +229,19 @@ def test_a_guessed_date_is_moved_and_never_clears_the_report(world, is_found):
         assert blamed(result) == ("dep", "1.0.0", "2.0.0", "3.0.0")
     else:
         assert (result.outcome, result.missing[0][:8]) == ("incomplete", "When did")
+
+
+def test_an_import_that_triage_made_up_is_never_the_bug(world):
+    result = world.triage(report("import calc\ncalc.work(table)", "It crashes."))
+    assert result.outcome == "incomplete"
+    assert "How is `table` defined?" in result.missing[0]
+    assert {image.packages["calc"] for image in world.runtime.linked.values()} == {"1.4.0"}
+
+
+def test_a_good_release_may_raise_the_error_that_the_report_wishes_for(world):
+    def work(version):
+        raise ValueError("the axis is lost") if version >= "1.3.0" else TypeError("no such axis")
+
+    world.work = work
+    result = world.triage(report(rest=f"It used to throw a `TypeError`. Now:\n{TRACEBACK}"))
+    assert blamed(result)[:3] == ("calc", "1.2.1", "1.3.0")

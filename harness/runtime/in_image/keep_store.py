@@ -36,6 +36,8 @@ RECORD = ".store.json"
 DOWNLOADS_AT_ONCE = 6
 FILES_FOR_A_COMPILER = 100  # fewer are not worth another process
 LEAST_GROWTH, USUAL_GROWTH = 2, 3  # of a download, once it is unpacked and compiled
+# A package's own tests are seldom imported, and are often half of its source.
+WORTH_COMPILING = re.compile(r"lib/(?!.*/tests/).*\.py")
 OUR_BYTECODE_TIME = 946684800  # marks what the store compiled itself
 CONDA_CUDA = re.compile(r"lib(cu(dart|blas|dnn|fft|pti|rand|solver|sparse)|n(ccl|pp|v)).*\.so.*")
 # The two forms in which installers name the interpreter. The second is for long or odd paths.
@@ -292,7 +294,7 @@ MAKERS = {
 
 def compile_bytecode(folder):
     """Compile the Python files on every core, ignoring those that do not compile."""
-    sources = [entry.path for name, entry in walk(folder) if re.match(r"lib/.*\.py$", name)]
+    sources = [entry.path for name, entry in walk(folder) if WORTH_COMPILING.fullmatch(name)]
     workers = min(len(os.sched_getaffinity(0)), -(-len(sources) // FILES_FOR_A_COMPILER))
     command = [REQUEST["python"], "-E", "-S", "-B", "-m", "compileall", "-q", "-f", "-i", "-"]
 
