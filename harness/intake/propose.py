@@ -331,7 +331,12 @@ class Proposer:
         is_alone = not any(x.startswith(("tensorflow-", "tf-", "keras-")) for x in named(stack))
         is_wanted = is_on_cpu or "tensorflow-cpu" in self._findings.packages
         exists = not version or not self._history.lacks("tensorflow-cpu", version)
-        return "tensorflow-cpu" if is_wanted and is_alone and exists else "tensorflow"
+        # It has no 2.0, which a search from such a release would soon need.
+        said = [
+            x.version for x in self._findings.stacks.claims if family(x.subject) == "tensorflow"
+        ]
+        is_recent = all(numbers(each) >= (2, 2) for each in said)
+        return "tensorflow-cpu" if is_wanted and is_alone and exists and is_recent else "tensorflow"
 
 
 def version_of(stack: Environment, name: str) -> str:

@@ -47,6 +47,7 @@ _VERSION_DUMP = re.compile(
 # The parts of a message that differ between machines, and the wildcard for each.
 _VARYING = re.compile(
     r"(?P<object><.{0,200}? at 0x[0-9a-fA-F]+>|\{\{[^{}]{0,200}\}\}|\{[^{}]{0,200}\}"
+    r"|<(?:\w+\.)+[A-Z]\w*[: ][^<>]{0,200}>"  # such as a tensor, which each release prints its way
     r"|(?<= )(?:\.\.\.|\u2026)(?= ))"  # Reporters cut long messages short.
     r"|(?P<path>(?<![^\s'\"(\[=])(?:[A-Za-z]:[\\/]|~?/|\.{1,2}/|\w+://)[^\s'\",)\]]+)"
     r"|(?P<address>\b0x[0-9a-fA-F]+)|(?P<number>(?<![A-Za-z\d])\d+(?:\.\d+)*)|(?P<space>\s{2,})"

@@ -24,13 +24,13 @@ from harness.search.oracle import Decision, Oracle
 from harness.search.runs import Run
 from harness.text import listed
 from harness.triage.bugs import ended_cleanly
-from harness.triage.hypothesis import Attempt
+from harness.triage.hypothesis import Attempt, Hypothesis
 from harness.triage.lost import lost_in
 from harness.triage.releases import Releases, first_of
 from harness.triage.reproduce import Reproduction
 from harness.triage.result import Stop
 from harness.triage.scripts import Scripts
-from harness.triage.stacks import asked_version, label_of, version_in
+from harness.triage.stacks import asked_version, in_main_build, label_of, version_in
 
 ASK_FOR_GOOD = "Which versions worked? Please send `python -VV` and `pip freeze` from there."
 ASK_FOR_OUTPUT = "What does the script print for you, and what should it print?"
@@ -104,6 +104,18 @@ class Tracker:
         raise self._stop(
             "The runs contradict each other, so no culprit is certain.", ASK_FOR_OUTPUT
         )
+
+    def in_main_build(self) -> Hypothesis | None:
+        """Return the same in `tensorflow`, if the bug goes as far back as `tensorflow-cpu` does."""
+        name = self._subject
+        older = self._releases.older(name, self._version) if name != "python" else []
+        oldest = str(older[-1].version) if older else self._version
+        is_bad = oldest in map(self._version_of, self.oracle.marked("bad"))
+        if not is_bad or not self._releases.missing_series(name, self._version):
+            return None
+        environment = in_main_build(self.hypothesis.environment, name)
+        sentence = f"Took {family(name)} for {name}, which lacks its older releases."
+        return replace(self.hypothesis.changed(environment, sentence), subject=family(name))
 
     def reported_version(self, name: str) -> str:
         return version_in(self._locked, name)

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 
 from packaging.version import Version
 
+from harness.frameworks import family
 from harness.intake.environments import freed, named
 from harness.intake.packages import series
 from harness.lock.index import Release, ReleaseHistory
@@ -37,16 +38,27 @@ class Releases:
     def older(self, name: str, version: str) -> list[Release]:
         """Return the package's releases below `version`, newest first.
 
-        Backports (releases uploaded after a higher version) are left out.
+        Backports (releases uploaded after a higher version) are left out. So is all that comes
+        before a series which only the main build has, as `tensorflow` alone has 2.0.
         """
         own = self.of(name).get(version)
         day = own.upload_date if own and own.upload_date else self.today
-        found = []
+        found, gap = [], self.missing_series(name, version)
         for release in reversed(self.offered(name).before(Version(version))):
-            if not release.is_later_than(day):
+            if not release.is_later_than(day) and release.version.release[:2] > gap:
                 found.append(release)
                 day = release.upload_date or day
         return found
+
+    def missing_series(self, name: str, version: str) -> tuple[int, ...]:
+        """Return the last series before `version` that a CPU build lacks, if any."""
+        if name != f"{family(name)}-cpu":
+            return ()
+        ours, theirs = (
+            {each.version.release[:2] for each in self.offered(build).before(Version(version))}
+            for build in (name, family(name))
+        )
+        return max(theirs - ours - {Version(version).release[:2]}, default=())
 
     def soon_after(self, release: Release) -> date:
         """Return the date two weeks after a release, when its dependencies should be available."""

@@ -24,7 +24,7 @@ from harness.triage.hypothesis import Attempt, Hypothesis
 from harness.triage.lost import leader_of, lost_in
 from harness.triage.releases import Releases
 from harness.triage.scripts import printed
-from harness.triage.stacks import asked_version, label_of, version_in
+from harness.triage.stacks import asked_version, in_main_build, label_of, version_in
 
 UNDEFINED_NAME = re.compile(r"name '(\w+)'(?: is not defined|: [Cc]annot determine Numba type)")
 MISSING_MODULE = re.compile(r"No module named '?([A-Za-z]\w*)'?$", re.MULTILINE)
@@ -146,8 +146,7 @@ def package_not_out_yet(known: Knowledge, attempt: Attempt) -> Iterator[Hypothes
         if wanted.specifier or not history or history.released_by(day) or leader_of(name):
             continue
         if family(name) != name and known.releases.offered(family(name)).released_by(day):
-            others = tuple(each for each in environment.packages if each.name != name)
-            elder = with_package(replace(environment, packages=others), family(name))
+            elder = in_main_build(environment, name)
             yield hypothesis.changed(elder, f"{name} was not out yet, so {family(name)} stands in.")
         else:
             yield hypothesis.taking(name, history[0].version, "it was not out yet")

@@ -53,6 +53,14 @@ def with_release(environment: Environment, name: str, version: str) -> Environme
     return with_package(environment, name, f"=={version}")
 
 
+def in_main_build(environment: Environment, name: str) -> Environment:
+    """Return the environment with a build, such as `tensorflow-cpu`, replaced by the main one."""
+    packages = [
+        replace(x, name=family(name)) if x.name == name else x for x in environment.packages
+    ]
+    return replace(environment, packages=tuple(packages))
+
+
 def from_conda(environment: Environment, name: str, version: str) -> Environment:
     """Return the environment with the package taken from conda-forge, and Python unpinned."""
     free = freed(environment, named(environment))

@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 from functools import partial
 from itertools import chain
@@ -44,7 +45,7 @@ from harness.triage.releases import Releases
 from harness.triage.reproduce import Reproducer, Reproduction, lacking_a_model
 from harness.triage.result import PackageVersion, ReportIdentity, Stop, Triage
 from harness.triage.scripts import SCRIPT, Scripts, matrix_text, printed, script_text, script_to_run
-from harness.triage.stacks import keys_of, label_of, version_in
+from harness.triage.stacks import in_main_build, keys_of, label_of, version_in
 
 # A later run can show a bug to be flaky, and so overturn what rested on too few runs.
 _MOST_ROUNDS = 3
@@ -189,6 +190,10 @@ def _first_with_a_culprit(
             return tracker, tracker.find_culprit()
         except Stop as stop:
             stops.append(stop)
+            if other := tracker.in_main_build():
+                again = Reproducer(scripts, reading.known).reproduce([other])
+                said = [in_main_build(x, each.hypothesis.subject) for x in reading.working]
+                return _first_with_a_culprit(scripts, replace(reading, working=said), again)
         except Unfinished:
             raise tracker.unfinished(so_far(tracker.oracle)) from None
     raise stops[0]

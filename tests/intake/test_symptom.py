@@ -31,6 +31,11 @@ TRACE = (
             "ShapeError: <Box object at 0x1> is empty",
         ),
         (
+            TRACE + "ValueError: cannot convert: <tf.Tensor: shape=(), dtype=int32, numpy=4>",
+            "ValueError: cannot convert: <tf.Tensor 'Const:0' shape=() dtype=int32>",
+            "ValueError: cannot add: <tf.Tensor: shape=(), dtype=int32, numpy=4>",
+        ),
+        (
             TRACE + "ImportError: cannot import name 'a' from 'b' (C:\\Users\\me\\b.py)",
             "ImportError: cannot import name 'a' from 'b' (/opt/env/b.py)",
             "ImportError: cannot import name 'c' from 'b' (/opt/env/b.py)",

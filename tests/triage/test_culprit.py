@@ -234,3 +234,18 @@ def test_the_newest_release_is_not_installed_where_a_near_one_has_the_fix(world)
     world.triage(report())
     installed = [image.packages["calc"] for image in world.runtime.linked.values()]
     assert sorted(installed) == ["1.3.0", "1.4.0", "1.4.1"]
+
+
+def test_the_search_goes_on_in_the_main_build_where_the_cpu_build_has_a_gap(world):
+    for month, version in enumerate(("1.15.0", "2.0.0", "2.1.0", "2.2.0", "2.3.0"), 1):
+        world.index.publish("tensorflow", version, f"2024-0{month}-01")
+        if version != "2.0.0":
+            world.index.publish("tensorflow-cpu", version, f"2024-0{month}-01")
+
+    def work(_):
+        raises_from("2.0.0")(world.installed.get("tensorflow") or world.installed["tensorflow-cpu"])
+
+    world.work = work
+    code = "if 0:\n    import tensorflow\n__import__('calc').work()"
+    result = world.triage(report(code, versions="tensorflow version: 2.3.0"))
+    assert blamed(result)[:3] == ("tensorflow", "1.15.0", "2.0.0")
