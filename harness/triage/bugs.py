@@ -65,6 +65,11 @@ class Bug:
         """Whether the bug is known only as a change of output, with the correct output unknown."""
         return False
 
+    @property
+    def is_all_noise(self) -> bool:
+        """Whether there is nothing to go by but output that differs in every run."""
+        return False
+
     def look(self, runs: Sequence[Run]) -> Run:
         """Return one of an environment's runs, labelled with whether the bug is present."""
         return self.read(runs[0])
@@ -207,6 +212,10 @@ class OutputBug(Bug):
     @property
     def is_a_mere_change(self) -> bool:
         return not self.is_confirmed and not self.shown.expected
+
+    @property
+    def is_all_noise(self) -> bool:
+        return self.is_a_mere_change and not self.output and bool(printed(self.bad, self.check))
 
     def look(self, runs: Sequence[Run]) -> Run:
         for run in map(self._if_it_did_the_work, runs):

@@ -88,6 +88,11 @@ class Tracker:
 
     def find_culprit(self) -> Finding:
         """Return the change that causes the bug. End the triage with an exception if unsure."""
+        if self.bug.is_all_noise:
+            sentence = (
+                f"On {self._reported.label} the script ends well, and no two runs print alike."
+            )
+            raise self._stop(sentence, ASK_FOR_OUTPUT)
         self.runner.note("triage", f"looking for a good stack before {self._reported.label}")
         history = History(self._releases.of)
         good: Candidate | None = None

@@ -249,3 +249,12 @@ def test_the_search_goes_on_in_the_main_build_where_the_cpu_build_has_a_gap(worl
     code = "if 0:\n    import tensorflow\n__import__('calc').work()"
     result = world.triage(report(code, versions="tensorflow version: 2.3.0"))
     assert blamed(result)[:3] == ("tensorflow", "1.15.0", "2.0.0")
+
+
+def test_no_other_release_is_installed_for_output_that_is_all_noise(world):
+    numbers = iter(range(1000))
+    world.work = lambda version: next(numbers)
+    result = world.triage(report("import calc\nprint(calc.work())", "It has changed."))
+    assert result.outcome == "incomplete"
+    assert "no two runs print alike" in result.sentence
+    assert {image.packages["calc"] for image in world.runtime.linked.values()} == {"1.4.0"}
