@@ -1,6 +1,6 @@
 """An explanation as Markdown, for an issue: the place and the script, with the rest folded away."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -41,7 +41,8 @@ def render_explanation(explanation: Explanation) -> str:
     parts.append("\n".join(f"- {prose(note)}" for note in notes))
     parts += _script(explanation)
     if groups[1:]:
-        others = [f"**{_title(group)}**\n\n{_finding(group)}" for group in groups[1:]]
+        shown = {place.diff for place in groups[0]}
+        others = [f"**{_title(group)}**\n\n{_finding(group, shown)}" for group in groups[1:]]
         parts.append(folded("More evidence", "\n\n".join(others)))
     if explanation.layers:
         parts.append(folded("The difference after each layer", _layers(explanation)))
@@ -55,13 +56,13 @@ def _title(group: Sequence[Place]) -> str:
     return f"{first.heading} {code(first.title)}{others}{layer}"
 
 
-def _finding(group: Sequence[Place]) -> str:
+def _finding(group: Sequence[Place], shown_diffs: Collection[str] = ()) -> str:
     first = group[0]
     parts = [f"Proof: `{first.proof}`. {prose(first.evidence)}"]
     parts.append("\n".join(f"- {code(x.function)}, at {code(f'{x.file}:{x.line}')}" for x in group))
     if first.values:
         parts.append(block("\n".join(first.values)))
-    diff = _joined_diffs(group)
+    diff = _joined_diffs([place for place in group if place.diff not in shown_diffs])
     if diff.count("\n") > _MOST_OPEN_LINES:
         parts.append(folded("The diff", block(diff, "diff")))
     elif diff:

@@ -204,6 +204,8 @@ def distribution_of(module: str) -> str:
     for package in catalogue().values():
         if any(f"{module}.".startswith(f"{known}.") for known in package.modules):
             return package.name
+        if module.lower() in package.aliases and not module.islower():  # "PyTorch", in a message
+            return package.name
     return canonicalize_name(module.partition(".")[0])
 
 

@@ -86,7 +86,9 @@ def add_missing_package(known: Knowledge, attempt: Attempt) -> Iterator[Hypothes
     failure = failure_of(attempt)
     names = MISSING_MODULE.findall(failure.message)
     if "Import" in failure.type or "Module" in failure.type or "install" in failure.message:
-        names += _packages_asked_for(failure.message)
+        asked = _packages_asked_for(failure.message)
+        # Given a choice of frameworks, most reporters have torch.
+        names += sorted(asked, key=lambda name: distribution_of(name) != "torch")
     return _with_one_of(names, known, attempt)
 
 

@@ -36,6 +36,7 @@ from harness.triage.repairs import (
     MISSING_MODULE,
     UNDEFINED_NAME,
     Knowledge,
+    add_missing_package,
     failure_of,
     is_a_wrong_guess,
     leaves_versions_to_the_date,
@@ -191,7 +192,10 @@ class Reproducer:
         is_own_check = failure.type == "AssertionError" and "assert" in check.code and not symptom
         is_confirmed = is_named or is_quoted or is_own_check
         is_about_another = symptom or shown.actual or findings.complaint not in (None, "crash")
-        if not is_confirmed and (is_about_another or failure.type in INCOMPLETE_SCRIPT):
+        is_incomplete = failure.type in INCOMPLETE_SCRIPT or any(
+            add_missing_package(self._known, attempt)
+        )
+        if not is_confirmed and (is_about_another or is_incomplete):
             return None
         pattern = failure.type
         if failure.kind == "exception":

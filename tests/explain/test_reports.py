@@ -77,3 +77,14 @@ def test_the_page_draws_both_pictures_in_a_browser(explanation, browser):  # noq
     assert (unwrap.get_attribute("class"), load.get_attribute("class")) == ("more", "less")
     assert load.bounding_box()["x"] > unwrap.bounding_box()["x"] + unwrap.bounding_box()["width"]
     page.close()
+
+
+def test_a_diff_is_shown_once_however_many_proofs_point_at_it():
+    diff = "--- a/x\n+++ b/x\n+the change"
+    places = tuple(
+        Place(function="f", file="x", line=1, proof=proof, evidence=proof, diff=diff)
+        for proof in ("undone", "diverges")
+    )
+    comment = render_comment(Explanation(good="lib 1", bad="lib 2", places=places))
+    assert "Proof: `diverges`" in comment
+    assert comment.count("+the change") == 1

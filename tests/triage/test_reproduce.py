@@ -245,3 +245,18 @@ def test_a_good_release_may_raise_the_error_that_the_report_wishes_for(world):
     world.work = work
     result = world.triage(report(rest=f"It used to throw a `TypeError`. Now:\n{TRACEBACK}"))
     assert blamed(result)[:3] == ("calc", "1.2.1", "1.3.0")
+
+
+def test_an_error_that_asks_for_a_framework_gets_torch_and_is_never_the_bug(world):
+    for name in ("tensorflow", "torch", "pytorch"):
+        world.index.publish(name, "2.0.0", "2023-01-01")
+
+    def work(version):
+        if "torch" not in world.installed and version >= "1.2.0":
+            raise RuntimeError("To install TensorFlow, see its page. To install PyTorch, see ours.")
+        return version >= "1.4.0"
+
+    world.work = work
+    result = world.triage(report("import calc\nprint(calc.work())", "It has changed."))
+    assert blamed(result)[:3] == ("calc", "1.3.0", "1.4.0")
+    assert "Installed torch, which the script turned out to need." in result.repairs
