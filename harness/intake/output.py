@@ -33,6 +33,7 @@ _INDENTED_BLOCK = 4
 _MARGIN = re.compile(r"^(?:Out ?\[\d+\]:|#+|\S+\.py:\d+:) *")
 _SCALAR = re.compile(r"\bnp\.(?:(?:float|int|uint)\d+|str_)\(([^()]*)\)|\bnp\.(True|False)_")
 _BOLD = re.compile(r"(?<!\S)\*\*(\S.{0,200}?)\*\*(?!\S)")  # People stress the wrong value.
+_OBJECTS_MODULE = re.compile(r"<(?:\w+\.)+(?=\w+ (?:object )?at 0x)")  # Private modules move.
 _ADDRESS = r"\b0x[0-9a-f]+"
 _LONG_FLOAT = r"\d\.\d{7,}"
 _FLOAT = re.compile(r"(?<!\d)\d+\.\d{7,}(?:e[-+]?\d+)?")
@@ -140,6 +141,7 @@ def _label(text: str) -> str | None:
 def essence(line: str) -> str:
     """Normalise an output line's spacing, memory addresses and float precision for comparison."""
     line = _SCALAR.sub(lambda scalar: scalar[1] or scalar[2] or "", _MARGIN.sub("", line.strip()))
+    line = _OBJECTS_MODULE.sub("<", line)
     line = without_logins(_BOLD.sub(r"\1", line))  # as they are in a run's log
     line = _FLOAT.sub(lambda number: f"{float(number[0]):.7g}", re.sub(_ADDRESS, "0x", line))
     return " ".join(line.split())

@@ -80,6 +80,7 @@ def read_symptom(layout: Layout) -> ReportedSymptom | None:
             _signals([x for x in lines if x.fence or x.text.startswith("Fatal Python")]),
             (each for each in raised if not each.is_only_named),
             _well_known(lines),
+            _cut_short(lines),
             _warnings(list(_outside_version_dumps(lines)), prose),
             _signals(lines),
             (each for each in raised if each.is_only_named),
@@ -202,6 +203,14 @@ def _well_known(lines: Sequence[ReportLine]) -> Iterator[ReportedSymptom]:
     for line in lines:
         if match := _WELL_KNOWN.search(line.text):
             yield ReportedSymptom(escape(match[0]), line.number)
+
+
+def _cut_short(lines: Sequence[ReportLine]) -> Iterator[ReportedSymptom]:
+    """Yield the exception that heads an IPython traceback, for one that lacks its last line."""
+    for line in lines:
+        name, _, rest = line.text.partition(" ")
+        if EXCEPTION.fullmatch(name) and TRACEBACK_HEADER.search(rest):
+            yield ReportedSymptom(rf"\b{escape(name)}\b", line.number)
 
 
 def _signals(lines: Sequence[ReportLine]) -> Iterator[ReportedSymptom]:

@@ -58,6 +58,7 @@ _NEEDS_DATA = (
 _ADDRESS = re.compile(r"""https?://(?!127\.)[^\s'"`<>)]+(?<![:.,])""")
 _NEEDS_A_MODEL = "Does the bug show with a small, public model, or with one that the script builds?"
 _PASTE_AGAIN = "Please paste the script again, whole and between ``` lines, with its indentation."
+_ASK_FOR_ALL = "Please send a script that runs by itself, with its whole output and `pip freeze`."
 _QUESTIONS = {
     **dict.fromkeys(("FileNotFoundError", "IOError", "OSError", "URLError"), _NEEDS_DATA),
     **dict.fromkeys(("SyntaxError", "IndentationError", "TabError"), _PASTE_AGAIN),
@@ -106,7 +107,15 @@ class Reproducer:
         if not possible:
             raise self._refusal(readings[0].check)
         raised = [each for each in possible if not ended_cleanly(each.bug.bad)]
-        return raised or (possible if self._is_settled(possible) else possible[:1])
+        if raised or self._is_settled(possible):
+            return raised or possible
+        first = possible[0]
+        if first.bug.is_a_mere_change and not self._findings.output.actual:
+            # Whatever else the releases print differently, it is not that error.
+            ran = Attempt(first.hypothesis, first.locked, first.bug.bad)
+            sentence = f"The report tells of an error, but on {_label(ran)} the script ends well."
+            raise Stop("incomplete", sentence, _ASK_FOR_ALL, ran=ran)
+        return [first]
 
     def _is_settled(self, possible: Sequence[Reproduction]) -> bool:
         """Return whether `possible` has a plausible reproduction: a crash, if one was reported."""
@@ -353,5 +362,4 @@ def _question(attempt: Attempt) -> str:
         return f"The script downloads {code(addresses[0]) if addresses else 'data'}. {_NEEDS_DATA}"
     if timed_out(attempt.run):
         return "Can the script be made smaller? It did not end within the time limit."
-    whole = "Please send a script that runs by itself, with its whole output and `pip freeze`."
-    return _QUESTIONS.get(failure.type, whole)
+    return _QUESTIONS.get(failure.type, _ASK_FOR_ALL)

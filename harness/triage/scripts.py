@@ -24,6 +24,7 @@ from harness.triage.models import FoundModels, Models
 
 SCRIPT = "repro.py"
 SCENARIO = "repro"
+_REST_OF_A_LOG_MESSAGE = ("\t", "To enable ")  # TensorFlow's take several lines
 _CAUGHT = "harness-caught "
 # Written in hex, so that no symptom matches it. It runs on Python 2 as well.
 _TELL_OF_CATCH = (
@@ -106,9 +107,10 @@ def printed(run: Run, check: Check) -> list[str]:
     least_dots = 1 if ASKS_FOR_VERSIONS.search(check.code) else 2
     versions = {each for each in run.versions.values() if each.count(".") >= least_dots}
     log = re.sub(r"(?<![\w.])\d[\w.+]*\w", lambda x: "VERSION" if x[0] in versions else x[0], log)
-    lines = []
+    lines, is_logged = [], False
     for line in log.splitlines():
-        is_logged = LOG_LINE.match(line) and "Warning: " not in line
+        goes_on = is_logged and line.startswith(_REST_OF_A_LOG_MESSAGE)
+        is_logged = goes_on or (bool(LOG_LINE.match(line)) and "Warning: " not in line)
         if line.strip() and not is_logged and not line.startswith(_CAUGHT):
             lines.append(line.rstrip())
     return lines

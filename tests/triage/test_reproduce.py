@@ -260,3 +260,29 @@ def test_an_error_that_asks_for_a_framework_gets_torch_and_is_never_the_bug(worl
     result = world.triage(report("import calc\nprint(calc.work())", "It has changed."))
     assert blamed(result)[:3] == ("calc", "1.3.0", "1.4.0")
     assert "Installed torch, which the script turned out to need." in result.repairs
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "It crashes.",
+        "I get:\n```\nKeyError  Traceback (most recent call last)\nCell In[3], line 1\n```",
+    ],
+)
+def test_a_change_of_output_is_not_blamed_for_an_error_that_never_shows(world, rest):
+    world.work = lambda version: version >= "1.3.0"
+    result = world.triage(report("import calc\nprint(calc.work())", rest))
+    assert not result.culprits
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        "2023-07-24 10:00:00.1: I executor.cc:1197] aborting\n\t [[node {}]]",
+        "<calc.{}.Model object at 0x7f00>",
+    ],
+)
+def test_a_log_message_or_a_moved_class_is_no_change_of_output(world, noise):
+    world.work = lambda version: noise.format("new" if version >= "1.3.0" else "old")
+    result = world.triage(report("import calc\nprint(calc.work())", "It has changed."))
+    assert (result.outcome, result.culprits) == ("incomplete", ())
