@@ -54,8 +54,8 @@ Complaint = Literal["time", "memory", "warning", "crash", "hang", "output"]
 _COMPLAINTS: dict[Complaint, re.Pattern[str]] = {
     "memory": re.compile(r"memory (?:leak|usage|use|consumption)|more memory|leaks? memory", re.I),
     "time": re.compile(
-        r"\bslow(?:er|ly|ness|down|s down)?\b|\bperf(?:ormance)?(?::| (?:regr|degr|drop))"
-        r"|\btakes? [\w ]{0,30}(?:as long|longer)",
+        r"\bslow(?:e[dr]|ly|ness|down|s down)?\b|\bperf(?:ormance)?(?::| (?:regr|degr|drop))"
+        r"|\b(?:takes?|took) [\w* ]{0,30}(?:as long|longer)",
         re.IGNORECASE,
     ),
     "warning": re.compile(r"\bwarn(?:s|ings?)\b", re.IGNORECASE),

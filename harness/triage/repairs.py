@@ -4,6 +4,7 @@ A repair proposes nothing for a failure that it cannot cure. What it proposes is
 so repairs combine. For a new kind of report, add a function, a row in `REPAIRS` and a corpus case.
 """
 
+import math
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -41,6 +42,8 @@ _ASKS_FOR_A_PACKAGE = re.compile(
     r"|(?:not )?installed|not (?:found|available))"
 )
 _CONFLICT = re.compile(r"incompatible with \S+ version|requires version [<>=]")
+_MESH_TOO_LARGE = re.compile(r"Number of devices .{1,40} of mesh_shape \(([\d, ]{1,20})\)")
+_MOST_DEVICES = 64
 _NOT_PACKAGES = {"a", "an", "and", "it", "that", "the", "this", "to", "which", "with", "pip"}
 # A reporter may run a development build of a neighbour, whose release comes this soon.
 _NEIGHBOURS_LAG = timedelta(days=120)
@@ -90,6 +93,17 @@ def add_missing_package(known: Knowledge, attempt: Attempt) -> Iterator[Hypothes
         # Given a choice of frameworks, most reporters have torch.
         names += sorted(asked, key=lambda name: distribution_of(name) != "torch")
     return _with_one_of(names, known, attempt)
+
+
+def more_cpu_devices(known: Knowledge, attempt: Attempt) -> Iterator[Hypothesis]:
+    """If a JAX mesh needs more devices than there are, retry with the CPU split into as many."""
+    hypothesis, environment = attempt.hypothesis, attempt.hypothesis.environment
+    mesh = _MESH_TOO_LARGE.search(failure_of(attempt).message)
+    count = math.prod(map(int, re.findall(r"\d+", mesh[1]))) if mesh else 0
+    if 1 < count <= _MOST_DEVICES and "XLA_FLAGS" not in environment.env:
+        flag = f"--xla_force_host_platform_device_count={count}"
+        split = replace(environment, env={**environment.env, "XLA_FLAGS": flag})
+        yield replace(hypothesis.changed(split, f"Gave JAX {count} CPU devices."), stands_for=None)
 
 
 def random_weights(known: Knowledge, attempt: Attempt) -> Iterator[Hypothesis]:
@@ -308,6 +322,7 @@ def next_release(known: Knowledge, attempt: Attempt) -> Iterator[Hypothesis]:
 REPAIRS: list[tuple[int, Repair]] = [
     (0, add_import),
     (0, add_missing_package),
+    (0, more_cpu_devices),
     (0, models_in_folders),
     (0, package_not_out_yet),
     (0, lost_dependency),
@@ -343,6 +358,12 @@ def failure_of(attempt: Attempt) -> Failure:
     """Return the failure of the attempt's script, or a blank `Failure` if it did not fail."""
     observation = attempt.run.observation
     return (observation and observation.failure) or Failure(kind="exit")
+
+
+def lacks_something(known: Knowledge, attempt: Attempt) -> bool:
+    """Return whether the script failed for want of a name, a file, a package or a device."""
+    cures = (*add_missing_package(known, attempt), *more_cpu_devices(known, attempt))
+    return failure_of(attempt).type in INCOMPLETE_SCRIPT or bool(cures)
 
 
 def is_a_wrong_guess(attempt: Attempt) -> bool:

@@ -32,13 +32,12 @@ from harness.triage.bugs import (
 from harness.triage.hypothesis import Attempt, Guess, Hypothesis, Queue
 from harness.triage.lost import sentences_on_lost
 from harness.triage.repairs import (
-    INCOMPLETE_SCRIPT,
     MISSING_MODULE,
     UNDEFINED_NAME,
     Knowledge,
-    add_missing_package,
     failure_of,
     is_a_wrong_guess,
+    lacks_something,
     leaves_versions_to_the_date,
     repaired,
 )
@@ -201,10 +200,7 @@ class Reproducer:
         is_own_check = failure.type == "AssertionError" and "assert" in check.code and not symptom
         is_confirmed = is_named or is_quoted or is_own_check
         is_about_another = symptom or shown.actual or findings.complaint not in (None, "crash")
-        is_incomplete = failure.type in INCOMPLETE_SCRIPT or any(
-            add_missing_package(self._known, attempt)
-        )
-        if not is_confirmed and (is_about_another or is_incomplete):
+        if not is_confirmed and (is_about_another or lacks_something(self._known, attempt)):
             return None
         pattern = failure.type
         if failure.kind == "exception":
@@ -230,6 +226,10 @@ class Reproducer:
             is_likeliest = check.rules == likeliest.rules and _has_all_lines(check, likeliest)
             if stack and is_likeliest:
                 furthest[stack] = max(attempt, furthest.get(stack, attempt), key=_progress)
+        # On whichever stack the script ran, a name that it lacks is the first thing to ask for.
+        unnamed = [x for x in self._attempts if failure_of(x).type == "NameError"]
+        if unnamed and not any(each.run.observation for each in furthest.values()):
+            furthest = {"": unnamed[-1]}
         for attempt in furthest.values():
             if stop := self._obstacle(attempt):
                 return stop

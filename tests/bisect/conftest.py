@@ -6,10 +6,9 @@ import pytest
 
 from harness.bisect.bisect import SearchRequest, bisect
 from harness.bisect.ends import parse_ends
-from harness.image.recipe import VariablesStep
 from tests.bisect.scripts import bug_if
 from tests.support.fake_index import FakeIndex, IndexLocker
-from tests.support.fake_runtime import FakeRuntime, Outcome, fake_matrix, fake_pipeline, raised
+from tests.support.fake_runtime import Outcome, RecordingRuntime, fake_matrix, fake_pipeline, raised
 
 TODAY = date(2025, 1, 1)
 
@@ -50,21 +49,6 @@ class World:
         except (AssertionError, ImportError) as error:
             return raised(f"{type(error).__name__}: {error}")
         return seen if isinstance(seen, Outcome) else Outcome(metrics=seen or {})
-
-
-class RecordingRuntime(FakeRuntime):
-    """Also keeps each image's variables and its project's files, which no inventory lists."""
-
-    def __init__(self, *arguments, **options):
-        super().__init__(*arguments, **options)
-        self.variables = {}
-
-    def prepare(self, recipe, **options):
-        image = super().prepare(recipe, **options)
-        steps = [step for step in recipe.steps if isinstance(step, VariablesStep)]
-        self.variables[image.id] = dict(steps[-1].variables) if steps else {}
-        self.variables[image.id]["files"] = set(recipe.source.files if recipe.source else ())
-        return image
 
 
 @pytest.fixture

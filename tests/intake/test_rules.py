@@ -151,3 +151,8 @@ def test_a_packages_own_command_stands_in_for_a_script(words, command):
     error = "```\nNameError: name 'x' is not defined\n```"
     script = read(f"# Broken\n\ntransformers 5.0.0\n\n{words}\n\n{error}\n").script
     assert f"sys.argv = {command}" in script.code if command else script is None
+
+
+@pytest.mark.parametrize("words", ["It slowed down.", "It took **10 times longer**."])
+def test_a_slowdown_in_the_past_tense_is_timed(words):
+    assert check_of(f"{PRINTS}{words}").rules.ratios == ("script_seconds",)

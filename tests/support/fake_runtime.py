@@ -18,7 +18,15 @@ from harness.cuda.gpus import Gpu, GpuHost
 from harness.errors import BuildError, HostError, Interrupted
 from harness.events import ignore
 from harness.image.model import Identity, Image, Inventory
-from harness.image.recipe import AptStep, CondaStep, CudaStep, GitStep, ReleasesStep, WheelsStep
+from harness.image.recipe import (
+    AptStep,
+    CondaStep,
+    CudaStep,
+    GitStep,
+    ReleasesStep,
+    VariablesStep,
+    WheelsStep,
+)
 from harness.lock.lockfile import request_digest, today, with_settings
 from harness.lock.model import CudaStack, Lock
 from harness.matrix.load import parse_matrix
@@ -328,3 +336,18 @@ def _tar(files):
             entry.size = len(content)
             archive.addfile(entry, io.BytesIO(content))
     return packed.getvalue()
+
+
+class RecordingRuntime(FakeRuntime):
+    """Also keeps each image's variables and its project's files, which no inventory lists."""
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.variables = {}
+
+    def prepare(self, recipe, **options):
+        image = super().prepare(recipe, **options)
+        steps = [step for step in recipe.steps if isinstance(step, VariablesStep)]
+        self.variables[image.id] = dict(steps[-1].variables) if steps else {}
+        self.variables[image.id]["files"] = set(recipe.source.files if recipe.source else ())
+        return image

@@ -22,7 +22,7 @@ from harness.run.output import STDOUT_MEMBER
 from harness.triage.reading import TriageRequest
 from harness.triage.triage import triage
 from tests.support.fake_index import FakeIndex, IndexLocker
-from tests.support.fake_runtime import FakeRuntime, Outcome, script_of
+from tests.support.fake_runtime import Outcome, RecordingRuntime, script_of
 
 TODAY = date(2025, 1, 1)
 RELEASES = ("1.0.0", "1.1.0", "1.2.0", "1.2.1", "1.3.0", "1.4.0", "1.4.1", "1.5.0", "1.6.0")
@@ -61,7 +61,7 @@ class World:
     def __init__(self, root):
         self.root, self.index, self.work = root, Index(), None
         self.installed, self.seconds, self.from_conda = {}, 1.0, None
-        self.runtime = FakeRuntime(self._run_alone)
+        self.runtime = RecordingRuntime(self._run_alone)
         self._turn = threading.Lock()
 
     def with_monthly_releases(self):

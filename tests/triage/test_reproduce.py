@@ -286,3 +286,24 @@ def test_a_log_message_or_a_moved_class_is_no_change_of_output(world, noise):
     world.work = lambda version: noise.format("new" if version >= "1.3.0" else "old")
     result = world.triage(report("import calc\nprint(calc.work())", "It has changed."))
     assert (result.outcome, result.culprits) == ("incomplete", ())
+
+
+def test_a_mesh_gets_as_many_cpu_devices_as_it_needs(world):
+    def work(version):
+        if not world.runtime.variables[world.job.image.id].get("XLA_FLAGS", "").endswith("count=4"):
+            raise ValueError("Number of devices 1 must be >= the product of mesh_shape (2, 2)")
+        raises_from("1.3.0")(version)
+
+    world.work = work
+    result = world.triage(report(rest="It crashes."))
+    assert blamed(result)[:3] == ("calc", "1.2.1", "1.3.0")
+    assert result.repaired_by == ("more_cpu_devices",)
+
+
+def test_an_undefined_name_is_asked_for_before_a_stack_that_does_not_install(world):
+    world.index.publish("numpy", "1.0.0", "2023-01-01")
+    world.index.publish("numpy", "2.0.0", "2024-01-01")
+    world.index.publish("calc", "1.4.2", "2024-06-02", needs=["numpy>=2"])
+    code = "import calc\nif 0:\n    import numpy\ncalc.work(table)"
+    result = world.triage(report(code, versions="calc version: 1.4.2\nnumpy version: 1.0.0"))
+    assert "How is `table` defined?" in result.missing[0]
