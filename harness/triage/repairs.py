@@ -29,6 +29,7 @@ from harness.triage.stacks import asked_version, in_main_build, label_of, versio
 
 UNDEFINED_NAME = re.compile(r"name '(\w+)'(?: is not defined|: [Cc]annot determine Numba type)")
 MISSING_MODULE = re.compile(r"No module named '?([A-Za-z]\w*)'?$", re.MULTILINE)
+NO_WEIGHTS = re.compile(r"Could not load model|Can't load weights|a file named \w+_model\.")
 INCOMPLETE_SCRIPT = {
     *("FileNotFoundError", "IOError", "IndentationError", "ModuleNotFoundError", "NameError"),
     *("SyntaxError", "TabError", "URLError"),
@@ -361,9 +362,10 @@ def failure_of(attempt: Attempt) -> Failure:
 
 
 def lacks_something(known: Knowledge, attempt: Attempt) -> bool:
-    """Return whether the script failed for want of a name, a file, a package or a device."""
+    """Return whether the script failed for want of a name, file, package, device or weights."""
     cures = (*add_missing_package(known, attempt), *more_cpu_devices(known, attempt))
-    return failure_of(attempt).type in INCOMPLETE_SCRIPT or bool(cures)
+    failure = failure_of(attempt)
+    return failure.type in INCOMPLETE_SCRIPT or bool(cures or NO_WEIGHTS.search(failure.message))
 
 
 def is_a_wrong_guess(attempt: Attempt) -> bool:

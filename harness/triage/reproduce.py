@@ -33,6 +33,7 @@ from harness.triage.hypothesis import Attempt, Guess, Hypothesis, Queue
 from harness.triage.lost import sentences_on_lost
 from harness.triage.repairs import (
     MISSING_MODULE,
+    NO_WEIGHTS,
     UNDEFINED_NAME,
     Knowledge,
     failure_of,
@@ -360,6 +361,8 @@ def _question(attempt: Attempt) -> str:
     if lacks_a_download(attempt.run):
         addresses = _ADDRESS.findall(f"{failure.message}\n{attempt.hypothesis.check.code}")
         return f"The script downloads {code(addresses[0]) if addresses else 'data'}. {_NEEDS_DATA}"
+    if NO_WEIGHTS.search(failure.message):
+        return f"The model may have no weights in a format that this stack reads. {_NEEDS_A_MODEL}"
     if timed_out(attempt.run):
         return "Can the script be made smaller? It did not end within the time limit."
     return _QUESTIONS.get(failure.type, _ASK_FOR_ALL)

@@ -307,3 +307,10 @@ def test_an_undefined_name_is_asked_for_before_a_stack_that_does_not_install(wor
     code = "import calc\nif 0:\n    import numpy\ncalc.work(table)"
     result = world.triage(report(code, versions="calc version: 1.4.2\nnumpy version: 1.0.0"))
     assert "How is `table` defined?" in result.missing[0]
+
+
+def test_weights_that_do_not_load_are_not_taken_for_an_unquoted_bug(world):
+    world.work = raises_from("1.3.0", error=ValueError("Could not load model a/b with any class"))
+    result = world.triage(report(rest="It crashes."))
+    assert (result.outcome, result.culprits) == ("incomplete", ())
+    assert "no weights in a format" in result.missing[0]
