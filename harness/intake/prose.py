@@ -56,6 +56,7 @@ _FAILURE = (
     r"|buggy|regress\w*|wrong|incorrect\w*|bad|slow\w*|hang(?:s|ing)?|leak\w*|segfault\w*"
     r"|rais(?:es?|ed)|throws?|trouble|affected|reproduc(?:e|es|ed|ible)|happen\w*|occur\w*"
     r"|appear(?:s|ed)?|show(?:s|ed)? up|persists?|present|introduced|started|dies|nans?"
+    r"|(?<!\bI )(?<!\bwe )changed(?=\W*$| (?:in|with|since|after)\b)"
     r"|(?:see|sees|seeing|get|gets|getting) (?:this|it|the same)|same (?:thing|here))"
 )
 # Words that tell an outcome. Negations come first: "does not work" is bad, and "no error" is good.

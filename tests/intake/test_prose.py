@@ -102,3 +102,8 @@ def test_the_python_that_works_is_read_too():
     text = "Import\n\nnumba 0.56.4 fails on Python 3.11 but works on 3.10."
     assert failing(text) == {"numba": "0.56.4", "python": "3.11"}
     assert working(text) == {"python": "3.10"}
+
+
+def test_the_release_in_which_something_changed_is_the_failing_one():
+    text = "# Odd\n\nIn version 3.2.1 the padding changed.\n\nFor `keras==3.1.0` the output is 4.\n"
+    assert failing(text) == {"keras": "3.2.1"}

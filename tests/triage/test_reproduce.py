@@ -314,3 +314,15 @@ def test_weights_that_do_not_load_are_not_taken_for_an_unquoted_bug(world):
     result = world.triage(report(rest="It crashes."))
     assert (result.outcome, result.culprits) == ("incomplete", ())
     assert "no weights in a format" in result.missing[0]
+
+
+def test_pkg_resources_comes_from_setuptools(world):
+    world.index.publish("setuptools", "60.0.0", "2023-01-01")
+
+    def work(version):
+        if "setuptools" not in world.installed:
+            raise ModuleNotFoundError("No module named 'pkg_resources'")
+        raises_from("1.4.0")(version)
+
+    world.work = work
+    assert blamed(world.triage(report()))[2] == "1.4.0"
