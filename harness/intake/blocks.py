@@ -15,6 +15,7 @@ from itertools import groupby
 
 from harness.intake.markdown import ReportLine
 from harness.run.failure import EXCEPTION, LOG_LINE, TRACEBACK_HEADER, starts_frame
+from harness.text import parse_python
 
 _MOST_COMPILED_CHARACTERS = 30_000
 _PYTHON = {"python", "python3", "python2", "py", "py3", "pycon", "ipython", "ipython3"}
@@ -247,7 +248,15 @@ def _may_follow(line: ReportLine, run: list[ReportLine]) -> bool:
         return True
     is_indented = line.indentation > run[0].indentation or line.indentation >= 4
     is_expression = bool(run[-1].text) and line.text[0].islower() and not syntax_problem(line.text)
-    return is_indented or is_expression or (line.text[0] in "!%" and bool(SHELL.match(line.text)))
+    is_magic = line.text[0] in "!%" and bool(SHELL.match(line.text))
+    return is_indented or is_expression or is_magic or _is_assignment(line.text)
+
+
+def _is_assignment(text: str) -> bool:
+    """Return whether a line assigns to anything, however odd, such as `a[a != 0].b`."""
+    if "=" not in text or _PIN.match(text) or syntax_problem(text):
+        return False
+    return any(isinstance(each, ast.Assign | ast.AugAssign) for each in parse_python(text).body)
 
 
 def _bracket_balance(raw: str) -> int:

@@ -161,3 +161,9 @@ def test_code_that_runs_has_no_undefined_names(code):
 def test_code_too_deep_to_check_is_not_passed_as_complete():
     code = "print(" + " + ".join(["x"] * 600) + ")"
     assert read(f"Bug\n\n```python\n{code}\n```").script.problems
+
+
+@pytest.mark.parametrize("line", ["b[a != 0] = 1", "a[0][a == 1].real += 2", "*c, d = a"])
+def test_no_assignment_is_lost_from_code_with_no_fence(line):
+    code = f"import torch\n\na = b = torch.ones(2)\n\n{line}\n\nprint(a)\nprint(b)\n"
+    assert read(f"# Odd\n\nHere is my code.\n\n{code}\nThanks a lot.\n").script.code == code
