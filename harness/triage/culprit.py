@@ -282,9 +282,11 @@ class Tracker:
         return Fix(still_broken=self.newest_bad(name))
 
     def _somewhere_fixed(self, name: str, good: Candidate) -> Fix:
-        note = f"{good.label} lacks the bug, but the first such release was not found."
-        is_good = is_proven_pin(self.oracle, self.runner, good)
-        return Fix(still_broken=self.newest_bad(name), note=note if is_good else "")
+        if is_proven_pin(self.oracle, self.runner, good):
+            return Fix(
+                note=f"{good.label} lacks the bug, but the first such release was not found."
+            )
+        return Fix(still_broken=self.newest_bad(name))
 
     def claim_of_fix(self, found: Finding) -> Fixes:
         pair = found.blame.pair

@@ -18,6 +18,7 @@ from harness.intake.parse import Findings
 from harness.intake.rules import with_models_in_folders, with_random_weights
 from harness.intake.script import is_reporters_own
 from harness.lock.index import Release
+from harness.lock.model import needs_pip
 from harness.run.failure import Failure
 from harness.search.oracle import PATIENCE
 from harness.triage.bugs import ended_cleanly, lacks_a_download
@@ -52,6 +53,7 @@ _NEIGHBOURS_LAG = timedelta(days=120)
 _YANK_LAG = timedelta(days=90)
 _DAYS_LATER = (45, 180)
 _SERIES_BEHIND = (2, 8)
+_PYTHONS_BEHIND = 2
 _MOST_SECONDS_OF_RERUNS = 120
 
 
@@ -230,6 +232,19 @@ def other_named_version(known: Knowledge, attempt: Attempt) -> Iterator[Hypothes
             yield other
 
 
+def older_python(known: Knowledge, attempt: Attempt) -> Iterator[Hypothesis]:
+    """If the report names no Python, retry on an older one, since few people have the newest."""
+    hypothesis, locked = attempt.hypothesis, attempt.locked
+    if not locked or hypothesis.environment.python or not _may_depend_on_versions(attempt):
+        return
+    major, minor = numbers(locked.lock.python)[:2]
+    python = f"{major}.{minor - _PYTHONS_BEHIND}"
+    if hypothesis.stands_for and not needs_pip(python):
+        older = replace(hypothesis.environment, python=python)
+        other = hypothesis.changed(older, f"Took Python {python}, since the report names none.")
+        yield replace(other, stands_for=None)
+
+
 def optional_package(known: Knowledge, attempt: Attempt) -> Iterator[Hypothesis]:
     """Retry with an optional package installed, if the script's output asks for one."""
     lines = (
@@ -330,6 +345,7 @@ REPAIRS: list[tuple[int, Repair]] = [
     (1, free_other_pins),
     (1, random_weights),
     (2, other_named_version),
+    (2, older_python),
     (2, optional_package),
     (2, yanked_release),
     (3, run_again),

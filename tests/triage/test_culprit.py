@@ -258,3 +258,14 @@ def test_no_other_release_is_installed_for_output_that_is_all_noise(world):
     assert result.outcome == "incomplete"
     assert "no two runs print alike" in result.sentence
     assert {image.packages["calc"] for image in world.runtime.linked.values()} == {"1.4.0"}
+
+
+def test_nothing_is_still_broken_once_a_later_release_is_seen_to_be_good(world):
+    def work(version):
+        raises_from("1.4.0", "1.4.1")(version)
+        raises_from("1.4.1", "1.5.0", KeyError("another fault"))(version)
+
+    world.work = work
+    result = world.triage(report())
+    assert (*blamed(result)[2:], result.still_broken_in) == ("1.4.0", None, None)
+    assert "calc 1.5.0 lacks the bug" in result.notes[-1]

@@ -326,3 +326,16 @@ def test_pkg_resources_comes_from_setuptools(world):
 
     world.work = work
     assert blamed(world.triage(report()))[2] == "1.4.0"
+
+
+def test_a_bug_that_the_newest_python_hides_is_sought_on_an_older_one(world):
+    pythons = []
+
+    def work(version):
+        pythons.append(world.job.image.python)
+        if pythons[-1] != pythons[0]:
+            raises_from("1.4.0")(version)
+
+    world.work = work
+    result = world.triage(report())
+    assert (blamed(result)[2], result.repaired_by) == ("1.4.0", ("older_python",))
