@@ -59,7 +59,11 @@ _COMPLAINTS: dict[Complaint, re.Pattern[str]] = {
         re.IGNORECASE,
     ),
     "warning": re.compile(r"\bwarn(?:s|ings?)\b", re.IGNORECASE),
-    "crash": re.compile(r"\b(?:crash\w*|rais(?:es|ed)|throws|errors?|exception|broke)\b", re.I),
+    "crash": re.compile(
+        r"(?<!\bno )(?<!nothing )(?<!without )(?<!absolute )(?<!relative )(?<!rounding )"
+        r"\b(?:crash\w*|rais(?:es|ed)|throws|errors?|exception|broke)\b",
+        re.IGNORECASE,
+    ),
     "hang": re.compile(
         r"\b(?:hangs|hanging|deadlocks?|infinite loop|never (?:returns|finishes|terminates))\b"
         r"|\b(?:a|to) hang\b",

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from itertools import islice
 
 from harness.errors import ModelError
-from harness.intake.output import only_in
+from harness.intake.output import in_both, only_in
 from harness.intake.rules import Check, Rules
 from harness.intake.script import NEVER_CALLED
 from harness.intake.symptom import generalise
@@ -43,7 +43,7 @@ from harness.triage.repairs import (
     repaired,
 )
 from harness.triage.result import Stop, offers
-from harness.triage.scripts import Scripts
+from harness.triage.scripts import Scripts, printed
 from harness.triage.stacks import label_of, version_in
 
 _MOST_HYPOTHESES = 60
@@ -110,12 +110,17 @@ class Reproducer:
         if raised or self._is_settled(possible):
             return raised or possible
         first = possible[0]
-        if first.bug.is_a_mere_change and not self._findings.output.actual:
+        if first.bug.is_a_mere_change and not self._quotes_output_of(first.bug):
             # Whatever else the releases print differently, it is not that error.
             ran = Attempt(first.hypothesis, first.locked, first.bug.bad)
             sentence = f"The report tells of an error, but on {_label(ran)} the script ends well."
             raise Stop("incomplete", sentence, _ASK_FOR_ALL, ran=ran)
         return [first]
+
+    def _quotes_output_of(self, bug: Bug) -> bool:
+        """Return whether the report shows wrong output, or any line that the script printed."""
+        shown = self._findings.output
+        return bool(shown.actual or in_both(printed(bug.bad, bug.check), shown.quoted))
 
     def _is_settled(self, possible: Sequence[Reproduction]) -> bool:
         """Return whether `possible` has a plausible reproduction: a crash, if one was reported."""

@@ -339,3 +339,9 @@ def test_a_bug_that_the_newest_python_hides_is_sought_on_an_older_one(world):
     world.work = work
     result = world.triage(report())
     assert (blamed(result)[2], result.repaired_by) == ("1.4.0", ("older_python",))
+
+
+@pytest.mark.parametrize("rest", ["Nothing raises.", "An error crept in:\n```\nTrue\n```"])
+def test_a_change_of_output_is_still_sought_if_no_exception_is_meant(world, rest):
+    world.work = lambda version: version >= "1.3.0"
+    assert blamed(world.triage(report("import calc\nprint(calc.work())", rest)))[2] == "1.3.0"
