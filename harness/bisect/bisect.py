@@ -1,6 +1,7 @@
 """One search, from its two ends to its answer."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -20,7 +21,7 @@ from harness.pipeline import Experiment, Pipeline
 from harness.run.attachments import check_attachments
 from harness.run.legacy import plain_fields
 from harness.run.store import STATE_FOLDER
-from harness.search.algorithms import NothingToSearch
+from harness.search.algorithms import Boundary, NothingToSearch, between_ends
 from harness.search.candidates import Candidate, side_with_own_index
 from harness.search.journal import Journal, Unfinished, day_of
 from harness.search.oracle import PATIENCE, Decision, Oracle
@@ -145,6 +146,17 @@ class Bisection:
                 image = runner.build_image(step)
                 investigation.notes.append(f"The image of {step.label} is {image}.")
         return conclusion.answer(found, with_pin=not is_a_first_step), found
+
+    def costly_ends(self) -> Blame | None:
+        """Test two environments between which every step is a benchmark. Else return None."""
+        ends = self._request.ends
+        if not isinstance(ends, Environments) or not self._request.scenario.is_timed:
+            return None
+        good, bad = Candidate.as_written(ends.good), Candidate.as_written(ends.bad)
+        with suppress(Unfinished):
+            if not isinstance(between_ends([good, bad], self.oracle), NothingToSearch):
+                return Blame(Boundary(good, bad), ())
+        return None
 
     def down_to_commits(self, blame: Blame, suspected: ChangedLines) -> Answer | None:
         """Go on from a blamed release to its commit. Return None if there is no such search."""

@@ -17,13 +17,20 @@ def explain(pipeline: Pipeline, matrix: Matrix, request: SearchRequest) -> Expla
 
 
 def _explain(pipeline: Pipeline, bisection: Bisection) -> Explanation:
+    # Narrowing a slowdown could take the whole budget, and a profile of the ends needs no culprit.
+    ends = bisection.costly_ends()
+    explanation = None
+    if ends:
+        explanation = explain_case(pipeline, bisection.journal, _case(bisection, ends))
     answer, blames = bisection.search(is_a_first_step=True)
     if not blames:
         outcome: Outcome = "alike" if answer.alike else "unexplained"
-        return Explanation(outcome=outcome, sentence=answer.sentence)
-    explanation = explain_case(pipeline, bisection.journal, _case(bisection, blames[0]))
+        explanation = explanation or Explanation(outcome=outcome)
+        return explanation.model_copy(update={"sentence": answer.sentence})
+    if explanation is None:
+        explanation = explain_case(pipeline, bisection.journal, _case(bisection, blames[0]))
     notes = explanation.notes
-    if len(blames) > 1:
+    if len(blames) > 1 and not ends:
         notes += (f"Of these changes, only the step to {explanation.bad} is explained.",)
     commits = bisection.down_to_commits(blames[0], explanation.changed_lines)
     if commits and commits.release:

@@ -79,7 +79,7 @@ def read_right_error(text: Sequence[ReportLine], shown: ReportedSymptom | None) 
     """Return the built-in exception that the reporter wishes for in place of the one shown."""
     raised = re.match(r"(?:\\b)?(\w+Error)", shown.pattern) if shown else None
     wishes = " ".join(filter(_WISH.search, _sentences(_prose(text))))
-    for name in (a or b for a, b in _NAMED.findall(wishes)):
+    for name in (str(a or b) for a, b in _NAMED.findall(wishes)):
         right = getattr(builtins, name, None)
         # Catching a base class of the shown one would hide the bug.
         if raised and right and not issubclass(getattr(builtins, raised[1], object), right):

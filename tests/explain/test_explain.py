@@ -124,6 +124,18 @@ def test_a_slowdown_keeps_its_ratio_and_shows_in_times_and_counts(world):
         assert [(each.function, each.good, each.bad) for each in found.calls] == [("wait", 1, 16)]
 
 
+def test_a_slowdown_between_environments_is_explained_before_it_is_narrowed(world):
+    world.publish("def cost():\n    return 1\n", "def cost():\n    return 16\n")
+    script = "import lib\nprint('metric seconds=%d' % lib.cost())\n"
+    keys = "baseline: e-1, max_pairs: 3, metrics: {seconds: {max_ratio: 2}}"
+    subjects = []
+    found = world.explain(
+        script, keys, ends=("e-1", "e-2"), listener=lambda event: subjects.append(event.subject)
+    )
+    assert (places(found)[0], found.culprits[0].bad) == (("undone", "cost"), "2")
+    assert subjects[: subjects.index("explain")].count("search") == 2  # only the ends
+
+
 def test_a_stopped_explanation_gives_what_is_proven_and_then_resumes(world):
     world.publish(GOOD, BAD)
 

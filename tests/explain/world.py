@@ -48,15 +48,18 @@ class World:
     def site(self, version):
         return self.root / "stacks" / version / "site-packages"
 
-    def explain(self, script, keys="", name="bug.py", listener=ignore, **request):
+    def explain(self, script, keys="", name="bug.py", listener=ignore, ends=None, **request):
         """Explain the step from the first release to the last."""
-        text = "version: 1\nenvironments: {e: {packages: {lib: '1'}}}\n"
+        versions = "['1', '2']" if ends else "'1'"
+        text = f"version: 1\nenvironments: {{e: {{packages: {{lib: {versions}}}}}}}\n"
         text += (
             f"scenarios: {{bug: {{{'files' if 'command:' in keys else 'script'}: {name}, {keys}}}}}"
         )
         matrix = fake_matrix(self.root, text, {name: dedent(script).lstrip("\n")})
         bug = matrix.scenarios["bug"]
-        ends = parse_ends(matrix, bug, "lib==1", f"lib=={self.versions[-1]}", None, TODAY)
+        ends = parse_ends(
+            matrix, bug, *(ends or ("lib==1", f"lib=={self.versions[-1]}")), None, TODAY
+        )
         locker = IndexLocker(self.index, TODAY)
         with fake_pipeline(matrix, self.runtime, locker=locker, listener=listener) as pipeline:
             return explain(pipeline, matrix, SearchRequest(bug, ends, **request))
