@@ -24,7 +24,8 @@ from harness.triage.models import FoundModels, Models
 
 SCRIPT = "repro.py"
 SCENARIO = "repro"
-_REST_OF_A_LOG_MESSAGE = ("\t", "To enable ")  # TensorFlow's take several lines
+# How the later lines of TensorFlow's log messages begin.
+_REST_OF_A_LOG_MESSAGE = ("\t [[", "To enable the following instructions")
 _CAUGHT = "harness-caught "
 # Written in hex, so that no symptom matches it. It runs on Python 2 as well.
 _TELL_OF_CATCH = (

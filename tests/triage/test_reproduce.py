@@ -288,6 +288,12 @@ def test_a_log_message_or_a_moved_class_is_no_change_of_output(world, noise):
     assert (result.outcome, result.culprits) == ("incomplete", ())
 
 
+def test_a_scripts_own_indented_line_counts_though_a_log_message_comes_before_it(world):
+    world.work = lambda version: f"2023-07-24 10:00:00.1: I a.cc:1] hi\n\ttotal={version >= '1.3'}"
+    result = world.triage(report("import calc\nprint(calc.work())", "It has changed."))
+    assert blamed(result)[:3] == ("calc", "1.2.1", "1.3.0")
+
+
 def test_a_mesh_gets_as_many_cpu_devices_as_it_needs(world):
     def work(version):
         if not world.runtime.variables[world.job.image.id].get("XLA_FLAGS", "").endswith("count=4"):
