@@ -110,13 +110,14 @@ class Tracker:
             "The runs contradict each other, so no culprit is certain.", ASK_FOR_OUTPUT
         )
 
-    def in_main_build(self) -> Hypothesis | None:
-        """Return the same in `tensorflow`, if the bug goes as far back as `tensorflow-cpu` does."""
+    def retry_in_main_build(self) -> Hypothesis | None:
+        """Return a retry with `tensorflow`, if the bug is as old as `tensorflow-cpu` can show."""
         name = self._subject
-        older = self._releases.older(name, self._version) if name != "python" else []
+        if not self._releases.missing_series(name, self._version):
+            return None
+        older = self._releases.older(name, self._version)
         oldest = str(older[-1].version) if older else self._version
-        is_bad = oldest in map(self._version_of, self.oracle.marked("bad"))
-        if not is_bad or not self._releases.missing_series(name, self._version):
+        if oldest not in map(self._version_of, self.oracle.marked("bad")):
             return None
         environment = in_main_build(self.hypothesis.environment, name)
         sentence = f"Took {family(name)} for {name}, which lacks its older releases."

@@ -190,7 +190,7 @@ def _first_with_a_culprit(
             return tracker, tracker.find_culprit()
         except Stop as stop:
             stops.append(stop)
-            if other := tracker.in_main_build():
+            if other := tracker.retry_in_main_build():
                 again = Reproducer(scripts, reading.known).reproduce([other])
                 said = [in_main_build(x, each.hypothesis.subject) for x in reading.working]
                 return _first_with_a_culprit(scripts, replace(reading, working=said), again)
