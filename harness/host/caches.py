@@ -1,11 +1,13 @@
 """What the harness keeps in the user's cache folder, to spare later runs some work."""
 
+import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from secrets import token_hex
 
@@ -18,13 +20,26 @@ _CLEANED = ("conda", "git", "inventories", "links", "locks", "models", "project-
 
 
 def cache_folder(name: str) -> Path:
-    """Return the path of the named cache, within the user's cache folder."""
-    return platformdirs.user_cache_path("repro-harness") / name
+    """Return the path of the named cache. No other process cleans it while this one lives."""
+    with suppress(OSError):  # Whoever writes to the cache reports that it cannot be written.
+        fcntl.flock(_lock_file(_root() / f"{name}.lock"), fcntl.LOCK_SH)
+    return _root() / name
+
+
+def _root() -> Path:
+    return platformdirs.user_cache_path("repro-harness")
+
+
+@cache
+def _lock_file(path: Path) -> int:
+    """Open a cache's lock file, and keep it open until the process ends."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
 
 
 def store_folder() -> Path:
     """Return where the package store is: $HARNESS_STORE, or in the user's cache folder."""
-    return Path(os.environ.get("HARNESS_STORE") or cache_folder("store")).expanduser().resolve()
+    return Path(os.environ.get("HARNESS_STORE") or _root() / "store").expanduser().resolve()
 
 
 def cached_folder(kind: str, key: str, fill: Callable[[Path], None]) -> Path:
@@ -55,16 +70,30 @@ def _make(folder: Path, fill: Callable[[Path], None]) -> None:
 
 
 def clean_caches(unused_since: datetime | None, *, dry_run: bool) -> int:
-    """Remove cache entries last used before `unused_since` (all, if None). Return bytes freed."""
+    """Remove cache entries last used before `unused_since` (all, if None). Return bytes freed.
+
+    A cache that another running process has used is left whole.
+    """
     freed = 0
-    for name in _CLEANED:
-        for entry in cache_folder(name).glob("*"):
-            with suppress(FileNotFoundError):  # another process removed it
+    for folder in filter(Path.is_dir, (_root() / name for name in _CLEANED)):
+        with suppress(BlockingIOError), _used_by_nobody_else(folder):
+            for entry in list(folder.iterdir()):
                 if unused_since is None or entry.lstat().st_mtime < unused_since.timestamp():
                     freed += _size(entry)
                     if not dry_run:
                         _remove(entry)
     return freed
+
+
+@contextmanager
+def _used_by_nobody_else(folder: Path) -> Iterator[None]:
+    """Keep other processes out of a cache. Raise `BlockingIOError` if one is using it."""
+    lock = _lock_file(folder.with_suffix(".lock"))
+    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    try:
+        yield
+    finally:
+        fcntl.flock(lock, fcntl.LOCK_UN)
 
 
 def _size(entry: Path) -> int:

@@ -120,7 +120,8 @@ def test_clean_spares_pinned_running_and_foreign_images(harness_cli, own, projec
         ).strip()
 
     def clean(*options):
-        done = harness_cli("clean", "--json", *options, cwd=project, env=own.env)
+        env = own.env | {"XDG_CACHE_HOME": str(project / "cache")}  # and not the user's own
+        done = harness_cli("clean", "--json", *options, cwd=project, env=env)
         return json.loads(done.stdout)["images"]
 
     def ids():
