@@ -8,6 +8,7 @@ It exits with 3 if an installer failed, and otherwise fails only for a fault of 
     environments/KEY/      hard links to the files of several packages
     environments/KEY.lock  touched at each use, and locked by whoever relies on it
     tmp/                   folders in the making, which are renamed into place once whole
+    trash/                 folders that cleaning has taken out, and has yet to delete
 """
 
 import fcntl
@@ -23,6 +24,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -32,6 +34,7 @@ from stand_ins import add_stand_ins
 REQUEST = json.loads(Path(sys.argv[1]).read_text())
 ROOT = Path(REQUEST["root"])
 PACKAGES, ENVIRONMENTS, TMP = ROOT / "packages", ROOT / "environments", ROOT / "tmp"
+TRASH = ROOT / "trash"
 RECORD = ".store.json"
 DOWNLOADS_AT_ONCE = 6
 FILES_FOR_A_COMPILER = 100  # fewer are not worth another process
@@ -480,7 +483,7 @@ def is_held(folder, claims):
 
 
 def clean(claims):
-    """Remove the store's least recently used environments and any unused packages."""
+    """Move the least recently used environments and any unused packages to the trash."""
     since, budget = REQUEST["unused_since"], REQUEST["max_bytes"]
     sizes = package_sizes()
     kept = {f: read_record(f).get("packages", []) for f in ENVIRONMENTS.iterdir() if f.is_dir()}
@@ -503,7 +506,7 @@ def clean(claims):
     freed_bytes = sum(sizes.values()) - kept_bytes + survey(TMP)[1]
     if not REQUEST["dry_run"]:
         for folder in doomed + unneeded + leftovers:
-            remove(folder)
+            folder.rename(TRASH / uuid.uuid4().hex)
             for suffix in (".lock", ".making"):
                 with suppress(FileNotFoundError):
                     folder.with_suffix(suffix).unlink()
@@ -518,11 +521,16 @@ def main():
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 1 << 16), most_files))
     is_cleaning = REQUEST["action"] == "clean"
     try:
-        for folder in (PACKAGES, ENVIRONMENTS, TMP):
+        for folder in (PACKAGES, ENVIRONMENTS, TMP, TRASH):
             folder.mkdir(parents=True, exist_ok=True)
         mode = fcntl.LOCK_EX if is_cleaning else fcntl.LOCK_SH
         with locked(ROOT / "store.lock", mode), ExitStack() as claims:
-            say(**(clean(claims) if is_cleaning else install_patiently()))
+            answer = clean(claims) if is_cleaning else install_patiently()
+        # Deleting can take minutes, so it holds no lock.
+        if is_cleaning and not REQUEST["dry_run"]:
+            for folder in TRASH.iterdir():
+                shutil.rmtree(folder, ignore_errors=True)  # another cleaner may be at it too
+        say(**answer)
         status = 0
     except NeedsRoom as lack:
         say(**lack.args[0])
