@@ -26,7 +26,10 @@ def _explain(pipeline: Pipeline, bisection: Bisection) -> Explanation:
     if not blames:
         outcome: Outcome = "alike" if answer.alike else "unexplained"
         explanation = explanation or Explanation(outcome=outcome)
-        return explanation.model_copy(update={"sentence": answer.sentence})
+        sentence = answer.sentence
+        if any(place.proof == "slower" for place in explanation.places):
+            sentence = f"{explanation.bad} is slower than {explanation.good}. {sentence}"
+        return explanation.model_copy(update={"sentence": sentence})
     if explanation is None:
         explanation = explain_case(pipeline, bisection.journal, _case(bisection, blames[0]))
     notes = explanation.notes
