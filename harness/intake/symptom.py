@@ -7,7 +7,7 @@ from itertools import chain
 
 from harness.intake.blocks import Layout
 from harness.intake.markdown import PostKind, ReportLine
-from harness.run.failure import CHAINED, EXCEPTION, TRACEBACK_HEADER
+from harness.run.failure import CHAINED, EXCEPTION, TRACEBACK_HEADER, Failure
 
 _MAX_LENGTH = 110
 _MAX_EXCEPTIONS = 20
@@ -40,6 +40,8 @@ _SIGNALS = {
     "SIGBUS": re.compile(r"Bus error|SIGBUS"),
     "SIGFPE": re.compile(r"Floating point exception|SIGFPE"),
 }
+# How IPython marks the failing line of each frame.
+_ARROW = re.compile(r"-+> ?\d+ +(\S.*)")
 # The heading of a form's last section, whose dumps print warnings that have no part in the bug.
 _VERSION_DUMP = re.compile(
     r"(?:#+|\*\*).*\b(?:versions?|system info\w*|environment|show_versions)\b", re.IGNORECASE
@@ -67,6 +69,23 @@ class ReportedSymptom:
     line: int
     is_only_named: bool = False
     """Whether a sentence names the exception, and no output shows it."""
+    is_cut_short: bool = False
+    """Whether a traceback names the exception, and ends before its message."""
+    failing_lines: tuple[str, ...] = ()
+    """The lines of code at which such a traceback points."""
+
+    @property
+    def is_only_a_class(self) -> bool:
+        """Whether the pattern would match any other exception of the same class."""
+        return self.is_only_named or self.is_cut_short
+
+    def describes(self, failure: Failure) -> bool:
+        """Return whether a failure has the reported class, and arose where the report shows."""
+        # A compiler's error may wrap the reported one, and quote it as `Class: message`.
+        if not re.search(f"{self.pattern}:", f"{failure.type}: {failure.message}"):
+            return False
+        sources = "\n".join(frame.source for frame in failure.frames)
+        return not self.failing_lines or any(line in sources for line in self.failing_lines)
 
 
 def read_symptom(layout: Layout) -> ReportedSymptom | None:
@@ -207,10 +226,13 @@ def _well_known(lines: Sequence[ReportLine]) -> Iterator[ReportedSymptom]:
 
 def _cut_short(lines: Sequence[ReportLine]) -> Iterator[ReportedSymptom]:
     """Yield the exception that heads an IPython traceback, for one that lacks its last line."""
-    for line in lines:
+    for index, line in enumerate(lines):
         name, _, rest = line.text.partition(" ")
         if EXCEPTION.fullmatch(name) and TRACEBACK_HEADER.search(rest):
-            yield ReportedSymptom(rf"\b{escape(name)}\b", line.number)
+            arrows = (_ARROW.match(each.text) for each in lines[index:])
+            failing = tuple(arrow[1] for arrow in arrows if arrow)
+            pattern = rf"\b{escape(name)}\b"
+            yield ReportedSymptom(pattern, line.number, is_cut_short=True, failing_lines=failing)
 
 
 def _signals(lines: Sequence[ReportLine]) -> Iterator[ReportedSymptom]:

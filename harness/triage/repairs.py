@@ -176,6 +176,20 @@ def package_not_out_yet(known: Knowledge, attempt: Attempt) -> Iterator[Hypothes
         return
 
 
+def date_of_release(known: Knowledge, attempt: Attempt) -> Iterator[Hypothesis]:
+    """If a pinned release is later than the date, retry with the dependencies of its own day."""
+    hypothesis = attempt.hypothesis
+    environment = hypothesis.environment
+    if attempt.locked or not isinstance(environment.as_of, date):
+        return
+    for name, wanted in named(environment).items():
+        release = known.releases.of(name).get(wanted.exact) if wanted.exact else None
+        if release and release.is_later_than(environment.as_of):
+            later = replace(environment, as_of=release.upload_date)
+            sentence = f"Took the date {later.as_of}, when {name} {release.version} came out."
+            yield hypothesis.changed(later, sentence)
+
+
 def lost_dependency(known: Knowledge, attempt: Attempt) -> Iterator[Hypothesis]:
     """If a dependency such as jaxlib has lost its old releases, name it, to get another build."""
     hypothesis = attempt.hypothesis
@@ -341,6 +355,7 @@ REPAIRS: list[tuple[int, Repair]] = [
     (0, more_cpu_devices),
     (0, models_in_folders),
     (0, package_not_out_yet),
+    (0, date_of_release),
     (0, lost_dependency),
     (1, free_other_pins),
     (1, random_weights),

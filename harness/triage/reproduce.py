@@ -163,7 +163,7 @@ class Reproducer:
         run, check, symptom = attempt.run, attempt.hypothesis.check, self._findings.symptom
         if run.observation is None or lacks_a_download(run) or is_a_wrong_guess(attempt):
             return None
-        if run.observation.symptom and not (symptom and symptom.is_only_named):
+        if run.observation.symptom and not (symptom and symptom.is_only_a_class):
             return Bug(check, run, is_confirmed=True)
         if timed_out(run) and check.rules.hangs:
             return HangBug(check, run, is_confirmed=True)
@@ -201,7 +201,7 @@ class Reproducer:
             return None
         if any(_is_alike(failure.summary, line) for line in shown.expected):
             return None  # The reporter wants this exception, so it is not the bug.
-        is_named = bool(attempt.run.observation and attempt.run.observation.symptom)
+        is_named = bool(symptom and symptom.is_only_a_class and symptom.describes(failure))
         is_quoted = any(_is_alike(failure.summary, line) for line in shown.quoted)
         is_own_check = failure.type == "AssertionError" and "assert" in check.code and not symptom
         is_confirmed = is_named or is_quoted or is_own_check

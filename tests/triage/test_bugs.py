@@ -253,3 +253,34 @@ def test_a_release_whose_refusal_the_script_swallows_is_no_fix(world, refusal):
     result = world.triage(report(code))
     assert blamed(result) == ("calc", "1.3.0", "1.4.0", None)
     assert result.still_broken_in.version == "1.4.1"
+
+
+CUT_SHORT = """```
+ValueError                                Traceback (most recent call last)
+<ipython-input-1-5b1f0c2a> in <module>
+----> 2 calc.work()
+```"""
+
+
+def test_a_traceback_with_no_message_follows_the_one_error_that_it_leads_to(world):
+    def work(version):
+        raises_from("1.3.0")(version)
+        raises_from("1.0.0", "1.1.0", ValueError("no such mode"))(version)
+
+    world.work = work
+    result = world.triage(report(rest=CUT_SHORT))
+    assert blamed(result)[:3] == ("calc", "1.2.1", "1.3.0")
+    assert "the axis is lost" in result.matrix
+
+
+def test_a_traceback_with_no_message_is_not_an_error_on_another_line(world):
+    world.work = lambda version: None
+    code = "import calc\nint(calc.__version__ >= '1.3' and 'many')\ncalc.work()"
+    result = world.triage(report(code, CUT_SHORT))
+    assert (result.outcome, result.culprits) == ("incomplete", ())
+
+
+def test_a_named_class_that_only_a_message_mentions_is_not_the_bug(world):
+    world.work = raises_from("1.3.0", error=KeyError("not a ValueError"))
+    result = world.triage(report(rest="It fails with a ValueError since I upgraded."))
+    assert (result.outcome, result.culprits) == ("incomplete", ())

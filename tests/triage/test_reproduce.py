@@ -351,3 +351,10 @@ def test_a_bug_that_the_newest_python_hides_is_sought_on_an_older_one(world):
 def test_a_change_of_output_is_still_sought_if_no_exception_is_meant(world, rest):
     world.work = lambda version: version >= "1.3.0"
     assert blamed(world.triage(report("import calc\nprint(calc.work())", rest)))[2] == "1.3.0"
+
+
+def test_the_next_release_gets_the_dependencies_that_came_out_with_it(world):
+    world.index.publish("core", "1.0", "2024-06-19")
+    world.index.publish("calc", "1.4.0.1", "2024-06-20", needs=["core"])
+    world.work = raises_from("1.4.0.1", "1.4.1")
+    assert blamed(world.triage(report()))[:3] == ("calc", "1.4.0", "1.4.0.1")
