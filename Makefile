@@ -9,7 +9,7 @@ GPU_PYTHON ?= $(shell command -v $(PYTHON))
 DEVICE ?= gpu
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: run triage docs test test-hosts test-gpu test-gpu-host gpu-kit lint install benchmark accuracy
+.PHONY: run triage docs test test-slow test-hosts test-gpu test-gpu-host gpu-kit lint install benchmark accuracy
 
 run: install
 	$(BIN)/python -m harness build-and-run train-on-batch
@@ -26,7 +26,11 @@ docs: $(VENV)/installed-dev
 
 test: lint
 	.ci/system-packages
-	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder -m 'not gpu'
+	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder -m 'not gpu and not slow'
+
+test-slow: $(VENV)/installed-dev
+	.ci/system-packages
+	$(BIN)/pytest --numprocesses=$(WORKERS) -m slow
 
 test-hosts: $(VENV)/installed-dev $(HOSTS_FOLDER)/installed
 	.ci/system-packages

@@ -26,6 +26,7 @@ jobs:
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       # Not .ci/run, whose `make test-hosts` needs Debian.
       - run: make test
+      - run: make test-slow
 
   macos:
     name: Tests that need no engine, on macOS

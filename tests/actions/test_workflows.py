@@ -63,6 +63,7 @@ def workflow_commands(log):
 
 
 @pytest.mark.engine
+@pytest.mark.slow
 def test_three_shards_give_the_verdicts_of_one_run_and_a_lost_one_fails(
     engine, harness_cli, tmp_path
 ):

@@ -7,6 +7,7 @@ from tests.support.projects import write
 
 
 @pytest.mark.engine
+@pytest.mark.slow
 def test_a_real_fix_is_found_with_no_matrix_file(harness_cli, tmp_path):
     (tmp_path / "bug.py").write_text("import six\nsix.ensure_str(b'text')\n")
     ends = "--good", "six==1.13.0", "--bad", "six==1.11.0"

@@ -342,6 +342,7 @@ COMPILING = """
 
 
 @pytest.mark.engine
+@pytest.mark.slow
 def test_a_real_c_extension_is_built_at_each_commit(harness_cli, tmp_path):
     repo = MadeRepository(tmp_path / "repo")
     good = repo.commit("Start", {**EXTENSION, "fast.c": SOURCE % 42}, tag="v1.0")

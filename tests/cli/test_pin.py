@@ -238,6 +238,7 @@ def test_verify_needs_only_the_pin_and_the_scenarios(project, harness_cli, tmp_p
     assert "six is 1.16.0, not 1.15.0" in project.run(1, "verify", file).stdout
 
 
+@pytest.mark.slow
 def test_a_cuda_image_is_pinned_with_no_gpu_only_by_a_waiver(project):
     bare = "cudnn: none, omit: [cublas, cufft, curand, cusolver, cusparse, nvrtc, cupti, nccl]"
     project.describe(SIZE, MATRIX.replace("defaults: {", f"defaults: {{cuda: 12.2, {bare}, "))

@@ -10,6 +10,7 @@ ROOT = Path(__file__).parents[3]
 
 
 @pytest.mark.engine
+@pytest.mark.slow
 def test_tensorflow_2_16_retraces_with_the_keras_of_its_day(tmp_path):
     matrix = harness.load_matrix(ROOT / "matrix.yaml")
     chosen = harness.select_cells(matrix, ["train-on-batch"], ["tf-2.16.1"])
