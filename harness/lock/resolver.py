@@ -53,7 +53,10 @@ class Examined:
     """Why there is no metadata. That matters only if the resolver cannot do without."""
 
 
-ExaminedReleases = dict[tuple[object, ...], Examined]
+_Release = tuple[str, str, tuple[object, ...]]
+"""A package's name and version, and all else that decides what its build backend reports."""
+
+ExaminedReleases = dict[_Release, Examined]
 """Kept from one lock to the next, since a search locks the same source releases many times."""
 
 
@@ -75,7 +78,12 @@ class Resolver:
         self._index = index
         self._environment = environment
         self._examined = examined
-        self._source_metadata: dict[tuple[str, str], str] = {}
+        # What earlier locks have learnt spares this one a round of resolving for each release.
+        self._source_metadata: dict[tuple[str, str], str] = {
+            key[:2]: each.metadata
+            for key, each in examined.copy().items()
+            if not each.failure and key == self._key_of(*key[:2])
+        }
         self._source_trees: list[Examined] = []  # the project and the git sources
         self._tool_sets: dict[frozenset[Requirement], tuple[Distribution, ...]] = {}
 
@@ -217,13 +225,16 @@ class Resolver:
         return examined.metadata
 
     def _examine_release(self, name: str, version: str) -> Examined:
-        environment = self._environment
-        home = self._index.home(name, environment)
-        key = (name, version, home, self.python, environment.platform, self._has_network(name))
+        key = self._key_of(name, version)
         if key not in self._examined:
+            home = self._index.home(name, self._environment)
             archive = self._index.source_archive(name, version, home)
             self._examined[key] = self._examine(Source.of_archive(name, archive))
         return self._examined[key]
+
+    def _key_of(self, name: str, version: str) -> _Release:
+        home, platform = self._index.home(name, self._environment), self._environment.platform
+        return name, version, (home, self.python, platform, self._has_network(name))
 
     def _examine(self, source: Source) -> Examined:
         """Ask a package's build backend for its extra build requirements and its metadata."""
