@@ -305,6 +305,8 @@ class Scenario:
     models: tuple[HubModel, ...] = ()
     finds_models: bool = False
     """Record the models that the script asks for, even if `models` is empty. Triage sets it."""
+    is_profiled: bool = False
+    """Whether `explain` is measuring where the time goes."""
 
     def expected(self, environment: str) -> Expectation:
         return self.expect.get(environment, "pass")
@@ -326,9 +328,10 @@ class Scenario:
 
     @property
     def runs_alone(self) -> bool:
-        """Whether the scenario's verdict depends on timing, so nothing may run alongside it."""
+        """Whether the scenario's result depends on timing, so nothing may run alongside it."""
         limits_time = any(rule.limits_time for rule in self.metrics)
-        return self.is_timed or limits_time or "timeout" in self.expect.values()
+        may_time_out = "timeout" in self.expect.values()
+        return self.is_timed or self.is_profiled or limits_time or may_time_out
 
 
 @dataclass(frozen=True)

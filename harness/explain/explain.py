@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from typing import get_args
 
 from harness.explain import diverge
@@ -236,7 +237,7 @@ class _Explainer:
         lab = self._lab
         lab.note("profiling both stacks")
         sampled = watched(lab, scenario, "sampler", with_imports=self._bug.is_of_the_process)
-        runs = [lab.runs(sampled, [stack])[0] for stack in (self._case.good, self._case.bad)]
+        runs = lab.runs(replace(sampled, is_profiled=True), [self._case.good, self._case.bad])
         slowdown = Slowdown(
             *(main_record(run, "profile", Profile.of) or Profile([]) for run in runs)
         )

@@ -5,6 +5,7 @@ the journal for as long as there is one. The runs themselves stay in the pipelin
 """
 
 import shutil
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import date
@@ -56,13 +57,17 @@ class Unfinished(Exception):
 
 
 class Journal:
-    """Saves a search's locks and test results to disk as they come, so that it can resume."""
+    """Saves a search's locks and test results to disk as they come, so that it can resume.
+
+    Several threads may use it, as long as no two of them run the same scenario.
+    """
 
     def __init__(self, folder: Path, scenarios: list[str], machine: str, today: date) -> None:
         self.folder = folder
         self._file = folder / "journal.json"
         saved = Entries.read(self._file) if self._file.exists() else Entries()
         self._locks: dict[str, Lock] = {}
+        self._saving = threading.Lock()
         # A triage used to keep no journal, and its locks as a matrix does.
         self._older_locks = [Lock.read(path) for path in folder.glob("images/*/lock.json")]
         is_older = bool(self._older_locks) and not self._file.exists()
@@ -107,12 +112,12 @@ class Journal:
             if mismatch := candidate.mismatch(lock):
                 raise LockError(mismatch)
         except LockError as error:
-            self._entries.unresolvable[key] = error.cause
-            self._entries.write(self._file)
+            with self._changing():
+                self._entries.unresolvable[key] = error.cause
             raise
-        lock.write(path)
-        self._entries.write(self._file)
-        self._locks[key] = lock
+        with self._changing():
+            lock.write(path)
+            self._locks[key] = lock
         return lock
 
     def run(
@@ -123,14 +128,15 @@ class Journal:
         read: Callable[[SavedTrial], Run],
     ) -> Run:
         """Return the saved test result at `position` under `key`, or call `evaluate` to make it."""
-        saved = self._entries.trials.setdefault(key, [])
-        while position < len(saved):
+        while position < self.count(key):
             try:
-                return read(saved[position])
+                return read(self._entries.trials[key][position])
             except BadFile:  # `harness clean` has removed its runs from the store
-                del saved[position]
-        self.add_trial(key, self._unless_stopped(evaluate))
-        return read(saved[-1])
+                with self._changing():
+                    del self._entries.trials[key][position]
+        trial = self._unless_stopped(evaluate)
+        self.add_trial(key, trial)
+        return read(trial)
 
     def count(self, key: str) -> int:
         """Return how many test results are saved under `key`."""
@@ -139,7 +145,14 @@ class Journal:
     def add_trial(self, key: str, trial: SavedTrial) -> None:
         """Append a test result to those saved under `key`, unless the search has been stopped."""
         if not self.is_stopped:  # The stop itself may have spoilt it.
-            self._entries.trials.setdefault(key, []).append(trial)
+            with self._changing():
+                self._entries.trials.setdefault(key, []).append(trial)
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Let one thread at a time change the entries, and then save them."""
+        with self._saving:
+            yield
             self._entries.write(self._file)
 
     def _unless_stopped(self, work: Callable[[], T]) -> T:
