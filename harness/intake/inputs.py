@@ -23,6 +23,7 @@ _LOADERS = {
 }
 _KEYWORDS = ("pretrained_model_name_or_path", "model_name_or_path", "repo_id", "model")
 _SAVERS = ("save_pretrained", "save_model", "save", "makedirs", "mkdir")
+_SAVES = re.compile(r"\b(?:save\w*|dump|export|to_pickle)\(")
 _MAX_MODULES = 100
 
 
@@ -32,6 +33,17 @@ def strangers_model(text: str) -> HubModel | None:
     if not match or ".." in text or "--" in text:
         return None
     return HubModel(match[1], match[2] or "", is_strangers=True)
+
+
+def hands_over_a_file(first: str, second: str) -> bool:
+    """Return whether one script saves under a name that another, which saves nothing, loads."""
+    if not _SAVES.search(first) or _SAVES.search(second):
+        return False
+    ours, theirs = (
+        {x.value for x in nodes_of(code) if isinstance(x, ast.Constant) and type(x.value) is str}
+        for code in (first, second)
+    )
+    return bool(ours & theirs)
 
 
 def models_in(code: str) -> list[HubModel]:

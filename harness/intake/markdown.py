@@ -124,7 +124,7 @@ def _replies(lines: list[ReportLine]) -> list[Post]:
 
 def _is_page_header(lines: list[ReportLine]) -> bool:
     """Return whether the lines are only a title and menus copied from a web page."""
-    long_lines = [line for line in lines if len(line.text) > 70]
+    long_lines = {line.text for line in lines if len(line.text) > 70}  # A page repeats its title.
     has_content = any(re.search(r"```|^import |^Traceback|(?i:version:)", x.text) for x in lines)
     return len(lines) < 60 and len(long_lines) <= 1 and not has_content
 

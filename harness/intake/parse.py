@@ -58,7 +58,7 @@ _COMPLAINTS: dict[Complaint, re.Pattern[str]] = {
         r"|\b(?:takes?|took) [\w* ]{0,30}(?:as long|longer)",
         re.IGNORECASE,
     ),
-    "warning": re.compile(r"\bwarn(?:s|ings?)\b", re.IGNORECASE),
+    "warning": re.compile(r"\b(?:warns|\w*warnings?)\b", re.IGNORECASE),
     "crash": re.compile(
         r"(?<!\bno )(?<!nothing )(?<!without )(?<!absolute )(?<!relative )(?<!rounding )"
         r"\b(?:crash\w*|rais(?:es|ed)|throws|errors?|exception|broke)\b",

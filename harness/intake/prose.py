@@ -48,8 +48,9 @@ _MEASURE = re.compile(
 )
 _NOT = r"(?:\b(?:not|no|never|without|cannot|unable to|stopped|stops|dont|doesnt|cant)|n't)\b"
 _SUCCESS = (
-    r"(?:work(?:s|ed|ing)?|fine|ok(?:ay)?|good|pass(?:es|ed)?(?! to\b)|succe(?:ed\w*|ssful\w*)"
-    r"|correct(?:ly)?|properly|normally|as expected|flat|stable(?= (?:on|in|with))|fast(?:er)?)"
+    r"(?:work(?:s|ed|ing)?|fine|ok(?:ay)?|good|pass(?:es|ed)?(?! to\b)|(?<=are )passing"
+    r"|succe(?:ed\w*|ssful\w*)|correct(?:ly)?|properly|normally|as expected|flat"
+    r"|stable(?= (?:on|in|with))|fast(?:er)?)"
 )
 _FAILURE = (
     r"(?:fail\w*|crash\w*|br(?:eak\w*|oken?)|(?:error|bug|issue|problem|warning|exception)s?"
@@ -105,6 +106,9 @@ _COMPARED = re.compile(
 _OWN_SETUP = re.compile(r"\b(?:I|[Ww]e)(?:'m|'re| am| are| use| have| run)\b")
 _BOUND = re.compile(r" ?([<>]=?) ?v?(\d{1,4}(?:\.\d{1,4}){1,3})\b(?!,[<>])")
 _ARROW = "->|=>|\u2192"
+# `1.2.0 -> 1.3.0` is a change of version with no word for it.
+_BEFORE_AN_ARROW = re.compile(rf" ?(?:{_ARROW}) ?v?\d+\.\d+\.\d")
+_AFTER_AN_ARROW = re.compile(rf"\d\.\d+\.\d+ ?(?:{_ARROW}) ?v?$")
 _FROM_A_TEMPLATE = re.compile(
     r"\b(?:expected|describe|description|if|reproduce|bug|error message)\b", re.IGNORECASE
 )
@@ -354,13 +358,13 @@ def _adjusted(lead: str, rest: str, said: ReportedStatus) -> ReportedStatus:
     if _COMPARED.search(lead[-60:]):
         return _OPPOSITE[said]
     moves = list(_MOVE_OR_CHANGE.finditer(lead))
-    if not moves:
+    if not moves and not _BEFORE_AN_ARROW.match(rest) and not _AFTER_AN_ARROW.search(lead[-30:]):
         return said
-    since_move = lead[moves[-1].end() :]
+    since_move = lead[moves[-1].end() :] if moves else lead[-5:]
     destination = said
     if said is ReportedStatus.USED:
         # With no cue, people go back to what works and complain of what they upgraded to.
-        destination = ReportedStatus.GOOD if moves[-1]["back"] else ReportedStatus.BAD
+        destination = ReportedStatus.GOOD if moves and moves[-1]["back"] else ReportedStatus.BAD
     if directions := re.findall(rf"\b(?:from|to|into)\b|{_ARROW}", since_move):
         is_origin = directions[-1] == "from"
     else:

@@ -6,7 +6,7 @@
 import ast
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 
 from harness.intake.inputs import LocalPaths, models_in, nodes_of
@@ -15,6 +15,7 @@ from harness.intake.script import ASKS_FOR_VERSIONS, MAX_ANALYSED_CHARACTERS, Re
 from harness.intake.symptom import ReportedSymptom
 from harness.intake.wanted import WantedError
 from harness.intake.yaml_edit import Keys
+from harness.model import Environment
 from harness.text import parse_python
 
 MAX_RATIO = "1.5"
@@ -109,6 +110,14 @@ class Rules:
 
 
 @dataclass(frozen=True)
+class Saver:
+    """A script that runs first, in an environment of its own, and saves files for another."""
+
+    code: str
+    environment: Environment = field(compare=False)
+
+
+@dataclass(frozen=True)
 class Check:
     """A reproduction script, and the rules that decide whether a run of it shows the bug."""
 
@@ -116,6 +125,7 @@ class Check:
     rules: Rules
     repairs: tuple[str, ...] = ()
     """One sentence for each way in which it differs from the report's code."""
+    saver: Saver | None = None
 
     def edited(self, code: str, repair: str) -> "Check":
         """Return a copy with the script replaced by `code`. `repair` describes the edit."""
@@ -205,6 +215,15 @@ def with_models_in_folders(check: Check) -> Check:
         return check
     code = _with_preamble(_replaced(check.code, replacements), _MODEL_FOLDER)
     return check.edited(code, "The script downloads each model to a folder, and loads that.")
+
+
+def with_saver(check: Check, code: str, environment: Environment, label: str) -> Check:
+    """Edit the script to work on the files that `code` saves in the environment called `label`."""
+    enter = 'import os\n\nos.chdir(os.environ["{}"])'.format
+    saver = Saver(_with_preamble(code, enter("HARNESS_OUTPUT")), environment)
+    reader = _with_preamble(check.code, f"{enter('HARNESS_INPUT')}  # saved with {label}")
+    repair = f"The report's other script saves the files first, with {label}."
+    return replace(check.edited(reader, repair), saver=saver)
 
 
 def _for_symptom(

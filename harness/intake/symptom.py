@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 from harness.intake.blocks import Layout
@@ -51,7 +51,7 @@ _VARYING = re.compile(
     r"(?P<object><.{0,200}? at 0x[0-9a-fA-F]+>|\{\{[^{}]{0,200}\}\}|\{[^{}]{0,200}\}"
     r"|<(?:\w+\.)+[A-Z]\w*[: ][^<>]{0,200}>"  # such as a tensor, which each release prints its way
     r"|(?<= )(?:\.\.\.|\u2026)(?= ))"  # Reporters cut long messages short.
-    r"|(?P<path>(?<![^\s'\"(\[=])(?:[A-Za-z]:[\\/]|~?/|\.{1,2}/|\w+://)[^\s'\",)\]]+)"
+    r"|(?P<path>(?<![^\s'\"(\[=])(?:[A-Za-z]:[\\/]|~?/|\.{1,3}/|\w+://)[^\s'\",)\]]+)"
     r"|(?P<address>\b0x[0-9a-fA-F]+)|(?P<number>(?<![A-Za-z\d])\d+(?:\.\d+)*)|(?P<space>\s{2,})"
 )
 _WILDCARDS = {
@@ -67,6 +67,8 @@ _WILDCARDS = {
 class ReportedSymptom:
     pattern: str
     line: int
+    wrapper: str = ""
+    """The exception's class, where the pattern is of a message that it wraps."""
     is_only_named: bool = False
     """Whether a sentence names the exception, and no output shows it."""
     is_cut_short: bool = False
@@ -164,7 +166,7 @@ def _exceptions(lines: Sequence[ReportLine]) -> Iterator[ReportedSymptom]:
         if _is_paraphrased(line, match, is_title=index == 0 and len(lines) > 1):
             yield ReportedSymptom(rf"\b{name}\b", line.number, is_only_named=True)
         elif _WRAPPER.search(message[:80]) and (inner := _wrapped(lines[index : index + 400])):
-            yield inner
+            yield replace(inner, wrapper=name)
         elif pattern := generalise(message):
             starts_alike = re.match(r"\w", message) and message[:3] == pattern[:3]
             yield ReportedSymptom(name + (": " if starts_alike else ":.*") + pattern, line.number)
@@ -265,7 +267,7 @@ def _named(lines: Sequence[ReportLine]) -> Iterator[ReportedSymptom]:
 
 def _warnings(lines: Sequence[ReportLine], prose: str) -> Iterator[ReportedSymptom]:
     """Yield regexes for the fatal log messages and warnings that may be the bug's symptom."""
-    is_pointed_at = bool(re.search(r"\b(?:warn(?:s|ings?)\b|Warnings? |stderr\b)", prose))
+    is_pointed_at = bool(re.search(r"\b(?:warn(?:s|ings?)\b|\w*Warnings? |stderr\b)", prose))
     title = set(re.findall(r"[a-z]{5,}", lines[0].text.lower())) if lines else set()
     found = []
     for line, following in zip(lines, [*lines[1:], *lines[-1:]], strict=True):

@@ -69,9 +69,10 @@ def read_wanted_error(
         return WantedError(name or "An exception", f"^(?:{name or _REFUSALS}):")
     # The report may wish for one exception, and show another or a crash.
     is_missed = shown.is_only_named or any(map(_NOT_RAISED.search, sentences))
-    is_another = shown.pattern.startswith("SIG") or (names and names[0] not in shown.pattern)
+    raised = f"{shown.wrapper} {shown.pattern}"
+    is_another = shown.pattern.startswith("SIG") or (names and names[0] not in raised)
     if is_expected or (is_missed and not is_another):
-        return WantedError(re.findall(r"(?:\\b)?(\w+)", shown.pattern)[0], shown.pattern)
+        return WantedError(re.findall(r"(?:\\b)?(\w+)", raised)[0], shown.pattern)
     return None
 
 

@@ -21,6 +21,7 @@ from harness.search.algorithms import NothingToSearch, search_outward, step_outw
 from harness.search.candidates import Candidate, Change
 from harness.search.claims import Brings, Evidence, Fixes, NoRegression
 from harness.search.oracle import Decision, Oracle
+from harness.search.runner import Runner
 from harness.search.runs import Run
 from harness.text import listed
 from harness.triage.bugs import ended_cleanly
@@ -399,8 +400,7 @@ class Tracker:
             return bug.read(first).ending != "untested"
 
         def canonical(stack: Candidate) -> Candidate:
-            ways = (stack, *stack.otherwise) if stack.otherwise else ()
-            return runner.canonical(next(filter(can_be_judged, ways), stack))
+            return runner.canonical(next(filter(can_be_judged, _ways(stack, runner)), stack))
 
         def tell(decision: Decision[Candidate]) -> None:
             words = {"good": "good", "bad": "has the bug", "skip": "cannot be judged"}[
@@ -446,3 +446,12 @@ class Tracker:
     def _stop(self, sentence: str, *questions: str, reason: str = "") -> Stop:
         reason = reason or self.bug.evidence(None, self.bug.bad, ("", ""))
         return Stop("incomplete", sentence, *questions, ran=self._attempt(), reason=reason)
+
+
+def _ways(stack: Candidate, runner: Runner) -> Iterator[Candidate]:
+    """Yield the ways to install a stack's release, or nothing if there is no choice."""
+    for way in (stack, *stack.otherwise) if stack.otherwise else ():
+        yield way
+        # Releases of the days when every environment had setuptools forget to ask for it.
+        if "No module named 'pkg_resources'" in runner.nth_run(way).reason:
+            yield replace(way, environment=with_package(way.environment, "setuptools"))

@@ -13,7 +13,7 @@ from harness.lock.index import Release, ReleaseHistory
 from harness.model import Environment
 from harness.search.candidates import DEPENDENCIES_MAY_LAG, Candidate, Locked, pinned
 from harness.triage.lost import LostReleases, with_followers_freed
-from harness.triage.stacks import from_conda, label_of, version_in, with_release
+from harness.triage.stacks import from_conda, in_main_build, label_of, version_in, with_release
 
 _SOON_AFTER = timedelta(days=14)
 
@@ -75,6 +75,9 @@ class Releases:
             as_of = self.today
         free = replace(freed(reported.environment, named(reported.environment)), as_of=as_of)
         free = with_release(with_followers_freed(free), name, str(release.version))
+        for build in named(free).keys() - {name}:  # `tensorflow-cpu` came only in 2019.
+            if build != family(build) and not self.offered(build).released_by(as_of):
+                free = in_main_build(free, build)
         label, python = label_of(name, str(release.version)), series(reported.lock.python)
         if _suits(release, python):
             yield Candidate(label, self.lost.matched(replace(free, python=python)))

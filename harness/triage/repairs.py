@@ -10,12 +10,20 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from itertools import filterfalse
 
 from harness.frameworks import catalogue, family
 from harness.intake.environments import freed, named, with_package
-from harness.intake.packages import ReportedStatus, distribution_of, is_package_name, numbers
+from harness.intake.inputs import hands_over_a_file
+from harness.intake.packages import (
+    ReportedStatus,
+    covers,
+    distribution_of,
+    is_package_name,
+    numbers,
+)
 from harness.intake.parse import Findings
-from harness.intake.rules import with_models_in_folders, with_random_weights
+from harness.intake.rules import with_models_in_folders, with_random_weights, with_saver
 from harness.intake.script import is_reporters_own
 from harness.lock.index import Release
 from harness.lock.model import needs_pip
@@ -127,6 +135,23 @@ def models_in_folders(known: Knowledge, attempt: Attempt) -> Iterator[Hypothesis
             yield replace(hypothesis, check=check, stands_for=None)
 
 
+def saved_by_older_release(known: Knowledge, attempt: Attempt) -> Iterator[Hypothesis]:
+    """If the script loads what another one saves, save that with the report's older release."""
+    hypothesis, locked, script = attempt.hypothesis, attempt.locked, known.findings.script
+    if not locked or not script or hypothesis.check.saver or ended_cleanly(attempt.run):
+        return
+    name, check = hypothesis.subject, hypothesis.check
+    claims = known.findings.stacks.claims
+    said = [each.version for each in claims if family(each.subject) == family(name)]
+    older = known.releases.older(name, version_in(locked, name) or "0")
+    release = next((x for x in older if any(covers(each, str(x.version)) for each in said)), None)
+    savers = [x for x in (script, *script.alternatives) if hands_over_a_file(x.code, check.code)]
+    if release and savers:
+        stack = next(known.releases.with_dependencies_of_date(locked, name, release))
+        code = min((each.code for each in savers), key=len)
+        yield replace(hypothesis, check=with_saver(check, code, stack.environment, stack.label))
+
+
 def _packages_asked_for(text: str) -> list[str]:
     words = (before or after for before, after in _ASKS_FOR_A_PACKAGE.findall(text))
     return [word for word in words if word.lower() not in _NOT_PACKAGES]
@@ -205,7 +230,7 @@ def lost_dependency(known: Knowledge, attempt: Attempt) -> Iterator[Hypothesis]:
 def free_other_pins(known: Knowledge, attempt: Attempt) -> Iterator[Hypothesis]:
     """If the versions conflict, retry with only the main package pinned, then on any Python."""
     hypothesis = attempt.hypothesis
-    is_conflict = not attempt.run.observation or _CONFLICT.search(failure_of(attempt).message)
+    is_conflict = not attempt.run.observation or is_a_clash(attempt)
     if not is_conflict or "free_other_pins" in hypothesis.repaired_by:
         return
     # With other versions than the reporter's, a clean run does not clear the report.
@@ -339,7 +364,7 @@ def next_release(known: Knowledge, attempt: Attempt) -> Iterator[Hypothesis]:
     is_first = "next_release" not in hypothesis.repaired_by
     if not locked or not is_first or not _may_depend_on_versions(attempt):
         return
-    for name in named(hypothesis.environment):
+    for name in filterfalse(leader_of, named(hypothesis.environment)):  # jaxlib moves with jax
         newer = known.releases.newer(name, version_in(locked, name) or "0")
         soon = [x for x in newer if not x.is_later_than(locked.lock.as_of + _NEIGHBOURS_LAG)]
         # A development build is ahead of the next patch release, too.
@@ -354,6 +379,7 @@ REPAIRS: list[tuple[int, Repair]] = [
     (0, add_missing_package),
     (0, more_cpu_devices),
     (0, models_in_folders),
+    (0, saved_by_older_release),
     (0, package_not_out_yet),
     (0, date_of_release),
     (0, lost_dependency),
@@ -394,9 +420,16 @@ def failure_of(attempt: Attempt) -> Failure:
 
 def lacks_something(known: Knowledge, attempt: Attempt) -> bool:
     """Return whether the script failed for want of a name, file, package, device or weights."""
-    cures = (*add_missing_package(known, attempt), *more_cpu_devices(known, attempt))
     failure = failure_of(attempt)
-    return failure.type in INCOMPLETE_SCRIPT or bool(cures or NO_WEIGHTS.search(failure.message))
+    if failure.type in INCOMPLETE_SCRIPT or NO_WEIGHTS.search(failure.message):
+        return True
+    cures = (add_missing_package, more_cpu_devices, models_in_folders, saved_by_older_release)
+    return any(any(cure(known, attempt)) for cure in cures)
+
+
+def is_a_clash(attempt: Attempt) -> bool:
+    """Return whether a package refused the version of another."""
+    return bool(_CONFLICT.search(failure_of(attempt).message))
 
 
 def is_a_wrong_guess(attempt: Attempt) -> bool:

@@ -37,6 +37,7 @@ from harness.triage.repairs import (
     UNDEFINED_NAME,
     Knowledge,
     failure_of,
+    is_a_clash,
     is_a_wrong_guess,
     lacks_something,
     leaves_versions_to_the_date,
@@ -206,12 +207,14 @@ class Reproducer:
         is_own_check = failure.type == "AssertionError" and "assert" in check.code and not symptom
         is_confirmed = is_named or is_quoted or is_own_check
         is_about_another = symptom or shown.actual or findings.complaint not in (None, "crash")
-        if not is_confirmed and (is_about_another or lacks_something(self._known, attempt)):
+        # A release that came after the report may break the script in a way that nobody saw.
+        is_our_own = "next_release" in attempt.hypothesis.repaired_by or is_a_clash(attempt)
+        is_unrelated = is_about_another or is_our_own or lacks_something(self._known, attempt)
+        if is_unrelated and not is_confirmed:
             return None
         pattern = failure.type
         if failure.kind == "exception":
-            words = generalise(failure.message.partition("\n")[0])
-            pattern = f"{failure.type}:.*{words}" if words else rf"\b{failure.type}\b"
+            pattern = _pattern_for(failure, attempt.run)
         check = replace(check, rules=Rules(pattern))
         runner = self._scripts.runner(check)
         for position in range(PATIENCE):
@@ -329,6 +332,16 @@ class Reproducer:
 def lacking_a_model(error: ModelError) -> Stop:
     """Return the exception that ends a triage whose model is missing, gated or too large."""
     return Stop("incomplete", error.cause, _NEEDS_A_MODEL, reason=error.remedy)
+
+
+def _pattern_for(exception: Failure, run: Run) -> str:
+    """Return a symptom that matches the exception with which `run` ended."""
+    words = generalise(exception.message.partition("\n")[0])
+    if not words:
+        return rf"\b{exception.type}\b"
+    # NumPy's assertions begin their message on a line of its own.
+    is_below = run.observation and re.search(f"{exception.type}: ?\n", run.observation.tail)
+    return words if is_below else f"{exception.type}:.*{words}"
 
 
 def _has_all_lines(check: Check, other: Check) -> bool:

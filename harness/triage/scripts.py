@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.host.files import write_text
+from harness.intake.environments import environment_keys
 from harness.intake.rules import Check, Rules
 from harness.intake.script import ASKS_FOR_VERSIONS
 from harness.intake.yaml_edit import Keys, YamlEntry, add_entries
 from harness.matrix.load import FORMAT, parse_matrix
 from harness.model import Attachment, Scenario
-from harness.pipeline import Pipeline
+from harness.pipeline import Experiment, Pipeline
 from harness.run.failure import LOG_LINE, SourceFilter
 from harness.search.candidates import Candidate
 from harness.search.journal import Journal
@@ -24,6 +25,9 @@ from harness.triage.models import FoundModels, Models
 
 SCRIPT = "repro.py"
 SCENARIO = "repro"
+_SAVER = "saver"
+# The environment that each candidate replaces.
+_ANY = "any"
 # How the later lines of TensorFlow's log messages begin.
 _REST_OF_A_LOG_MESSAGE = ("\t [[", "To enable the following instructions")
 _CAUGHT = "harness-caught "
@@ -58,17 +62,23 @@ class Scripts:
         if not (folder / SCRIPT).exists():
             write_text(folder / SCRIPT, code)
         expect: Keys = {"expect": "timeout" if rules.hangs else "any"}
-        text = matrix_text(replace(check, rules=rules), {"any": {"python": "3"}}, "any", expect)
-        scenario = parse_matrix(text, folder / "matrix.yaml").scenarios[SCENARIO]
+        text = matrix_text(replace(check, rules=rules), {_ANY: {"python": "3"}}, _ANY, expect)
+        matrix = parse_matrix(text, folder / "matrix.yaml")
+        scenario = matrix.scenarios[SCENARIO]
         scenario = replace(scenario, data=self.files, models=self.models.given, finds_models=True)
-        return _ModelFinder(self, self.pipeline.snapshots.of_scenario(scenario))
+        saving = None
+        if scenario.input:
+            saving = self.pipeline.experiments(matrix, [scenario.input])[scenario.input]
+        return _ModelFinder(self, self.pipeline.snapshots.of_scenario(scenario), saving)
 
 
 class _ModelFinder(Runner):
     """A runner that raises `FoundModels` when a run asks for a model that can be had."""
 
-    def __init__(self, scripts: Scripts, scenario: Scenario) -> None:
-        super().__init__(scripts.pipeline, scripts.journal, scenario)
+    def __init__(self, scripts: Scripts, scenario: Scenario, saving: Experiment | None) -> None:
+        # With `moving`, a saver that fails leaves the run untested, and ends no search.
+        moving = _ANY if saving else None
+        super().__init__(scripts.pipeline, scripts.journal, scenario, saving, moving)
         self._models = scripts.models
 
     def run(self, candidate: Candidate, baseline: Candidate | None) -> Run:
@@ -86,9 +96,16 @@ class _ModelFinder(Runner):
 def matrix_text(check: Check, stacks: Mapping[str, Keys], baseline: str | None, more: Keys) -> str:
     """Return the YAML of a matrix file that runs a reproduction script in each of `stacks`."""
     environments = [YamlEntry(name, keys) for name, keys in stacks.items()]
-    text = add_entries(f"version: {FORMAT}\n", ("environments",), environments)
     keys: Keys = {"script": SCRIPT, **check.rules.scenario_keys(baseline), **more}
-    return add_entries(text, ("scenarios",), [YamlEntry(SCENARIO, keys)])
+    scenarios = [YamlEntry(SCENARIO, keys)]
+    if saver := check.saver:
+        environments.append(YamlEntry(_SAVER, environment_keys(saver.environment)))
+        saving: Keys = {"command": ["python", "-c", saver.code], "environments": [_SAVER]}
+        scenarios.append(YamlEntry(_SAVER, saving))
+        keys["environments"] = list(stacks)
+        keys["input"] = {"scenario": _SAVER, "environment": _SAVER}
+    text = add_entries(f"version: {FORMAT}\n", ("environments",), environments)
+    return add_entries(text, ("scenarios",), scenarios)
 
 
 def script_text(code: str) -> str:

@@ -9,6 +9,7 @@ from datetime import date
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from harness.bisect.repository import Repository, locate
 from harness.bisect.result import Answer, so_far
@@ -16,7 +17,6 @@ from harness.errors import BadFile, Location, ModelError, UsageError
 from harness.events import Event, Listener, ignore
 from harness.explain.case import Case
 from harness.explain.explain import explain_case
-from harness.explain.result import Explanation
 from harness.intake.inputs import models_in
 from harness.intake.links import follow_links, with_files
 from harness.intake.packages import series
@@ -29,6 +29,7 @@ from harness.model import Attachment
 from harness.parsing.values import absolute
 from harness.pipeline import Options, Pipeline
 from harness.pipeline.pipeline import native_platform
+from harness.pipeline.scheduler import Task, run_tasks
 from harness.report.format import code
 from harness.run.store import state_folder
 from harness.search.candidates import Locked
@@ -156,7 +157,7 @@ def _triage(scripts: Scripts, request: TriageRequest) -> Triage:
         found = Reproducer(scripts, reading.known).reproduce(reading.hypotheses)
         tracker, culprit = _first_with_a_culprit(scripts, reading, found)
         for _ in range(_MOST_ROUNDS):
-            result = _with_fix_and_pin(tracker, culprit, scripts.inputs)
+            result = _conclusion(scripts, tracker, culprit, explain=request.explain)
             if not tracker.evidence.settle(tracker.claim_of(culprit)):
                 break
             culprit = tracker.find_culprit()
@@ -166,8 +167,6 @@ def _triage(scripts: Scripts, request: TriageRequest) -> Triage:
         return _stopped(stop, scripts.inputs)
     except Unfinished:
         return Triage(outcome="incomplete", sentence="Triage was stopped before it had an answer.")
-    if request.explain:
-        result = result.model_copy(update={"explanation": _explain(scripts, tracker, culprit)})
     if request.repo:
         return _with_commit(result, culprit, request.repo, journal.folder / "commits")
     return result
@@ -206,6 +205,19 @@ def _other_exceptions(
     for hypotheses in reading.with_other_symptoms(first.hypothesis):
         with suppress(Stop):
             yield from Reproducer(scripts, reading.known).reproduce(hypotheses)
+
+
+def _conclusion(scripts: Scripts, tracker: Tracker, culprit: Finding, *, explain: bool) -> Triage:
+    """Find the fix and a pin. With `explain`, explain the culprit at the same time."""
+    find_fix = partial(_with_fix_and_pin, tracker, culprit, scripts.inputs)
+    if not explain:
+        return find_fix()
+    explain_it = partial(explain_case, scripts.pipeline, scripts.journal, _case(tracker, culprit))
+    tasks: list[Task[Any]] = [Task("fix", "search", find_fix), Task("why", "search", explain_it)]
+    width = 1 if tracker.runner.scenario.runs_alone else scripts.pipeline.scheduler.jobs
+    done = dict(run_tasks(tasks, lambda _: width))
+    result: Triage = done["fix"]
+    return result.model_copy(update={"explanation": done["why"]})
 
 
 def _with_fix_and_pin(tracker: Tracker, culprit: Finding, inputs: Keys) -> Triage:
@@ -247,7 +259,7 @@ def _with_fix_and_pin(tracker: Tracker, culprit: Finding, inputs: Keys) -> Triag
         notes=tuple(filter(None, (*answer.notes, fix.note))),
         script=script_text(check.code),
         matrix=matrix_text(check, keys, "good", {**inputs, "expect": {"bad": _expectation(check)}}),
-        command=_uv_command(bad),
+        command=_uv_command(check, bad),
     )
 
 
@@ -256,10 +268,10 @@ def _good_and_bad_run(tracker: Tracker, culprit: Finding) -> tuple[Run, Run]:
     return runs_of(pair.good)[-1], next(x for x in runs_of(pair.bad) if x.ending == "failed")
 
 
-def _explain(scripts: Scripts, tracker: Tracker, culprit: Finding) -> Explanation:
-    """Shrink the script, and find the function in which the culprit differs."""
+def _case(tracker: Tracker, culprit: Finding) -> Case:
+    """Return the culprit's two stacks and their script, as `explain` takes them."""
     pair, oracle = culprit.blame.pair, tracker.oracle
-    case = Case(
+    return Case(
         tracker.runner.scenario,
         oracle.canonical(pair.good),
         oracle.canonical(pair.bad),
@@ -268,8 +280,8 @@ def _explain(scripts: Scripts, tracker: Tracker, culprit: Finding) -> Explanatio
         script=tracker.bug.check.code,
         prepare=partial(script_to_run, rules=tracker.bug.check.rules),
         tries=oracle.rate.runs_for_step,
+        input=tracker.runner.locked_input(),
     )
-    return explain_case(scripts.pipeline, scripts.journal, case)
 
 
 def _change_sentence(answer: Answer) -> str:
@@ -323,7 +335,7 @@ def _stopped(stop: Stop, inputs: Keys) -> Triage:
         "matrix": matrix_text(
             check, {"reported": keys_of(hypothesis.candidate, locked)}, None, expect
         ),
-        "command": _uv_command(locked),
+        "command": _uv_command(check, locked),
     }
     return result.model_copy(update=details)
 
@@ -333,10 +345,10 @@ def _expectation(check: Check) -> str:
     return "timeout" if check.rules.hangs else "fail"
 
 
-def _uv_command(stack: Locked) -> str | None:
+def _uv_command(check: Check, stack: Locked) -> str | None:
     """Return shell commands that reproduce the bug with uv alone, or None if uv cannot."""
     lock = stack.lock
-    if lock.conda or lock.cuda or needs_pip(lock.python):
+    if check.saver or lock.conda or lock.cuda or needs_pip(lock.python):
         return None
     lines = [f"uv venv --python {series(lock.python)} repro-env"]
     if lock.packages:

@@ -123,3 +123,39 @@ def test_a_slip_of_syntax_is_mended(typed, meant):
 def test_results_in_comments(comment):
     shown = read(f"Title\n\n```python\nimport calc\nprint(calc.work()){comment}\n```").output
     assert (shown.actual, shown.expected) == (("[2, 1]",), ("[1, 2]",))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "On calc 1.4.0 it fails. On calc 1.3.0 my tests are passing.",
+        "It has become slower:\n\n1. 1.3.0 -> 1.4.0: twice the time",
+    ],
+)
+def test_both_ends_are_read(words):
+    text = f"Title\n\n{words}\n\n{CODE}"
+    assert (failing(text), working(text)) == ({"calc": "1.4.0"}, {"calc": "1.3.0"})
+
+
+def test_a_missed_exception_may_be_shown_inside_a_frameworks_wrapper():
+    words = "calc 1.4.0 does not raise an error. In calc 1.3.0 it correctly raises a ValueError:"
+    shown = "ValueError: Exception encountered when calling Sum.call().\nThe mask is too long"
+    text = f"Title\n\n{words}\n\n```\n{shown}\n```\n\n{CODE}"
+    wanted = read(text).wanted_error
+    assert (wanted.name, wanted.pattern) == ("ValueError", "The mask is too long")
+    assert (failing(text), working(text)) == ({"calc": "1.4.0"}, {"calc": "1.3.0"})
+
+
+def test_a_warning_that_is_called_by_its_class_is_the_symptom():
+    shown = "```\ncalc/io.py:29: UserWarning: No source for this container\n```"
+    findings = read(f"Title\n\nSaving throws a UserWarning now.\n\n{CODE}\n\n{shown}")
+    assert (findings.complaint, findings.symptom.pattern) == (
+        "warning",
+        "UserWarning: No source for this container",
+    )
+
+
+def test_a_long_title_that_a_page_repeats_does_not_make_the_report_a_reply():
+    title = "# " + "A very long title " * 5
+    text = f"{title}\n\n{title}\n\nsomeone commented on Jun 1, 2024\n\n{CODE}\n\n{SHOWN}"
+    assert read(text).symptom.pattern == "ValueError: the axis is lost"

@@ -269,3 +269,15 @@ def test_nothing_is_still_broken_once_a_later_release_is_seen_to_be_good(world):
     result = world.triage(report())
     assert (*blamed(result)[2:], result.still_broken_in) == ("1.4.0", None, None)
     assert "calc 1.5.0 lacks the bug" in result.notes[-1]
+
+
+def test_a_release_that_forgets_to_ask_for_setuptools_gets_it(world):
+    world.index.publish("setuptools", "60.0", "2022-01-01")
+
+    def work(version):
+        if version < "1.3.0" and "setuptools" not in world.installed:
+            raise ModuleNotFoundError("No module named 'pkg_resources'")
+        raises_from("1.2.0")(version)
+
+    world.work = work
+    assert blamed(world.triage(report()))[:3] == ("calc", "1.1.0", "1.2.0")

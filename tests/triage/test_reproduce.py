@@ -1,5 +1,6 @@
 """Getting a report to show its bug: repairs, guesses, and what to ask when it does not."""
 
+import json
 import sys
 
 import pytest
@@ -7,6 +8,7 @@ from packaging.requirements import Requirement
 
 from harness.errors import UsageError
 from harness.triage.comment import render_comment
+from harness.triage.result import Triage
 from tests.triage.reports import CALL, TRACEBACK, blamed, raises_from, report
 
 
@@ -358,3 +360,62 @@ def test_the_next_release_gets_the_dependencies_that_came_out_with_it(world):
     world.index.publish("calc", "1.4.0.1", "2024-06-20", needs=["core"])
     world.work = raises_from("1.4.0.1", "1.4.1")
     assert blamed(world.triage(report()))[:3] == ("calc", "1.4.0", "1.4.0.1")
+
+
+def test_an_exception_whose_message_begins_on_the_next_line_is_followed(world):
+    world.work = raises_from("1.3.0", error=AssertionError("\nNot equal to tolerance"))
+    result = world.triage(report(f"{CALL}  # calls assert_allclose", "It gives an error."))
+    assert blamed(result)[:3] == ("calc", "1.2.1", "1.3.0")
+    assert result.evidence == "Not equal to tolerance"
+
+
+def test_a_crash_that_triage_caused_by_moving_a_package_is_not_the_bug(world):
+    for version, day in (("1.0.0", "2023-01-01"), ("2.0.0", "2024-07-01")):
+        world.index.publish("plugin", version, day)
+
+    def work(version):
+        if world.installed["plugin"] == "2.0.0" and "1.3.0" <= version <= "1.4.0":
+            raise RuntimeError("this plugin is too new")
+
+    world.work = work
+    result = world.triage(report(f"{CALL}\nif 0:\n    import plugin", "It gives an error."))
+    assert (result.outcome, result.culprits) == ("incomplete", ())
+
+
+SAVED_AND_LOADED = """Old pickles do not load
+
+Opened 2022-12-09. Python 3.11. Saved with packaging 21.3:
+
+```python
+import pickle
+from packaging.version import parse
+
+pickle.dump(parse("spring"), open("version.pickle", "wb"))
+```
+
+With packaging 22.0 this then fails:
+
+```python
+import pickle
+import packaging
+
+pickle.load(open("version.pickle", "rb"))
+```
+
+```
+AttributeError: Can't get attribute 'LegacyVersion' on <module 'packaging.version' from '.../v.py'>
+```
+"""
+
+
+@pytest.mark.engine  # for the package index
+def test_a_file_that_an_older_release_saved_is_loaded_and_explained(harness_cli, tmp_path):
+    local = "--runtime", "local", "--json"
+    done = harness_cli("triage", "-", "--explain", *local, cwd=tmp_path, input=SAVED_AND_LOADED)
+    result = Triage.model_validate_json(done.stdout)
+    assert blamed(result)[:3] == ("packaging", "21.3", "22.0")
+    assert "LegacyVersion" in result.explanation.places[0].function
+
+    rerun = harness_cli("build-and-run", *local, cwd=tmp_path / "results/triage")
+    cells = {cell["environment"]: cell["status"] for cell in json.loads(rerun.stdout)["cells"]}
+    assert cells == {"saver": "pass", "good": "pass", "bad": "fail"}
