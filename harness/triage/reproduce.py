@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 from itertools import islice
 
 from harness.errors import ModelError
+from harness.intake.inputs import models_in
 from harness.intake.output import in_both, only_in
 from harness.intake.rules import Check, Rules
 from harness.intake.script import NEVER_CALLED
@@ -256,7 +257,9 @@ class Reproducer:
             if gone := attempt.hypothesis.gone or tuple(lost):
                 sentence, ask = " ".join([sentence, *gone]), []
             return Stop("incomplete", sentence, *ask, reason=run.reason)
-        for name in run.observation.unlisted_models:
+        # transformers before 4.0 fails for want of a model without asking the Hub.
+        named = map(str, models_in(attempt.hypothesis.check.code))
+        for name in (*run.observation.unlisted_models, *named):
             if name in self._scripts.models.refused and not ended_cleanly(run):
                 return lacking_a_model(self._scripts.models.refused[name])
         if script and NEVER_CALLED in script.problems and failure.kind != "exception":

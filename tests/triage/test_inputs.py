@@ -226,3 +226,11 @@ def test_an_old_transformers_gets_its_model_in_a_folder(hub, tmp_path, monkeypat
     names = {"Tokenizer": SimpleNamespace(from_pretrained=Path)}
     exec(with_models_in_folders(Check(code, Rules())).code, names)
     assert [path.name for path in names["folder"].iterdir()] == ["config.json"]
+
+
+def test_a_missing_model_is_named_though_the_library_never_asks_the_hub(world, hub):  # noqa: F811
+    world.work = raises_from("0", error=OSError("no such model"))
+    code = "import calc\ncalc.work().from_pretrained('org/private')"
+    result = world.triage(report(code))
+    assert result.outcome == "incomplete"
+    assert result.sentence.startswith("The Hub has no model org/private")
