@@ -99,8 +99,14 @@ def _false_claims(case: Case, answer: Triage) -> Iterator[str]:
     if fix and not (is_other_fix or _is_release(case, case.first_fixed, fix.name, fix.version)):
         yield f"it says fixed in {fix.name} {fix.version}"
     # "Still broken" tells the reader that no fix is out.
-    if broken and (case.first_fixed or Version(broken.version) < Version(case.first_bad)):
+    denies_the_fix = case.first_fixed and not answer.may_be_fixed_later
+    if broken and (denies_the_fix or not _has_the_bug(case, Version(broken.version))):
         yield f"it says still broken in {broken.name} {broken.version}"
+
+
+def _has_the_bug(case: Case, version: Version) -> bool:
+    is_fixed = case.first_fixed is not None and version >= Version(case.first_fixed)
+    return version >= Version(case.first_bad) and not is_fixed
 
 
 def _is_release(case: Case, expected: str | None, name: str, version: str | None) -> bool:

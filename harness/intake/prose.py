@@ -57,6 +57,7 @@ _FAILURE = (
     r"|buggy|regress\w*|wrong|incorrect\w*|bad|slow\w*|hang(?:s|ing)?|leak\w*|segfault\w*"
     r"|rais(?:es?|ed)|throws?|trouble|affected|reproduc(?:e|es|ed|ible)|happen\w*|occur\w*"
     r"|appear(?:s|ed)?|show(?:s|ed)? up|persists?|present|introduced|started|dies|nans?"
+    r"|behaves? differently(?= (?:in|on|with|since)\b)"
     r"|(?<!\bI )(?<!\bwe )changed(?=\W*$| (?:in|with|since|after)\b)"
     r"|(?:see|sees|seeing|get|gets|getting) (?:this|it|the same)|same (?:thing|here))"
 )
@@ -110,7 +111,9 @@ _ARROW = "->|=>|\u2192"
 _BEFORE_AN_ARROW = re.compile(rf" ?(?:{_ARROW}) ?v?\d+\.\d+\.\d")
 _AFTER_AN_ARROW = re.compile(rf"\d\.\d+\.\d+ ?(?:{_ARROW}) ?v?$")
 _FROM_A_TEMPLATE = re.compile(
-    r"\b(?:expected|describe|description|if|reproduce|bug|error message)\b", re.IGNORECASE
+    r"\b(?:expected|describe|description|if|reproduce|bug|error message)\b"
+    r"|^[#* ]+(?:the )?(?:problem|issue):?$",
+    re.IGNORECASE,
 )
 _OPPOSITE = {
     ReportedStatus.GOOD: ReportedStatus.BAD,

@@ -21,7 +21,7 @@ from harness.text import parse_python
 MAX_RATIO = "1.5"
 HANG_SECONDS = 60
 WARNINGS_VARIABLE = "PYTHONWARNINGS"
-_PRINTS_OR_CHECKS = re.compile(r"(?:[\w.]+\.)?(?:p?print|assert\w*|seed|exit|displayhook) *\(")
+_PRINTS_OR_CHECKS = re.compile(r"(?:[\w.]+\.)?(?:p?print|assert\w*|\w*seed|exit|displayhook) *\(")
 _TIMER = '''\
 import timeit as _timeit
 
@@ -73,6 +73,8 @@ def model_folder(name, *weights):
 _PRETRAINED_WEIGHTS = re.compile(
     r"""\bweights ?= ?(?:["'](?:imagenet|DEFAULT|IMAGENET\w+)["']|[\w.]+_Weights\.\w+)"""
 )
+# Keras's stock networks download their weights unless they are told otherwise.
+_STOCK_NETWORK = re.compile(r"\bapplications\.(?:\w+\.)?[A-Z]\w+$")
 _CATCHES = re.compile(r"^\s*except\b|[Rr]aises\w*\(", re.MULTILINE)
 _MAX_EXCEPTIONS = 4
 
@@ -194,6 +196,15 @@ def with_random_weights(check: Check) -> Check:
     """Edit the script to build its stock networks without downloading their trained weights."""
     code = _PRETRAINED_WEIGHTS.sub("weights=None", check.code)
     code = re.sub(r"\bpretrained ?= ?True", "pretrained=False", code)
+    untrained: dict[ast.expr, str] = {}
+    for node in nodes_of(code):
+        if not isinstance(node, ast.Call) or not _STOCK_NETWORK.search(ast.unparse(node.func)):
+            continue
+        # The weights may also be the second argument, or among `**options`.
+        if len(node.args) < 2 and all(x.arg not in ("weights", None) for x in node.keywords):
+            keywords = [*node.keywords, ast.keyword("weights", ast.Constant(None))]
+            untrained[node] = ast.unparse(ast.Call(node.func, node.args, keywords))
+    code = _replaced(code, untrained)
     return check.edited(code, "The networks have random weights, in place of downloaded ones.")
 
 

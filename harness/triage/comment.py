@@ -100,7 +100,11 @@ def _findings(result: Triage) -> Iterator[str]:
         yield f"**{words}:** {code(f'{fixed.name} {fixed.version}')}"
     if broken := result.still_broken_in:
         words = "Still broken in" if result.is_confirmed else "Still so in"
-        yield f"**{words}:** {code(f'{broken.name} {broken.version}')}"
+        release = code(f"{broken.name} {broken.version}")
+        if result.may_be_fixed_later:
+            yield f"**Last seen in:** {release}. Later releases could not be judged."
+        else:
+            yield f"**{words}:** {release}"
     if pin := result.pin:
         pins = map(pin.spell, pin.changes)
         forced = ", forced against what other packages declare" if pin.forced else ""

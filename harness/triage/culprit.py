@@ -242,6 +242,9 @@ class Tracker:
             sentence = f"The script runs on {self._reported.label}, but no good release was found."
             questions = [ASK_FOR_GOOD] if self.bug.is_confirmed else [ASK_FOR_GOOD, ASK_FOR_OUTPUT]
             return self._stop(sentence, *questions, reason=why)
+        if self.hypothesis.gone and not self._older():
+            sentence = f"{' '.join(self.hypothesis.gone)} Nor is any other before {version}."
+            return self._stop(sentence)
         if self.bug.check.rules.hangs:
             sentence = f"The script does not end in time {span}. It may hang, or just be long."
             return self._stop(sentence, ASK_FOR_GOOD)
@@ -298,6 +301,9 @@ class Tracker:
         """Return the highest release of a package that was seen to have the bug."""
         locks = (self.runner.locked(stack) for stack in self.oracle.marked("bad"))
         return max((version_in(each, name) or "0" for each in locks), key=Version)
+
+    def has_release_after(self, name: str, version: str) -> bool:
+        return bool(self._releases.newer(name, version))
 
     def _going_on(self, name: str, release: Release) -> Candidate:
         held = self._releases.with_only_release(self._locked, name, release)

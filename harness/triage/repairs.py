@@ -51,6 +51,8 @@ _ASKS_FOR_A_PACKAGE = re.compile(
     rf"|{_NAME}(?: package| library| module)? (?:is|must be|was) (?:required|needed|missing"
     r"|(?:not )?installed|not (?:found|available))"
 )
+# How a compiled module says that it lacks NumPy.
+_FAILED_IMPORT = re.compile(r"^(\w+)[\w.]* failed to import")
 _CONFLICT = re.compile(r"incompatible with \S+ version|requires version [<>=]")
 _MESH_TOO_LARGE = re.compile(r"Number of devices .{1,40} of mesh_shape \(([\d, ]{1,20})\)")
 _MOST_DEVICES = 64
@@ -98,7 +100,7 @@ def add_import(known: Knowledge, attempt: Attempt) -> Iterator[Hypothesis]:
 def add_missing_package(known: Knowledge, attempt: Attempt) -> Iterator[Hypothesis]:
     """If the attempt's error says that a package is missing, retry with that package installed."""
     failure = failure_of(attempt)
-    names = MISSING_MODULE.findall(failure.message)
+    names = MISSING_MODULE.findall(failure.message) + _FAILED_IMPORT.findall(failure.message)
     if "Import" in failure.type or "Module" in failure.type or "install" in failure.message:
         asked = _packages_asked_for(failure.message)
         # Given a choice of frameworks, most reporters have torch.
@@ -420,11 +422,12 @@ def failure_of(attempt: Attempt) -> Failure:
 
 def lacks_something(known: Knowledge, attempt: Attempt) -> bool:
     """Return whether the script failed for want of a name, file, package, device or weights."""
-    failure = failure_of(attempt)
-    if failure.type in INCOMPLETE_SCRIPT or NO_WEIGHTS.search(failure.message):
-        return True
     cures = (add_missing_package, more_cpu_devices, models_in_folders, saved_by_older_release)
-    return any(any(cure(known, attempt)) for cure in cures)
+    return _is_incomplete(failure_of(attempt)) or any(any(cure(known, attempt)) for cure in cures)
+
+
+def _is_incomplete(failure: Failure) -> bool:
+    return failure.type in INCOMPLETE_SCRIPT or bool(NO_WEIGHTS.search(failure.message))
 
 
 def is_a_clash(attempt: Attempt) -> bool:
@@ -454,7 +457,7 @@ def _may_depend_on_versions(attempt: Attempt) -> bool:
     observation, failure = attempt.run.observation, failure_of(attempt)
     if observation is None or observation.setup_fault or observation.fault:
         return False
-    return failure.type not in INCOMPLETE_SCRIPT and failure.kind != "timeout"
+    return not _is_incomplete(failure) and failure.kind != "timeout"
 
 
 def _last_of_each_series(known: Knowledge, attempt: Attempt, name: str) -> list[Release]:

@@ -52,6 +52,7 @@ _MOST_HYPOTHESES = 60
 _MOST_STACKS = 12
 _MOST_COST = 7
 _ALIKE = 0.8
+_DISTINCTIVE_LENGTH = 40
 _QUOTED_NAME = re.compile(r"""['"`]([\w.]+)['"`]""")
 _NEEDS_DATA = (
     "Can the script make its own data? It needs a file or a download that we lack. "
@@ -368,9 +369,11 @@ def _is_alike(summary: str, line: str) -> bool:
     """Return whether a line of the report nearly matches the exception text in `summary`."""
     kind, _, message = summary.partition(": ")
     _, found, theirs = line.partition(f"{kind}: ")
+    if not found and len(message) > _DISTINCTIVE_LENGTH:  # People quote a message by itself.
+        theirs = line
     if set(_QUOTED_NAME.findall(message[:200])) != set(_QUOTED_NAME.findall(theirs[:200])):
         return False  # Another missing attribute or key is another error.
-    return bool(found) and SequenceMatcher(None, message[:200], theirs[:200]).ratio() > _ALIKE
+    return bool(theirs) and SequenceMatcher(None, message[:200], theirs[:200]).ratio() > _ALIKE
 
 
 def _question(attempt: Attempt) -> str:

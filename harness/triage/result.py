@@ -49,6 +49,8 @@ class Triage(SearchResult):
     """The first later release that is confirmed to be good."""
     still_broken_in: PackageVersion | None = None
     """With no fix found: the newest release that was seen to have the bug."""
+    may_be_fixed_later: bool = False
+    """Whether there are releases after `still_broken_in`, which could not be judged."""
     pin: Workaround | None = None
     missing: tuple[str, ...] = ()
     """What to ask the reporter."""

@@ -234,8 +234,10 @@ def _with_fix_and_pin(tracker: Tracker, culprit: Finding, inputs: Keys) -> Triag
         pin = tracker.pin_to(fixer)
     elif not tracker.runner.is_stopped:
         pin = culprit.conclusion.pin()
+    may_be_fixed_later = False
     if fix.still_broken:
         still_broken_in = PackageVersion(name=name, version=fix.still_broken)
+        may_be_fixed_later = tracker.has_release_after(name, fix.still_broken)
 
     good, bad = map(tracker.runner.locked, (pair.good, pair.bad))
     labels = [label_of(name, version_in(side, name)) for side in (good, bad)]
@@ -251,6 +253,7 @@ def _with_fix_and_pin(tracker: Tracker, culprit: Finding, inputs: Keys) -> Triag
         culprits=answer.culprits,
         fixed_in=fixed_in,
         still_broken_in=still_broken_in,
+        may_be_fixed_later=may_be_fixed_later,
         pin=pin,
         is_confirmed=bug.is_confirmed,
         evidence=bug.evidence(last_good, first_bad, (labels[0], labels[1])),

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.intake.output import essence, line_pattern
-from harness.intake.rules import propose_checks
+from harness.intake.rules import Check, Rules, propose_checks, with_random_weights
 from harness.intake.source import Report, locate, read_stream
 from harness.intake.write import NewRequest, new_from_report
 from tests.intake.reading import TODAY, read
@@ -156,3 +156,18 @@ def test_a_packages_own_command_stands_in_for_a_script(words, command):
 @pytest.mark.parametrize("words", ["It slowed down.", "It took **10 times longer**."])
 def test_a_slowdown_in_the_past_tense_is_timed(words):
     assert check_of(f"{PRINTS}{words}").rules.ratios == ("script_seconds",)
+
+
+@pytest.mark.parametrize(
+    ("given", "edited"),
+    [
+        ("()", "(weights=None)"),
+        ("(classes=3)", "(classes=3, weights=None)"),
+        ("(input_shape=(8, 8, 3), weights='imagenet')", "(input_shape=(8, 8, 3), weights=None)"),
+        ("(\n    input_shape=(8, 8, 3),\n    weights=None,\n)",) * 2,
+        ("(True, path)", "(True, path)"),
+    ],
+)
+def test_a_stock_network_that_downloads_by_default_gets_random_weights(given, edited):
+    check = Check(f"keras.applications.VGG16{given}\n", Rules())
+    assert with_random_weights(check).code == f"keras.applications.VGG16{edited}\n"

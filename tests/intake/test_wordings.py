@@ -159,3 +159,8 @@ def test_a_long_title_that_a_page_repeats_does_not_make_the_report_a_reply():
     title = "# " + "A very long title " * 5
     text = f"{title}\n\n{title}\n\nsomeone commented on Jun 1, 2024\n\n{CODE}\n\n{SHOWN}"
     assert read(text).symptom.pattern == "ValueError: the axis is lost"
+
+
+def test_a_forms_heading_does_not_make_the_old_behaviour_the_bad_one():
+    words = "### Problem\nuntil calc 1.3, the sum was\n\nBoth calc 1.3 and 1.4 are correct."
+    assert failing(f"Sums behave differently in calc 1.4\n\n{words}\n\n{CODE}") == {"calc": "1.4"}

@@ -281,3 +281,15 @@ def test_a_release_that_forgets_to_ask_for_setuptools_gets_it(world):
 
     world.work = work
     assert blamed(world.triage(report()))[:3] == ("calc", "1.1.0", "1.2.0")
+
+
+def test_nothing_is_still_broken_while_a_release_that_cannot_be_judged_may_have_the_fix(world):
+    def work(version):
+        raises_from("1.3.0", "1.6.0")(version)
+        raises_from("1.6.0", error=KeyError("reworded"))(version)
+
+    world.work = work
+    result = world.triage(report())
+    assert blamed(result) == ("calc", "1.2.1", "1.3.0", None)
+    assert "**Last seen in:** `calc 1.5.0`. Later releases could not" in render_comment(result)
+    assert "Still broken" not in render_comment(result)

@@ -419,3 +419,25 @@ def test_a_file_that_an_older_release_saved_is_loaded_and_explained(harness_cli,
     rerun = harness_cli("build-and-run", *local, cwd=tmp_path / "results/triage")
     cells = {cell["environment"]: cell["status"] for cell in json.loads(rerun.stdout)["cells"]}
     assert cells == {"saver": "pass", "good": "pass", "bad": "fail"}
+
+
+def test_a_message_that_is_quoted_without_its_class_confirms_the_bug(world):
+    message = "a value that the gradient needs has been changed in place"
+    world.work = raises_from("1.3.0", error=RuntimeError(message))
+    result = world.triage(report(rest=f"I get this error:\n{message}"))
+    assert (blamed(result)[:3], result.is_confirmed) == (("calc", "1.2.1", "1.3.0"), True)
+
+
+def test_a_release_older_than_any_on_the_index_is_said_to_be_gone(world):
+    world.index.publish("numpy", "1.0", "2020-01-01")
+
+    def work(version):
+        if "numpy" not in world.installed:
+            raise ImportError("numpy.core.multiarray failed to import")
+
+    world.work = work
+    result = world.triage(report(rest="The order has changed.", versions="calc version: 0.9.1"))
+    assert (result.outcome, result.repaired_by) == ("incomplete", ("add_missing_package",))
+    assert result.sentence == (
+        "calc 0.9.1 is not on the package index. Nor is any other before 1.0.0."
+    )
