@@ -243,8 +243,8 @@ class Tracker:
             questions = [ASK_FOR_GOOD] if self.bug.is_confirmed else [ASK_FOR_GOOD, ASK_FOR_OUTPUT]
             return self._stop(sentence, *questions, reason=why)
         if self.hypothesis.gone and not self._older():
-            sentence = f"{' '.join(self.hypothesis.gone)} Nor is any other before {version}."
-            return self._stop(sentence)
+            nothing_older = f"No release of {name} before {version} can be tried."
+            return self._stop(" ".join([*self.hypothesis.gone, nothing_older]))
         if self.bug.check.rules.hangs:
             sentence = f"The script does not end in time {span}. It may hang, or just be long."
             return self._stop(sentence, ASK_FOR_GOOD)

@@ -343,9 +343,11 @@ def _pattern_for(exception: Failure, run: Run) -> str:
     words = generalise(exception.message.partition("\n")[0])
     if not words:
         return rf"\b{exception.type}\b"
-    # NumPy's assertions begin their message on a line of its own.
-    is_below = run.observation and re.search(f"{exception.type}: ?\n", run.observation.tail)
-    return words if is_below else f"{exception.type}:.*{words}"
+    # NumPy's assertions begin their message on a line of its own. Looking behind for the class
+    # makes that line the evidence.
+    if run.observation and f"{exception.type}: \n" in run.observation.tail:
+        return rf"(?<={exception.type}: \n).*{words}"
+    return f"{exception.type}:.*{words}"
 
 
 def _has_all_lines(check: Check, other: Check) -> bool:

@@ -439,5 +439,15 @@ def test_a_release_older_than_any_on_the_index_is_said_to_be_gone(world):
     result = world.triage(report(rest="The order has changed.", versions="calc version: 0.9.1"))
     assert (result.outcome, result.repaired_by) == ("incomplete", ("add_missing_package",))
     assert result.sentence == (
-        "calc 0.9.1 is not on the package index. Nor is any other before 1.0.0."
+        "calc 0.9.1 is not on the package index. No release of calc before 1.0.0 can be tried."
+    )
+
+
+def test_a_message_on_the_next_line_is_not_found_in_a_healthy_runs_output(world):
+    world.work = raises_from("1.3.0", error=AssertionError("\nmismatch"))
+    code = f"{CALL}  # calls assert_equal\nprint('no mismatch')"
+    assert blamed(world.triage(report(code, "It gives an error.")))[:3] == (
+        "calc",
+        "1.2.1",
+        "1.3.0",
     )
